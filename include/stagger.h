@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+
+/*
+ * The C API of libstagger. Generated from src/ffi by `make header`; do not edit.
+ *
+ * - No function aborts on a bug: it returns STAGGER_RESULT_PANIC. A core then gives
+ *   STAGGER_RESULT_NOTHING until it is loaded again.
+ * - A NULL where a pointer is needed gives STAGGER_RESULT_NULL. Any other pointer must be valid:
+ *   a handle from its _new function, a string that ends in NUL, an array of the stated length.
+ * - The library keeps no pointer beyond the call, and a callback must copy what it wants to keep.
+ * - Times are Unix milliseconds.
+ * - Only stagger_core_load and the gate do I/O.
+ */
+
+#ifndef STAGGER_H
+#define STAGGER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * The version of the API in this header. It rises when something is added; nothing is removed.
+ */
+#define STAGGER_ABI_VERSION 1
+
+typedef enum StaggerResult {
+  STAGGER_RESULT_OK = 0,
+  /**
+   * There was nothing to do or to say.
+   */
+  STAGGER_RESULT_NOTHING = 1,
+  /**
+   * A pointer was NULL that must not be.
+   */
+  STAGGER_RESULT_NULL = 2,
+  /**
+   * A file is missing or wrong. The log says which and why.
+   */
+  STAGGER_RESULT_BAD_INPUT = 3,
+  /**
+   * A bug in the library. The log says where.
+   */
+  STAGGER_RESULT_PANIC = 4,
+} StaggerResult;
+
+/**
+ * The scheduler's state. Any thread may use it at any time.
+ */
+typedef struct StaggerCore StaggerCore;
+
+/**
+ * The point in a training loop that waits for the job's slot. For one thread at a time.
+ */
+typedef struct StaggerGate StaggerGate;
+
+/**
+ * A job, and how to change it. NULL strings read as empty.
+ */
+typedef struct StaggerJob {
+  uint32_t id;
+  bool suspended;
+  const char *comment;
+  const char *system_comment;
+  /**
+   * A hostlist.
+   */
+  const char *nodes;
+  /**
+   * Passed to the two functions below, which are called after the strings above have been read.
+   */
+  void *context;
+  void (*set_system_comment)(void *context, const char *text);
+  void (*set_variable)(void *context, const char *name, const char *value);
+} StaggerJob;
+
+typedef struct StaggerNode {
+  const char *name;
+  /**
+   * Lower is used first.
+   */
+  uint64_t weight;
+  bool idle;
+  /**
+   * Stock's selection took it.
+   */
+  bool chosen;
+} StaggerNode;
+
+/**
+ * The nodes that a job may use: the idle ones, and those that stock chose, if it was asked.
+ */
+typedef struct StaggerOffer {
+  const char *comment;
+  const struct StaggerNode *nodes;
+  size_t node_count;
+  /**
+   * How many the job needs.
+   */
+  size_t wanted;
+  /**
+   * The job's `--switches`, or 0.
+   */
+  size_t max_leaves;
+  void *context;
+  /**
+   * Says whether the job can run on exactly these of `nodes`.
+   */
+  bool (*accept)(void *context, const size_t *indices, size_t count);
+} StaggerOffer;
+
+/**
+ * Receives one line, which is text and never a format.
+ */
+typedef void (*StaggerLogFn)(void *context, bool is_error, const char *line);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The library's `STAGGER_ABI_VERSION`. It serves any caller whose own is no higher.
+ */
+uint32_t stagger_abi_version(void);
+
+/**
+ * Makes a core. It has nothing to say until it has been loaded and synced.
+ *
+ * # Safety
+ * `core` points to room for a pointer.
+ */
+enum StaggerResult stagger_core_new(struct StaggerCore **core);
+
+/**
+ * # Safety
+ * `core` is NULL or came from `stagger_core_new`, and no thread uses it again.
+ */
+void stagger_core_free(struct StaggerCore *core);
+
+/**
+ * Reads slurm.conf, and topology.conf and stagger.toml beside it. They take effect at the next
+ * sync; on an error, the last good ones stay. `slurm_version` is Slurm's `SLURM_VERSION_NUMBER`.
+ * It does I/O: hold none of Slurm's locks.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_core_load(const struct StaggerCore *core,
+                                     const char *slurm_conf,
+                                     uint32_t slurm_version);
+
+/**
+ * Plans one group of jobs in full, or returns `NOTHING` if none needs it. It may take tens of
+ * milliseconds, without holding other callers up: hold none of Slurm's locks.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_core_work(const struct StaggerCore *core);
+
+/**
+ * `OK` if it is time for a sync: `stagger_sync_begin`, `stagger_sync_job` for every running or
+ * suspended job, and `stagger_sync_end`, with no job starting or ending in between.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_due(const struct StaggerCore *core, uint64_t now_ms);
+
+/**
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_begin(const struct StaggerCore *core);
+
+/**
+ * Adopts a job that the core does not know, and brings its SystemComment up to date.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_job(const struct StaggerCore *core,
+                                    const struct StaggerJob *job,
+                                    uint64_t now_ms);
+
+/**
+ * Forgets the jobs that the sync did not mention.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_end(const struct StaggerCore *core, uint64_t now_ms);
+
+/**
+ * `OK` if an offer is worth making for a job with this comment: one with stock's choice in it
+ * if `stock_asked`, else one without.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_steered(const struct StaggerCore *core,
+                                       const char *comment,
+                                       bool stock_asked);
+
+/**
+ * Proposes node sets to `accept`, the best first. `OK` means that the last one was accepted;
+ * anything else, that stock's choice stands.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_offer(const struct StaggerCore *core,
+                                     const struct StaggerOffer *offer);
+
+/**
+ * A job starts. If it is tagged, it gets its variables and its token.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_start(const struct StaggerCore *core,
+                                     const struct StaggerJob *job,
+                                     uint64_t now_ms);
+
+/**
+ * A job ends or is requeued, and loses its token.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_end(const struct StaggerCore *core, const struct StaggerJob *job);
+
+/**
+ * Makes a gate. Every rank may; only the one that `stagger run` made the leader ever waits.
+ *
+ * # Safety
+ * `gate` points to room for a pointer.
+ */
+enum StaggerResult stagger_gate_new(struct StaggerGate **gate);
+
+/**
+ * Waits for the job's turn. Call it once in each iteration, just before communication starts.
+ * With no slot it returns at once.
+ *
+ * # Safety
+ * `gate` came from `stagger_gate_new`.
+ */
+enum StaggerResult stagger_gate_wait(struct StaggerGate *gate);
+
+/**
+ * # Safety
+ * `gate` is NULL or came from `stagger_gate_new`, and is not used again.
+ */
+void stagger_gate_free(struct StaggerGate *gate);
+
+/**
+ * Hands the waiting log lines to `write`, the oldest first.
+ *
+ * # Safety
+ * `write` accepts `context`.
+ */
+enum StaggerResult stagger_log_drain(StaggerLogFn write, void *context);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* STAGGER_H */

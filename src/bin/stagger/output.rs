@@ -1,0 +1,89 @@
+//! Tables for people and JSON for programs.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+use stagger::phase::Slot;
+use tabwriter::TabWriter;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print one JSON value, not tables
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    pub fn print<T: Serialize>(
+        &self,
+        value: &T,
+        for_people: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        print(&if self.json { serde_json::to_string(value)? + "\n" } else { for_people(value) })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write the output")]
+struct OutputError(#[source] io::Error);
+
+pub fn print(text: &str) -> Result<()> {
+    Ok(io::stdout().write_all(text.as_bytes()).map_err(OutputError)?)
+}
+
+/// Whether the only trouble is a closed pipe, as under `head`.
+pub fn reader_left(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<OutputError>()
+        .is_some_and(|error| error.0.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Someone's text, with nothing left in it that a terminal would obey.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut writer = TabWriter::new(Vec::new());
+    for row in [header.map(String::from)].into_iter().chain(rows) {
+        let cells = row.map(|cell| if cell.is_empty() { "-".into() } else { plain(&cell) });
+        writeln!(writer, "{}", cells.join("\t")).expect("a vector takes any write");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("a vector takes any write")).into_owned()
+}
+
+/// Such as `208+104`: the period and the shift.
+pub fn slot(slot: Option<Slot>) -> String {
+    slot.map(|slot| format!("{}+{}", slot.period_ms, slot.shift_ms)).unwrap_or_default()
+}
+
+pub fn rounded(value: f64, places: i32) -> f64 {
+    (value * 10_f64.powi(places)).round() / 10_f64.powi(places)
+}
+
+/// A link that jobs share, as `plan` and `status` print it.
+#[derive(Serialize)]
+pub struct Link<Job> {
+    pub name: String,
+    pub jobs: Vec<Job>,
+    pub score: Option<f64>,
+}
+
+pub fn links<Job: ToString>(links: &[Link<Job>]) -> String {
+    if links.is_empty() {
+        return "\nNo jobs contend for a link.\n".into();
+    }
+    let row = |link: &Link<Job>| {
+        let jobs: Vec<String> = link.jobs.iter().map(Job::to_string).collect();
+        [
+            link.name.clone(),
+            link.score.map(|score| format!("{score:.2}")).unwrap_or_default(),
+            jobs.join(","),
+        ]
+    };
+    format!("\n{}", table(["LINK", "SCORE", "JOBS"], links.iter().map(row)))
+}

@@ -1,0 +1,115 @@
+//! A scenario: a stagger.toml with a topology and jobs in it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use serde::Deserialize;
+
+use super::{Cluster, Config, line_at};
+use crate::bounded::{Count, Seconds};
+use crate::fabric::NodeId;
+use crate::input::{self, InputError, Origin, quoted};
+use crate::profile::Model;
+use crate::slurm::{Release, conf};
+
+const DEFAULT_ITERATIONS: u32 = 500;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobTable {
+    name: String,
+    model: Option<String>,
+    nodes: Option<String>,
+    count: Option<Count<262_144>>,
+    arrival_s: Option<Seconds>,
+    iterations: Option<Count<10_000_000>>,
+}
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub cluster: Arc<Cluster>,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub name: String,
+    pub origin: Origin,
+    /// `None` for an untagged job.
+    pub model: Option<String>,
+    pub wants: Wants,
+    pub arrival_s: f64,
+    pub iterations: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Wants {
+    /// These nodes, even if other jobs are on them.
+    Nodes(Vec<NodeId>),
+    /// This many idle nodes.
+    Count(usize),
+}
+
+impl Scenario {
+    pub fn load(file: &Path) -> Result<Self, InputError> {
+        let text = input::read(file).map_err(|error| Origin::file(file).error(error))?;
+        let mut config = Config::parse(&text, file)?;
+        let topology =
+            file.with_file_name("").join(config.topology.take().unwrap_or("topology.conf".into()));
+        let tables = std::mem::take(&mut config.jobs);
+        let cluster =
+            Cluster::new(config, file, conf::load_tree(&topology, Release::built_for())?)?;
+
+        let (mut names, mut line, mut counted) = (FxHashSet::default(), 1, 0);
+        let job = |table: toml::Spanned<JobTable>| {
+            line += line_at(&text[counted..], table.span().start - counted) - 1;
+            counted = table.span().start;
+            let (origin, table) = (Origin::line(file, line), table.into_inner());
+            let refuse =
+                |cause: String| origin.error(format!("job {}: {cause}", quoted(&table.name)));
+            if !names.insert(table.name.clone()) {
+                return Err(refuse("another job has that name".into()));
+            }
+            let wants = table.wants(&cluster).map_err(refuse)?;
+            Ok(Job {
+                name: table.name,
+                origin,
+                model: table.model,
+                wants,
+                arrival_s: table.arrival_s.map_or(0.0, Seconds::get),
+                iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get),
+            })
+        };
+        let jobs = tables.into_iter().map(job).collect::<Result<_, _>>()?;
+        Ok(Self { cluster: Arc::new(cluster), jobs })
+    }
+
+    pub fn model(&self, job: &Job) -> Option<&Model> {
+        self.cluster.config.models.get(job.model.as_ref()?).map(Arc::as_ref)
+    }
+}
+
+impl JobTable {
+    fn wants(&self, cluster: &Cluster) -> Result<Wants, String> {
+        let (tree, models) = (&cluster.fabric.tree, &cluster.config.models);
+        if let Some(model) = self.model.as_ref().filter(|model| models.get(model).is_none()) {
+            let known = models.names().collect::<Vec<_>>().join(", ");
+            return Err(format!("unknown model {}; the library has {known}", quoted(model)));
+        }
+        match (&self.nodes, self.count) {
+            (None, Some(count)) => Ok(Wants::Count(count.get() as usize)),
+            (Some(list), None) => {
+                let nodes = tree.resolve(list)?;
+                if nodes.is_empty() || nodes.iter().collect::<FxHashSet<_>>().len() < nodes.len() {
+                    Err("nodes must name at least one node, and each only once".into())
+                } else if !tree.in_one_island(&nodes) {
+                    Err("no switch reaches all of its nodes".into())
+                } else {
+                    Ok(Wants::Nodes(nodes))
+                }
+            }
+            _ => Err("give one of nodes and count".into()),
+        }
+    }
+}

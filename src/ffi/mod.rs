@@ -1,0 +1,63 @@
+//! The C API. Its conventions are stated once, at the top of the header, in cbindgen.toml.
+
+mod controller;
+mod gate;
+mod logging;
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// The version of the API in this header. It rises when something is added; nothing is removed.
+pub const STAGGER_ABI_VERSION: u32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StaggerResult {
+    Ok = 0,
+    /// There was nothing to do or to say.
+    Nothing = 1,
+    /// A pointer was NULL that must not be.
+    Null = 2,
+    /// A file is missing or wrong. The log says which and why.
+    BadInput = 3,
+    /// A bug in the library. The log says where.
+    Panic = 4,
+}
+
+/// The library's `STAGGER_ABI_VERSION`. It serves any caller whose own is no higher.
+#[unsafe(no_mangle)]
+pub extern "C" fn stagger_abi_version() -> u32 {
+    STAGGER_ABI_VERSION
+}
+
+/// Every export runs inside this, so that no panic reaches C. `None` stands for a NULL pointer.
+fn boundary(body: impl FnOnce() -> Option<StaggerResult>) -> StaggerResult {
+    catch_unwind(AssertUnwindSafe(body))
+        .map_or(StaggerResult::Panic, |result| result.unwrap_or(StaggerResult::Null))
+}
+
+/// NULL reads as empty.
+///
+/// # Safety
+/// `pointer` is NULL, or a C string that outlives the result.
+unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
+    // SAFETY: the caller's promise, and NULL is ruled out first.
+    if pointer.is_null() { "".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy() }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}
+
+/// Drops what `Box::into_raw` made.
+///
+/// # Safety
+/// `pointer` is NULL or such a box, and no one uses it again.
+unsafe fn release<T>(pointer: *mut T) {
+    boundary(|| {
+        // SAFETY: the caller's promise.
+        drop((!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer) }));
+        Some(StaggerResult::Ok)
+    });
+}

@@ -1,0 +1,65 @@
+//! Reading the files that people write, and saying where one is wrong.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The largest file that stagger reads.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// A file, and a line in it where one is known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub file: PathBuf,
+    pub line: Option<usize>,
+}
+
+impl Origin {
+    pub fn file(file: &Path) -> Self {
+        Self { file: file.to_owned(), line: None }
+    }
+
+    pub fn line(file: &Path, line: usize) -> Self {
+        Self { file: file.to_owned(), line: Some(line) }
+    }
+
+    pub fn error(&self, cause: impl fmt::Display) -> InputError {
+        InputError { origin: self.clone(), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        self.line.map_or(Ok(()), |line| write!(f, ": line {line}"))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {cause}")]
+pub struct InputError {
+    pub origin: Origin,
+    pub cause: String,
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<String> {
+    // Opening a pipe would hang the worker, and with it the controller's shutdown.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Someone's text as it may appear in a message: short, quoted, control characters escaped.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

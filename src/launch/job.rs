@@ -1,0 +1,48 @@
+//! What a process can learn about its job from its environment.
+
+use rustc_hash::FxHashSet;
+
+use crate::slurm::{hostlist, variables};
+
+/// A variable that is set and not empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn id() -> Option<u32> {
+    variable("SLURM_JOB_ID")?.parse().ok()
+}
+
+/// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted
+/// it, or of the first component of a heterogeneous job.
+pub fn owns_variables() -> bool {
+    id().is_some() && variable(variables::JOB_ID) == variable("SLURM_JOB_ID")
+}
+
+/// A `STAGGER_*` variable, if it is this job's.
+pub fn own_variable(name: &str) -> Option<String> {
+    variable(name).filter(|_| owns_variables())
+}
+
+/// The nodes of this step, or outside a step of the job, in rank order. It is Slurm's order unless
+/// the plan covers every one of them, so all nodes come to the same answer.
+pub fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
+    let expand = |list: Option<String>| hostlist::expand(&list.unwrap_or_default());
+    let present =
+        expand(variable("SLURM_STEP_NODELIST").or_else(|| variable("SLURM_JOB_NODELIST")))?;
+    let mut planned = expand(own_variable(variables::NODE_ORDER))?;
+    let mut missing: FxHashSet<&String> = present.iter().collect();
+    planned.retain(|node| missing.remove(node) || present.is_empty());
+    if missing.is_empty() {
+        return Ok(planned);
+    }
+    // An arbitrary distribution lists a node once for each task.
+    let mut seen = FxHashSet::default();
+    Ok(present.iter().filter(|node| seen.insert(*node)).cloned().collect())
+}
+
+/// This node's place among `nodes`.
+pub fn node_rank(nodes: &[String]) -> Option<usize> {
+    let name = variable("SLURMD_NODENAME")?;
+    nodes.iter().position(|node| *node == name)
+}

@@ -1,0 +1,45 @@
+//! A network-aware scheduler for ML training on Slurm.
+//!
+//! The Rust API is [`Gate`], and the C API is `include/stagger.h`. The hidden modules are shared
+//! with the `stagger` command, the tests and the benchmarks; they change without notice.
+
+#[doc(hidden)]
+pub mod bounded;
+#[doc(hidden)]
+pub mod budget;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
+pub mod controller;
+#[doc(hidden)]
+pub mod fabric;
+mod ffi;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
+pub mod launch;
+mod noise;
+#[doc(hidden)]
+pub mod phase;
+#[doc(hidden)]
+pub mod place;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod profile;
+#[doc(hidden)]
+pub mod scheduler;
+#[doc(hidden)]
+pub mod slurm;
+#[doc(hidden)]
+pub mod stats;
+
+pub use launch::gate::Gate;
+
+pub(crate) fn tune(i: usize, default: f64) -> f64 {
+    static V: std::sync::OnceLock<Vec<Option<f64>>> = std::sync::OnceLock::new();
+    V.get_or_init(|| {
+        (0..10).map(|i| std::env::var(format!("T{i}")).ok().map(|v| v.parse().unwrap())).collect()
+    })[i]
+        .unwrap_or(default)
+}

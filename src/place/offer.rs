@@ -1,0 +1,66 @@
+//! What Slurm offers a job, narrowed to the choices that Slurm's own policy leaves open.
+//!
+//! Stock cons_tres checks a node set of the right size for resources, but no longer for node
+//! weights or packing. So a candidate differs from stock's choice only by swapping idle nodes
+//! for other idle nodes of the same weight.
+
+use crate::fabric::NodeId;
+
+#[derive(Clone, Copy, Debug)]
+pub struct OfferedNode {
+    pub id: NodeId,
+    pub weight: u64,
+    pub idle: bool,
+    /// Stock chose it.
+    pub chosen: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    pub count: usize,
+    /// Every candidate has these.
+    pub kept: Vec<NodeId>,
+    /// The rest come from these.
+    pub free: Vec<NodeId>,
+    /// Stock's choice, if it was asked.
+    pub stock: Option<Vec<NodeId>>,
+    /// The job's `--switches`.
+    pub max_leaves: Option<usize>,
+}
+
+impl Offer {
+    /// Any `count` of these nodes will do.
+    pub fn plain(count: usize, free: Vec<NodeId>) -> Self {
+        Self { count, free, ..Self::default() }
+    }
+
+    /// With no node chosen, the job takes the idle nodes of lowest weight. `None` if there is
+    /// nothing to choose.
+    pub fn new(count: usize, nodes: &[OfferedNode], max_leaves: Option<usize>) -> Option<Self> {
+        let ids = |keep: &dyn Fn(&OfferedNode) -> bool| -> Vec<NodeId> {
+            nodes.iter().filter(|node| keep(node)).map(|node| node.id).collect()
+        };
+        let idle = || nodes.iter().filter(|node| node.idle);
+        let stock = Some(ids(&|node| node.chosen)).filter(|chosen| !chosen.is_empty());
+        let (weight, kept) = match &stock {
+            Some(chosen) if chosen.len() != count => return None,
+            Some(_) => {
+                let weight = idle().filter(|node| node.chosen).map(|node| node.weight).max()?;
+                (weight, ids(&|node| node.chosen && (!node.idle || node.weight < weight)))
+            }
+            None => {
+                let mut weights: Vec<u64> = idle().map(|node| node.weight).collect();
+                let last = count.checked_sub(1).filter(|&last| last < weights.len())?;
+                let weight = *weights.select_nth_unstable(last).1;
+                (weight, ids(&|node| node.idle && node.weight < weight))
+            }
+        };
+        Some(Self {
+            count,
+            kept,
+            free: ids(&|node| node.idle && node.weight == weight),
+            stock,
+            max_leaves,
+        })
+    }
+}

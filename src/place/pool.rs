@@ -1,0 +1,99 @@
+//! An offer, arranged by switch.
+
+use super::Offer;
+use crate::fabric::{NodeId, SwitchId, Tree};
+
+pub struct Pool<'a> {
+    pub(super) tree: &'a Tree,
+    pub(super) offer: &'a Offer,
+    /// The free nodes, leaf by leaf; `starts` says where each leaf's begin.
+    nodes: Vec<NodeId>,
+    starts: Vec<usize>,
+    /// For each switch, the free and the kept nodes anywhere below it.
+    pub(super) free_below: Vec<usize>,
+    pub(super) kept_below: Vec<usize>,
+}
+
+/// So many free nodes from each of some leaves.
+pub(super) type Shares = Vec<(SwitchId, usize)>;
+
+impl<'a> Pool<'a> {
+    pub fn new(tree: &'a Tree, offer: &'a Offer) -> Self {
+        let at_home = |nodes: &[NodeId]| {
+            let mut counts = vec![0; tree.switches.len()];
+            nodes.iter().for_each(|&node| counts[tree.home(node).index()] += 1);
+            counts
+        };
+        let below = |at_home: &[usize]| {
+            let mut counts = vec![0; at_home.len()];
+            for (leaf, &count) in tree.switch_ids().zip(at_home).filter(|(_, count)| **count > 0) {
+                tree.above(leaf).for_each(|switch| counts[switch.index()] += count);
+            }
+            counts
+        };
+        let free = at_home(&offer.free);
+        let mut starts = vec![0];
+        free.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
+        let (mut nodes, mut next) = (offer.free.clone(), starts.clone());
+        for &node in &offer.free {
+            let at = &mut next[tree.home(node).index()];
+            nodes[*at] = node;
+            *at += 1;
+        }
+        Self {
+            tree,
+            offer,
+            nodes,
+            starts,
+            free_below: below(&free),
+            kept_below: below(&at_home(&offer.kept)),
+        }
+    }
+
+    /// How many free nodes the job needs.
+    pub(super) fn need(&self) -> usize {
+        self.offer.count - self.offer.kept.len()
+    }
+
+    pub(super) fn free_on(&self, leaf: SwitchId) -> &[NodeId] {
+        &self.nodes[self.starts[leaf.index()]..self.starts[leaf.index() + 1]]
+    }
+
+    /// The switches that could hold the job: the lowest first, and among those the fullest.
+    pub(super) fn domains(&self) -> Vec<SwitchId> {
+        let holds = |id: &SwitchId| {
+            self.free_below[id.index()] >= self.need()
+                && self.kept_below[id.index()] == self.offer.kept.len()
+        };
+        let mut domains: Vec<SwitchId> = self.tree.switch_ids().filter(holds).collect();
+        domains.sort_by_key(|&id| (self.tree.switch(id).level, self.free_below[id.index()]));
+        domains
+    }
+
+    /// The leaves below a switch that have free nodes.
+    pub(super) fn leaves(&self, domain: SwitchId) -> Vec<SwitchId> {
+        let inside = |&leaf: &SwitchId| {
+            !self.free_on(leaf).is_empty() && self.tree.above(leaf).any(|up| up == domain)
+        };
+        self.tree.switch_ids().filter(inside).collect()
+    }
+
+    /// The kept nodes and those shares, in Slurm's order.
+    pub(super) fn take(&self, shares: &[(SwitchId, usize)]) -> Vec<NodeId> {
+        let mut nodes = self.offer.kept.clone();
+        shares.iter().for_each(|&(leaf, count)| nodes.extend(&self.free_on(leaf)[..count]));
+        nodes.sort_unstable();
+        nodes
+    }
+
+    /// How many of these nodes each of their leaves has.
+    pub(super) fn spread(&self, nodes: &[NodeId]) -> Shares {
+        let mut homes: Vec<SwitchId> = nodes.iter().map(|&node| self.tree.home(node)).collect();
+        homes.sort_unstable();
+        homes.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
+    }
+
+    pub fn within_leaf_limit(&self, nodes: &[NodeId]) -> bool {
+        self.offer.max_leaves.is_none_or(|limit| self.spread(nodes).len() <= limit)
+    }
+}

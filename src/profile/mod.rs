@@ -1,0 +1,38 @@
+//! What a model sends and when, and what that asks of the links once it is placed.
+
+mod demand;
+mod model;
+
+pub use demand::{Demand, LinkBurst};
+pub use model::{Library, Model};
+
+use crate::fabric::Traffic;
+
+/// One iteration of a job of a known size, on a network that keeps up with it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub period_ms: f64,
+    /// The standard deviation of compute time, as a share of it.
+    pub jitter: f64,
+    /// In order of time; they do not overlap.
+    pub bursts: Vec<Burst>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Burst {
+    pub start_ms: f64,
+    pub length_ms: f64,
+    pub gbps: f64,
+    pub traffic: Traffic,
+}
+
+impl Profile {
+    /// The compute time before each burst, and after the last.
+    pub fn gaps_ms(&self) -> Vec<f64> {
+        let starts = self.bursts.iter().map(|burst| burst.start_ms).chain([self.period_ms]);
+        let ends = [0.0]
+            .into_iter()
+            .chain(self.bursts.iter().map(|burst| burst.start_ms + burst.length_ms));
+        starts.zip(ends).map(|(start, end)| (start - end).max(0.0)).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! The `[models.NAME]` tables, and the library of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Burst, Profile};
+use crate::bounded::{Count, Gbps, Megabytes, Millis, Share};
+use crate::fabric::{Pattern, Traffic};
+use crate::input::quoted;
+
+const MAX_BURSTS: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
+const DEFAULT_JITTER: f64 = 0.03;
+
+/// A model, from which a job's profile follows.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Table")]
+pub struct Model {
+    jitter: f64,
+    timing: Timing,
+}
+
+#[derive(Clone, Debug)]
+enum Timing {
+    /// The same for any number of nodes.
+    Measured { period_ms: f64, bursts: Vec<Burst> },
+    /// Compute and data; how long the data takes depends on the nodes and their rate.
+    Estimated(Vec<Step>),
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    compute_ms: f64,
+    tensor_mb: f64,
+    traffic: Traffic,
+}
+
+impl Model {
+    /// The profile on `nodes` nodes that each send at up to `node_gbps`.
+    pub fn profile(&self, nodes: usize, node_gbps: f64) -> Profile {
+        let (period_ms, mut bursts) = match &self.timing {
+            Timing::Measured { period_ms, bursts } => (*period_ms, bursts.clone()),
+            Timing::Estimated(steps) => {
+                let mut now = 0.0;
+                let burst = |&Step { compute_ms, tensor_mb, traffic }: &Step| {
+                    let volume = traffic.pattern.volume(traffic.group_size(nodes));
+                    let (start_ms, length_ms) =
+                        (now + compute_ms, 8.0 * tensor_mb * volume / node_gbps);
+                    now = start_ms + length_ms;
+                    Burst { start_ms, length_ms, gbps: node_gbps, traffic }
+                };
+                let bursts = steps.iter().map(burst).collect();
+                (now, bursts)
+            }
+        };
+        bursts.retain(|burst| burst.traffic.group_size(nodes) > 1);
+        Profile { period_ms, jitter: self.jitter, bursts }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    #[serde(default)]
+    pattern: Pattern,
+    jitter: Option<Share>,
+    period_ms: Option<Millis>,
+    bursts: Option<Vec<BurstTable>>,
+    steps: Option<Vec<StepTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BurstTable {
+    start_ms: Millis,
+    length_ms: Millis,
+    gbps: Gbps,
+    pattern: Option<Pattern>,
+    group: Option<Count<65_536>>,
+    stride: Option<Count<65_536>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StepTable {
+    compute_ms: Millis,
+    tensor_mb: Megabytes,
+    pattern: Option<Pattern>,
+    group: Option<Count<65_536>>,
+    stride: Option<Count<65_536>>,
+}
+
+impl TryFrom<Table> for Model {
+    type Error = String;
+
+    fn try_from(table: Table) -> Result<Self, String> {
+        let traffic = |pattern: Option<Pattern>,
+                       group: Option<Count<65_536>>,
+                       stride: Option<Count<65_536>>| Traffic {
+            pattern: pattern.unwrap_or(table.pattern),
+            group: group.map(Count::get),
+            stride: stride.map_or(1, Count::get),
+        };
+        let (timing, count, least_ms) = match (table.period_ms, &table.bursts, &table.steps) {
+            (Some(period), Some(bursts), None) => {
+                let burst = |b: &BurstTable| Burst {
+                    start_ms: b.start_ms.get(),
+                    length_ms: b.length_ms.get(),
+                    gbps: b.gbps.get(),
+                    traffic: traffic(b.pattern, b.group, b.stride),
+                };
+                let mut bursts: Vec<Burst> = bursts.iter().map(burst).collect();
+                bursts.sort_by(|a, b| a.start_ms.total_cmp(&b.start_ms));
+                check_fit(&bursts, period.get())?;
+                let count = bursts.len();
+                (Timing::Measured { period_ms: period.get(), bursts }, count, period.get())
+            }
+            (None, None, Some(steps)) => {
+                let step = |s: &StepTable| Step {
+                    compute_ms: s.compute_ms.get(),
+                    tensor_mb: s.tensor_mb.get(),
+                    traffic: traffic(s.pattern, s.group, s.stride),
+                };
+                let compute_ms = steps.iter().map(|step| step.compute_ms.get()).sum();
+                (Timing::Estimated(steps.iter().map(step).collect()), steps.len(), compute_ms)
+            }
+            _ => return Err("a model needs either period_ms and bursts, or steps".into()),
+        };
+        if count > MAX_BURSTS {
+            return Err(format!("a model may have at most {MAX_BURSTS} bursts or steps"));
+        }
+        if least_ms < 1.0 {
+            return Err("period_ms, or the sum of compute_ms, must be at least 1".into());
+        }
+        Ok(Self { jitter: table.jitter.map_or(DEFAULT_JITTER, Share::get), timing })
+    }
+}
+
+fn check_fit(bursts: &[Burst], period_ms: f64) -> Result<(), String> {
+    let mut free_from = 0.0;
+    for &Burst { start_ms, length_ms, .. } in bursts {
+        let problem = if length_ms == 0.0 {
+            "has no length"
+        } else if start_ms < free_from - 1e-6 {
+            "overlaps the one before it"
+        } else if start_ms + length_ms > period_ms + 1e-6 {
+            "ends after period_ms"
+        } else {
+            free_from = start_ms + length_ms;
+            continue;
+        };
+        return Err(format!("the burst at {start_ms} ms {problem}"));
+    }
+    Ok(())
+}
+
+/// Models by name. Letter case, `-` and `_` do not count, so `GPT-2` is `gpt2`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Model>")]
+pub struct Library(BTreeMap<String, Arc<Model>>);
+
+fn key(name: &str) -> String {
+    name.chars().filter(|c| !"-_".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+impl Library {
+    /// The models that stagger ships, with these added to them or replacing them.
+    pub fn over_built_in(self) -> Self {
+        #[derive(Deserialize)]
+        struct File {
+            models: Library,
+        }
+        let file: File =
+            toml::from_str(include_str!("../../conf/models.toml")).expect("tests load it");
+        Self(file.models.0.into_iter().chain(self.0).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Model>> {
+        self.0.get(&key(name))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+impl TryFrom<BTreeMap<String, Model>> for Library {
+    type Error = String;
+
+    fn try_from(models: BTreeMap<String, Model>) -> Result<Self, String> {
+        let mut library = BTreeMap::new();
+        for (name, model) in models {
+            let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+            if !plain || !(1..=MAX_NAME_BYTES).contains(&key(&name).len()) {
+                let rule = format!("1 to {MAX_NAME_BYTES} letters, digits, '-', '_', '.' or '/'");
+                return Err(format!("model {}: a name is {rule}", quoted(&name)));
+            }
+            if library.insert(key(&name), Arc::new(model)).is_some() {
+                return Err(format!(
+                    "model {name} is defined twice: case, '-' and '_' do not count"
+                ));
+            }
+        }
+        Ok(Self(library))
+    }
+}

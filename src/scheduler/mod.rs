@@ -1,0 +1,234 @@
+//! The scheduler: events in, decisions out. It reads no clock and does no I/O, so the plugin,
+//! `plan` and `simulate` all run this code, and a decision replays exactly.
+//!
+//! 1. [`Scheduler::offer`] ranks the node sets that a job could get.
+//! 2. [`Scheduler::start`] orders its ranks and, within a small budget, gives it a slot.
+//! 3. A start or an [`Scheduler::end`] leaves the neighbours in need of a better plan. A [`Task`]
+//!    is a copy of one such group, to be solved elsewhere at leisure and then applied.
+
+mod occupancy;
+mod placing;
+mod task;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use placing::{Appraisal, Candidate, Placing, Source};
+pub use task::{Solved, Task};
+
+use crate::budget::Budget;
+use crate::config::{Cluster, Policy};
+use crate::fabric::{LinkId, Load, NodeId, Pattern, Traffic};
+use crate::phase::{Reason, Slot, Timing, circle};
+use crate::place;
+use crate::profile::{Burst, Demand, Model, Profile};
+use occupancy::{Occupancy, Reach};
+
+/// The period that an untagged job is taken to have. Only its share of sending matters.
+const BACKGROUND_PERIOD_MS: f64 = 250.0;
+
+pub type JobId = u32;
+
+/// A running job.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// In rank order.
+    pub nodes: Vec<NodeId>,
+    pub demand: Arc<Demand>,
+    pub tagged: bool,
+    pub verdict: Verdict,
+    peaks: Vec<Load>,
+    /// Changes whenever anything that its plan rests on does.
+    pub revision: u64,
+}
+
+/// What the planner last said about a job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    pub slot: Option<Slot>,
+    /// The beat of its slot, under policy `stagger`.
+    pub beat_ms: Option<u32>,
+    pub reason: Reason,
+    pub predicted_ms: f64,
+    /// The prediction if no one were paced.
+    pub unpaced_ms: f64,
+}
+
+impl Job {
+    fn timing(&self) -> Option<Timing> {
+        let slot = self.verdict.slot?;
+        let beat_ms =
+            self.verdict.beat_ms.filter(|&beat| slot.period_ms.checked_rem(beat) == Some(0))?;
+        Some(Timing { beat_ms, period_ms: slot.period_ms, open_ms: slot.open_ms() })
+    }
+}
+
+/// A link that carries more than one job.
+#[derive(Clone, Debug)]
+pub struct SharedLink {
+    pub id: LinkId,
+    pub jobs: Vec<JobId>,
+    /// Whether together they can ask for more than it carries.
+    pub contended: bool,
+    /// CASSINI's compatibility; `None` until the link's jobs have been planned.
+    pub score: Option<f64>,
+}
+
+pub struct Scheduler {
+    cluster: Arc<Cluster>,
+    policy: Policy,
+    occupancy: Occupancy,
+    /// Jobs whose group has changed since it was last solved in full.
+    stale: BTreeSet<JobId>,
+    revision: u64,
+}
+
+impl Scheduler {
+    pub fn new(cluster: Arc<Cluster>, policy: Policy) -> Self {
+        let occupancy = Occupancy::new(cluster.fabric.link_count());
+        Self { cluster, policy, occupancy, stale: BTreeSet::new(), revision: 0 }
+    }
+
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.cluster
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.occupancy.jobs.get(&id)
+    }
+
+    /// Changes whenever any job's revision does.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// A job starts on `nodes`, given in Slurm's order. `model` is `None` for an untagged job.
+    pub fn start(&mut self, id: JobId, model: Option<&Model>, nodes: &[NodeId]) -> &Job {
+        let budget = self.locked_budget();
+        let order = match model {
+            Some(model) => self.rank_order(
+                &self.profile(Some(model), nodes),
+                nodes,
+                &Budget::new(budget.left() / 4),
+            ),
+            None => nodes.to_vec(),
+        };
+        self.adopt(id, model, order, None);
+        if model.is_some() {
+            let solved = self.task(id, Reach::LOCKED).first_plan(&budget);
+            self.apply(solved);
+        }
+        &self.occupancy.jobs[&id]
+    }
+
+    /// A job is found running, with its nodes in rank order and perhaps a slot and its beat.
+    pub fn adopt(
+        &mut self,
+        id: JobId,
+        model: Option<&Model>,
+        order: Vec<NodeId>,
+        held: Option<(Slot, Option<u32>)>,
+    ) {
+        self.end(id);
+        let mut job = self.new_job(&self.profile(model, &order), model.is_some(), order);
+        if let Some((slot, beat_ms)) = held.filter(|held| job.tagged && held.0.is_sound()) {
+            job.verdict =
+                Verdict { slot: Some(slot), beat_ms, reason: Reason::Paced, ..job.verdict };
+        }
+        self.occupancy.insert(id, job);
+        self.disturb(id);
+    }
+
+    pub fn end(&mut self, id: JobId) {
+        if self.occupancy.jobs.contains_key(&id) {
+            self.disturb(id);
+            self.stale.remove(&id);
+            self.occupancy.remove(id);
+        }
+    }
+
+    /// Solves every group that needs it, here and now.
+    pub fn settle(&mut self) {
+        while let Some(task) = self.next_task() {
+            self.apply(task.solve());
+        }
+    }
+
+    /// The links that a job shares, in order.
+    pub fn shared_links(&self, id: JobId) -> impl Iterator<Item = SharedLink> {
+        let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
+        peaks.filter_map(|load| self.occupancy.shared(&self.cluster.fabric, load.link))
+    }
+
+    /// Marks a job and those it contends with for planning.
+    fn disturb(&mut self, id: JobId) {
+        self.revision += 1;
+        let mut affected = vec![id];
+        for link in self.shared_links(id).collect::<Vec<_>>() {
+            self.occupancy.scores.remove(&link.id);
+            if link.contended || self.policy == Policy::Cassini {
+                affected.extend(link.jobs);
+            }
+        }
+        for id in affected {
+            let job = self.occupancy.jobs.get_mut(&id).expect("a link lists running jobs");
+            job.revision = self.revision;
+            if job.tagged {
+                self.stale.insert(id);
+            }
+        }
+    }
+
+    fn locked_budget(&self) -> Budget {
+        Budget::new(1000 * u64::from(self.cluster.config.controller.locked_budget.get()))
+    }
+
+    /// The profile of a job on these nodes. An untagged job is a ring that sends now and then.
+    pub fn profile(&self, model: Option<&Model>, nodes: &[NodeId]) -> Profile {
+        let gbps = self.cluster.fabric.node_gbps(nodes);
+        if let Some(model) = model {
+            return model.profile(nodes.len(), gbps);
+        }
+        let length_ms = BACKGROUND_PERIOD_MS * self.cluster.config.placement.background.get();
+        let burst = Burst {
+            start_ms: BACKGROUND_PERIOD_MS - length_ms,
+            length_ms,
+            gbps,
+            traffic: Traffic::whole(Pattern::Ring),
+        };
+        Profile {
+            period_ms: BACKGROUND_PERIOD_MS,
+            jitter: 0.1,
+            bursts: Vec::from_iter((length_ms > 0.0).then_some(burst)),
+        }
+    }
+
+    fn rank_order(&self, profile: &Profile, nodes: &[NodeId], budget: &Budget) -> Vec<NodeId> {
+        if self.policy == Policy::Stagger && self.cluster.config.placement.rank_order {
+            place::rank_order(&self.cluster.fabric, profile, nodes, budget)
+        } else {
+            nodes.to_vec()
+        }
+    }
+
+    fn new_job(&self, profile: &Profile, tagged: bool, nodes: Vec<NodeId>) -> Job {
+        let demand = Arc::new(Demand::new(profile, &self.cluster.fabric, &nodes));
+        let alone_ms = demand.period_ms + self.cluster.config.pacing.stragglers.mean_ms();
+        let verdict = Verdict {
+            slot: None,
+            beat_ms: None,
+            reason: Reason::Undecided,
+            predicted_ms: alone_ms,
+            unpaced_ms: alone_ms,
+        };
+        Job { nodes, peaks: demand.peaks(), demand, tagged, verdict, revision: 0 }
+    }
+}
+
+fn samples(cluster: &Cluster) -> usize {
+    circle::samples(cluster.config.pacing.precision_degrees.get())
+}

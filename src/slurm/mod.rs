@@ -1,0 +1,49 @@
+//! Slurm's text: configuration files, hostlists, and the comments of a job.
+
+pub mod conf;
+pub mod hostlist;
+mod lines;
+pub mod queue;
+pub mod tag;
+pub mod token;
+mod topology;
+pub mod variables;
+
+use std::str::FromStr;
+
+/// A release of Slurm, such as 24.11. The grammars differ a little between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release(pub u8, pub u8);
+
+impl Release {
+    /// From Slurm's `SLURM_VERSION_NUMBER`.
+    pub const fn of_version(number: u32) -> Self {
+        let [_, year, month, _] = number.to_be_bytes();
+        Self(year, month)
+    }
+
+    /// The release whose headers this build has seen, if any.
+    pub fn built_for() -> Option<Self> {
+        #[cfg(feature = "bindgen")]
+        {
+            mod headers {
+                include!(concat!(env!("OUT_DIR"), "/slurm.rs"));
+            }
+            Some(Self::of_version(headers::SLURM_VERSION_NUMBER))
+        }
+        #[cfg(not(feature = "bindgen"))]
+        None
+    }
+}
+
+impl FromStr for Release {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut numbers = text.split('.').map(str::parse);
+        match (numbers.next(), numbers.next()) {
+            (Some(Ok(year)), Some(Ok(month))) => Ok(Self(year, month)),
+            _ => Err("expected a release such as 24.11"),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A running job's record, kept in its SystemComment as `stagger:v1:{JSON}`.
+//!
+//! Slurm saves it with the job, so slots outlive a restart, and the launcher reads it to follow
+//! them. Other plugins write to the same field: only the token itself is ever touched. A later
+//! release may add keys to version 1, but not change or drop one.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::phase::{Reason, Slot};
+
+const MARK: &str = "stagger:v1:";
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Token {
+    pub job: u32,
+    pub model: String,
+    /// The nodes in rank order, where that is not Slurm's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beat_ms: Option<u32>,
+    pub poll_s: u32,
+    pub reason: Reason,
+    pub predicted_ms: u32,
+    pub unpaced_ms: u32,
+    /// The links that it contends for, the worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkNote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+}
+
+/// A slot, and the Unix time at which it lapses.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub struct Lease {
+    #[serde(flatten)]
+    pub slot: Slot,
+    pub until_ms: u64,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct LinkNote {
+    pub name: String,
+    /// How many jobs are on it. Which they are is not this job's to know.
+    pub jobs: usize,
+    pub score: Option<f64>,
+}
+
+/// How its nodes were chosen.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Choice {
+    pub candidates: usize,
+    pub best_fit: bool,
+    pub cost: Option<f64>,
+    pub best_fit_cost: Option<f64>,
+}
+
+impl Token {
+    pub fn find(comment: &str) -> Option<Self> {
+        serde_json::from_str(&comment[span(comment)?][MARK.len()..]).ok()
+    }
+
+    pub fn text(&self) -> String {
+        format!("{MARK}{}", serde_json::to_string(self).expect("a token has no map with odd keys"))
+    }
+}
+
+fn span(comment: &str) -> Option<Range<usize>> {
+    comment.match_indices(MARK).find_map(|(start, _)| {
+        let json = &comment[start + MARK.len()..];
+        let mut values =
+            serde_json::Deserializer::from_str(json).into_iter::<serde::de::IgnoredAny>();
+        values.next().filter(|_| json.starts_with('{'))?.ok()?;
+        Some(start..start + MARK.len() + values.byte_offset())
+    })
+}
+
+/// A comment with its token replaced by `text`, or removed.
+pub fn replace(comment: &str, text: Option<&str>) -> String {
+    match (span(comment), text) {
+        (Some(at), Some(text)) => [&comment[..at.start], text, &comment[at.end..]].concat(),
+        (Some(at), None) => {
+            let before = &comment[..at.start];
+            [before.strip_suffix(' ').unwrap_or(before), &comment[at.end..]].concat()
+        }
+        (None, Some(text)) if comment.is_empty() => text.to_owned(),
+        (None, Some(text)) => format!("{comment} {text}"),
+        (None, None) => comment.to_owned(),
+    }
+}

@@ -1,0 +1,78 @@
+//! The `STAGGER_*` variables that a job starts with.
+
+use super::token::{Lease, Token};
+use crate::input::quoted;
+use crate::phase::Slot;
+
+pub const JOB_ID: &str = "STAGGER_JOB_ID";
+pub const MODEL: &str = "STAGGER_MODEL";
+pub const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
+pub const POLL_S: &str = "STAGGER_POLL_S";
+const SLOT: [&str; 6] = [
+    "STAGGER_PERIOD_MS",
+    "STAGGER_SHIFT_MS",
+    "STAGGER_GATE_MS",
+    "STAGGER_EARLY_MS",
+    "STAGGER_LATE_MS",
+    "STAGGER_UNTIL_MS",
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    [JOB_ID, MODEL, NODE_ORDER, POLL_S].into_iter().chain(SLOT)
+}
+
+/// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
+/// would otherwise inherit the slot of the job that submitted it.
+pub fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
+    let numbers = token.lease.map(|Lease { slot, until_ms }| {
+        let Slot { period_ms, shift_ms, gate_ms, early_ms, late_ms } = slot;
+        [
+            period_ms.into(),
+            shift_ms.into(),
+            gate_ms.into(),
+            early_ms.into(),
+            late_ms.into(),
+            until_ms,
+        ]
+        .map(|n: u64| n.to_string())
+    });
+    let job =
+        [token.job.to_string(), token.model.clone(), order.to_owned(), token.poll_s.to_string()];
+    names().zip(job.into_iter().chain(numbers.unwrap_or_default())).collect()
+}
+
+/// The slot in the variables that `get` finds. Only the period is required; a slot with no end
+/// lapses at `default_until_ms`.
+pub fn lease(
+    get: impl Fn(&str) -> Option<String>,
+    default_until_ms: u64,
+) -> Result<Option<Lease>, String> {
+    fn number<T: std::str::FromStr>(
+        name: &str,
+        text: Option<String>,
+        default: T,
+    ) -> Result<T, String> {
+        text.map_or(Ok(default), |text| {
+            text.parse().map_err(|_| format!("{name} is {}, not whole milliseconds", quoted(&text)))
+        })
+    }
+    let [period, shift, gate, early, late, until] = SLOT;
+    if get(period).is_none() {
+        return Ok(None);
+    }
+    let ms = |name| number(name, get(name), 0);
+    let slot = Slot {
+        period_ms: ms(period)?,
+        shift_ms: ms(shift)?,
+        gate_ms: ms(gate)?,
+        early_ms: ms(early)?,
+        late_ms: ms(late)?,
+    };
+    if !slot.is_sound() {
+        return Err(format!(
+            "{period} is {}, not between a millisecond and an hour",
+            slot.period_ms
+        ));
+    }
+    Ok(Some(Lease { slot, until_ms: number(until, get(until), default_until_ms)? }))
+}
