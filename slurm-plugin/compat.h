@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* Slurm's headers, and all that differs between the releases 22.05 to 26.05. */
+
+#ifndef STAGGER_COMPAT_H
+#define STAGGER_COMPAT_H
+
+#include "config.h"
+
+#include "slurm/slurm.h"
+#include "src/common/bitstring.h"
+#include "src/common/list.h"
+#include "src/common/log.h"
+#include "src/common/node_conf.h"
+#include "src/common/read_config.h"
+#include "src/common/xmalloc.h"
+#include "src/common/xstring.h"
+#include "src/slurmctld/locks.h"
+#include "src/slurmctld/slurmctld.h"
+
+#define SLURM_RELEASE (SLURM_VERSION_NUMBER & 0xffff00)
+
+#if SLURM_RELEASE == SLURM_VERSION_NUM(22, 5, 0)
+
+#include "src/common/select.h"
+
+typedef struct job_details job_details_t;
+typedef struct xlist list_t;
+
+/* What select_p_job_test takes after the preemption lists. The shims only hand it on. */
+#define JOB_TEST_TAIL_PARAMETERS bitstr_t *excluded_cores
+#define JOB_TEST_TAIL_FIELDS bitstr_t *excluded_cores
+#define JOB_TEST_TAIL(prefix) prefix excluded_cores
+
+#define JOB_HAS_SEGMENTS(job) false
+
+#elif SLURM_RELEASE == SLURM_VERSION_NUM(24, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(25, 5, 0) || \
+	SLURM_RELEASE == SLURM_VERSION_NUM(25, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(26, 5, 0)
+
+#include "src/interfaces/select.h"
+
+#define JOB_TEST_TAIL_PARAMETERS resv_exc_t *reserved, will_run_data_t *will_run
+#define JOB_TEST_TAIL_FIELDS \
+	resv_exc_t *reserved;    \
+	will_run_data_t *will_run
+#define JOB_TEST_TAIL(prefix) prefix reserved, prefix will_run
+
+#define JOB_HAS_SEGMENTS(job) ((job)->details->segment_size != 0)
+
+#else
+/* The compiler cannot check a plugin's signatures against the table that calls them. */
+#error "stagger supports Slurm 22.05, 24.11, 25.05, 25.11 and 26.05; see docs/slurm-versions.md"
+#endif
+
+#endif

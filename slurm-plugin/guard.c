@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/*
+ * Slurm's records change size even between patch releases, and a site's own patches leave the
+ * version as it is. Slurm's allocator knows the true size of each, which catches most of that.
+ */
+
+#include "shim.h"
+
+#include <stdatomic.h>
+
+static atomic_bool failed;
+
+static bool holds(bool matches)
+{
+	if (!matches)
+		failed = true;
+	return matches;
+}
+
+bool layout_failed(void)
+{
+	return failed;
+}
+
+/* The size comes first: with a wrong one, no field may be read, least of all a pointer. */
+bool job_is_sound(job_record_t *job)
+{
+	return !failed && holds(xsize(job) == sizeof(*job) && job->magic == JOB_MAGIC) &&
+	       find_job_record(job->job_id) == job && job->details &&
+	       holds(xsize(job->details) == sizeof(*job->details) && job->details->magic == DETAILS_MAGIC);
+}
+
+bool node_is_sound(node_record_t *node)
+{
+	return holds(xsize(node) == sizeof(*node) && node->magic == NODE_MAGIC);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/*
+ * What the sched shim hands the select shim. Up to 24.11 Slurm's client commands load the select
+ * shim too, so it uses neither the core nor any symbol of slurmctld.
+ */
+
+#ifndef STAGGER_HOOKS_H
+#define STAGGER_HOOKS_H
+
+#include "compat.h"
+
+/* The arguments of select_p_job_test. */
+struct job_test {
+	job_record_t *job;
+	bitstr_t *nodes;
+	uint32_t min_nodes;
+	uint32_t max_nodes;
+	uint32_t req_nodes;
+	uint16_t mode;
+	list_t *preemptable;
+	list_t **preempted;
+	JOB_TEST_TAIL_FIELDS;
+};
+
+typedef int stock_test_fn(const struct job_test *test);
+
+struct hooks {
+	int (*job_test)(const struct job_test *test, stock_test_fn *stock);
+	void (*job_begin)(job_record_t *job);
+	void (*job_fini)(job_record_t *job);
+};
+
+/* NULL detaches, and returns once no hook is running. A change to this file needs a new name. */
+typedef void attach_fn(const struct hooks *hooks);
+attach_fn stagger_select_attach_v1;
+#define ATTACH_SYMBOL "stagger_select_attach_v1"
+
+#endif

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* Shows Slurm's jobs to the core, and writes its variables and tokens into them. */
+
+#include "shim.h"
+
+#include <time.h>
+
+#define VARIABLE_PREFIX "STAGGER_"
+
+uint64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void set_system_comment(void *context, const char *text)
+{
+	job_record_t *job = context;
+
+	xfree(job->system_comment);
+	job->system_comment = *text ? xstrdup(text) : NULL;
+	last_job_update = time(NULL);
+}
+
+/* env_sup is where the burst buffer plugins put a job's variables too. */
+static void add_variable(void *context, const char *name, const char *value)
+{
+	job_details_t *details = ((job_record_t *)context)->details;
+
+	xrecalloc(details->env_sup, details->env_cnt + 2, sizeof(char *));
+	details->env_sup[details->env_cnt++] = xstrdup_printf("%s=%s", name, value);
+	details->env_sup[details->env_cnt] = NULL;
+}
+
+/* A requeued job still has those of its last run. */
+static void drop_variables(job_details_t *details)
+{
+	int kept = 0;
+
+	for (int i = 0; i < details->env_cnt; i++) {
+		char *variable = details->env_sup[i];
+
+		details->env_sup[i] = NULL;
+		if (xstrncmp(variable, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)))
+			details->env_sup[kept++] = variable;
+		else
+			xfree(variable);
+	}
+	details->env_cnt = kept;
+}
+
+static StaggerJob view_of(job_record_t *job)
+{
+	return (StaggerJob){
+		.id = job->job_id,
+		.suspended = IS_JOB_SUSPENDED(job),
+		.comment = job->comment,
+		.system_comment = job->system_comment,
+		.nodes = job->nodes,
+		.context = job,
+		.set_system_comment = set_system_comment,
+		.set_variable = add_variable,
+	};
+}
+
+void job_began(job_record_t *job)
+{
+	StaggerJob view;
+
+	if (!job_is_sound(job) || !job->job_resrcs)
+		return;
+	drop_variables(job->details);
+	view = view_of(job);
+	/* Slurm copies this to job->nodes once the select plugin has returned. */
+	view.nodes = job->job_resrcs->nodes;
+	stagger_job_start(core, &view, now_ms());
+}
+
+void job_ended(job_record_t *job)
+{
+	StaggerJob view;
+
+	if (!job_is_sound(job))
+		return;
+	view = view_of(job);
+	stagger_job_end(core, &view);
+}
+
+static int sync_job(void *item, void *now)
+{
+	job_record_t *job = item;
+
+	if (job_is_sound(job) && (IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job))) {
+		StaggerJob view = view_of(job);
+
+		stagger_sync_job(core, &view, *(uint64_t *)now);
+	}
+	return 0;
+}
+
+void sync_jobs(void)
+{
+	slurmctld_lock_t locks = { .job = WRITE_LOCK };
+	uint64_t now;
+
+	lock_slurmctld(locks);
+	now = now_ms();
+	if (job_list && stagger_sync_begin(core) == STAGGER_RESULT_OK) {
+		list_for_each(job_list, sync_job, &now);
+		stagger_sync_end(core, now);
+	}
+	unlock_slurmctld(locks);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* What the files of the sched shim share. */
+
+#ifndef STAGGER_SHIM_H
+#define STAGGER_SHIM_H
+
+#include "hooks.h"
+#include "stagger.h"
+
+/* Set before the hooks are attached and the worker starts, and freed after both have stopped. */
+extern StaggerCore *core;
+
+/* guard.c: whether a record is laid out as this build expects. After one that is not, none is. */
+bool job_is_sound(job_record_t *job);
+bool node_is_sound(node_record_t *node);
+bool layout_failed(void);
+
+/* placement.c */
+int place_job(const struct job_test *test, stock_test_fn *stock);
+
+/* jobs.c: the first two run under Slurm's locks, and the third takes them. */
+void job_began(job_record_t *job);
+void job_ended(job_record_t *job);
+void sync_jobs(void);
+uint64_t now_ms(void);
+
+/* worker.c */
+bool worker_start(const char *slurm_conf_path);
+void worker_reload(void);
+void worker_stop(void);
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* The thread that does all that may not happen under Slurm's locks: files, planning and the log. */
+
+#include "shim.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+
+/* The pause between rounds, and about the longest that a round plans before it publishes. */
+#define TICK_MS 100
+
+static pthread_t thread;
+static char *conf_path;
+static atomic_bool stopping, reloading;
+
+static void log_line(void *context, bool is_error, const char *line)
+{
+	(void)context;
+	if (is_error)
+		error("stagger: %s", line);
+	else
+		log_var(LOG_LEVEL_INFO, "stagger: %s", line);
+}
+
+static void *work(void *unused)
+{
+	const struct timespec tick = { .tv_nsec = TICK_MS * 1000000L };
+
+	while (!stopping && !layout_failed()) {
+		uint64_t started = now_ms();
+
+		if (atomic_exchange(&reloading, false))
+			stagger_core_load(core, conf_path, SLURM_VERSION_NUMBER);
+		while (now_ms() - started < TICK_MS && stagger_core_work(core) == STAGGER_RESULT_OK)
+			continue;
+		if (stagger_sync_due(core, now_ms()) == STAGGER_RESULT_OK)
+			sync_jobs();
+		stagger_log_drain(log_line, NULL);
+		nanosleep(&tick, NULL);
+	}
+	if (layout_failed())
+		error("stagger: this slurmctld's records are not laid out as in the source that the plugin "
+		      "was built from; rebuild it from the exact source; Slurm schedules alone");
+	return unused;
+}
+
+bool worker_start(const char *slurm_conf_path)
+{
+	conf_path = xstrdup(slurm_conf_path);
+	stopping = false;
+	reloading = true;
+	if (pthread_create(&thread, NULL, work, NULL) == 0)
+		return true;
+	xfree(conf_path);
+	return false;
+}
+
+/* It must not wait: the caller holds the locks that the worker may be waiting for. */
+void worker_reload(void)
+{
+	reloading = true;
+}
+
+void worker_stop(void)
+{
+	stopping = true;
+	pthread_join(thread, NULL);
+	xfree(conf_path);
+}
