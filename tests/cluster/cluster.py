@@ -1,0 +1,170 @@
+"""A running Slurm cluster, as the tests and the demo use it, whatever hosts it."""
+
+import json
+import os
+import shlex
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from layout import Layout
+
+ROOT = Path(__file__).resolve().parents[2]
+T = TypeVar("T")
+Form = Literal["stock", "sched", "overlay"]
+
+
+def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 60) -> T:
+    """The first true value of `probe`."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.1)
+    return value
+
+
+class Cluster(ABC):
+    """Hosts named ctl, login and as in the layout, which all see `folder` under that path."""
+
+    # Where stagger's lib folder and Slurm's own plugins are, on those hosts.
+    lib: str
+    stock_plugins: str
+
+    def __init__(self, layout: Layout, folder: Path) -> None:
+        self.layout = layout
+        self.folder = folder
+        self.log_start = 0
+
+    @abstractmethod
+    def command(self, host: str, script: str) -> list[str]:
+        """The command line that runs a shell script on a host, in the jobs folder."""
+
+    @abstractmethod
+    def uplink_statistics(self) -> list[dict[str, Any]]:
+        """What `tc -s -j qdisc` says about the switches."""
+
+    def run(self, script: str, host: str = "login", check: bool = True) -> str:
+        done = subprocess.run(
+            self.command(host, script),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        if check and done.returncode != 0:
+            raise RuntimeError(f"on {host}, `{script}` failed: {done.stdout}{done.stderr}")
+        return done.stdout.strip()
+
+    def write(self, name: str, text: str) -> None:
+        (self.folder / "etc" / name).write_text(text)
+
+    def write_files(self) -> None:
+        for name in ("etc", "state", "run", "log", "spool", "jobs", "dev"):
+            (self.folder / name).mkdir(exist_ok=True)
+        for gpu in ("gpu0", "gpu1"):
+            (self.folder / "dev" / gpu).symlink_to(os.devnull)
+        self.write("slurm.conf", self.layout.slurm_conf(str(self.folder)))
+        self.write("topology.conf", self.layout.topology_conf())
+        self.write("stagger.toml", self.layout.stagger_toml())
+        self.write("gres.conf", f"Name=gpu File={self.folder}/dev/gpu[0-1]\n")
+        self.write("site.conf", "")
+
+    def site_conf(self, form: Form) -> str:
+        """The admin's lines."""
+        return {
+            "stock": "",
+            "sched": f"PluginDir={self.lib}/stagger/slurm:{self.stock_plugins}\n"
+            "SchedulerType=sched/stagger\n",
+            "overlay": f"PluginDir={self.lib}/stagger/backfill:{self.stock_plugins}\n",
+        }[form]
+
+    def stop_controller(self, signal: str = "TERM") -> None:
+        pid_file = self.folder / "run/slurmctld.pid"
+        if pid_file.exists():
+            pid = int(pid_file.read_text())
+            gone = f"while ps -o stat= -p {pid} | grep -qv Z; do sleep 0.05; done"
+            self.run(f"kill -{signal} {pid}; {gone}", "ctl")
+            pid_file.unlink(missing_ok=True)
+
+    def restart(self, form: Form, site: str = "", variables: str = "") -> None:
+        """Restarts slurmctld with the admin's lines for `form`, and waits until it schedules."""
+        self.stop_controller()
+        self.write("site.conf", self.site_conf(form) + site)
+        self.mark_log()
+        self.run(f"{variables} slurmctld", "ctl")
+        wait_for("the controller", lambda: "Running as primary" in self.log())
+        wait_for("the nodes", self.nodes_ready)
+        if form != "stock":
+            wait_for("stagger to load", self.stagger_log)
+
+    def nodes_ready(self) -> bool:
+        states = self.run("sinfo -h -N -o %t", check=False).split()
+        return bool(states) and all(state in ("idle", "alloc", "mix", "resv") for state in states)
+
+    def reconfigure(self) -> None:
+        self.mark_log()
+        self.run("scontrol reconfigure")
+        wait_for("stagger to load", self.stagger_log)
+        wait_for("the nodes", self.nodes_ready)
+
+    def mark_log(self) -> None:
+        self.log_start += len(self.log())
+
+    def log(self) -> str:
+        """The controller's log since the last mark."""
+        path = self.folder / "log/slurmctld.log"
+        return path.read_text()[self.log_start :] if path.exists() else ""
+
+    def stagger_log(self) -> list[str]:
+        return [line for line in self.log().splitlines() if " stagger: " in line]
+
+    def submit(self, options: str, script: str = "sleep 600") -> int:
+        return int(self.run(f"sbatch --parsable {options} --wrap {shlex.quote(script)}"))
+
+    def start(self, options: str, script: str = "sleep 600") -> int:
+        """Submits a job, and waits until it has left the queue."""
+        job = self.submit(options, script)
+        wait_for(f"job {job} to start", lambda: self.field(job, "State") != "PENDING")
+        return job
+
+    def field(self, job: int | str, name: str) -> str:
+        return self.run(f"squeue -h -t all -j {job} -O {name}:0")
+
+    def nodes(self, job: int) -> list[str]:
+        script = f"scontrol show hostnames $(squeue -h -t all -j {job} -o %N)"
+        return self.run(script).split()
+
+    def token(self, job: int) -> dict[str, Any]:
+        """The job's record in SystemComment; empty if it has none."""
+        _, mark, rest = self.field(job, "system_comment").partition("stagger:v1:")
+        return dict(json.JSONDecoder().raw_decode(rest)[0]) if mark else {}
+
+    def slot(self, job: int) -> tuple[int, int] | None:
+        lease = self.token(job).get("lease")
+        return (lease["period_ms"], lease["shift_ms"]) if lease else None
+
+    def output(self, job: int, seconds: float = 120) -> str:
+        """Waits for a job to succeed, and returns what it printed."""
+        ended = ("COMPLETED", "FAILED", "CANCELLED", "NODE_FAIL", "TIMEOUT", "PREEMPTED")
+        deadline = time.monotonic() + seconds
+        while (state := self.field(job, "State")) not in ended and time.monotonic() < deadline:
+            time.sleep(0.5)
+        path = self.folder / f"jobs/slurm-{job}.out"
+        text = path.read_text() if path.exists() else ""
+        if state != "COMPLETED":
+            raise RuntimeError(f"job {job} is {state}: {text}")
+        return text
+
+    def clear(self) -> None:
+        """Cancels every job, and waits until the nodes are free."""
+        self.run("scancel --user=root --signal=KILL --full; scancel --user=root", check=False)
+        wait_for("the queue to empty", lambda: not self.run("squeue -h"))
+
+    def drops(self) -> int:
+        """The packets that the uplinks have dropped so far."""
+        return sum(qdisc["drops"] for qdisc in self.uplink_statistics() if qdisc["kind"] == "tbf")

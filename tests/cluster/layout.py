@@ -1,0 +1,79 @@
+"""The shape of a test cluster, and the Slurm files that describe it."""
+
+from dataclasses import dataclass, field
+
+LINK_MBIT = 500
+# With a burst under 64 KB, which is one offloaded segment, the shaper turns unstable.
+SHAPER = f"tbf rate {LINK_MBIT}mbit burst 96kb limit 400kb"
+
+
+def even_leaves(names: str, size: int) -> dict[str, list[str]]:
+    """Leaf `a` has the nodes a1, a2 and so on."""
+    return {leaf: [f"{leaf}{number}" for number in range(1, size + 1)] for leaf in names}
+
+
+def model(name: str, period_ms: int, burst_ms: int) -> str:
+    """A stagger.toml table for a model that ends each iteration with one burst at full rate."""
+    burst = f"start_ms = {period_ms - burst_ms}, length_ms = {burst_ms}, gbps = {LINK_MBIT / 1000}"
+    return f"[models.{name}]\nperiod_ms = {period_ms}\njitter = 0.03\nbursts = [{{ {burst} }}]\n"
+
+
+MODELS = model("half", 200, 90) + model("third", 200, 60)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Leaves under one root. Every link, uplinks included, has the rate of one node."""
+
+    leaves: dict[str, list[str]] = field(default_factory=lambda: even_leaves("abcd", 3))
+
+    @property
+    def nodes(self) -> list[str]:
+        return [node for nodes in self.leaves.values() for node in nodes]
+
+    def topology_conf(self) -> str:
+        lines = [f"SwitchName={leaf} Nodes={','.join(on)}" for leaf, on in self.leaves.items()]
+        return "\n".join([*lines, f"SwitchName=root Switches={','.join(self.leaves)}", ""])
+
+    def stagger_toml(self, policy: str = "stagger", more: str = "") -> str:
+        gbps = LINK_MBIT / 1000
+        return (
+            f'policy = "{policy}"\n'
+            f"[fabric]\nnode_gbps = {gbps}\n[[fabric.override]]\nlevel = 0\ngbps = {gbps}\n"
+            f"[controller]\nlease_s = 8\npoll_s = 1\n{MODELS}{more}"
+        )
+
+    def slurm_conf(self, folder: str) -> str:
+        """The part that every test shares. `site.conf` holds the rest, and overrides it."""
+        return f"""\
+ClusterName=lab
+SlurmctldHost=ctl
+SlurmUser=root
+AuthType=auth/munge
+StateSaveLocation={folder}/state
+SlurmctldPidFile={folder}/run/slurmctld.pid
+SlurmctldLogFile={folder}/log/slurmctld.log
+SlurmdSpoolDir={folder}/spool/%n
+SlurmdPidFile={folder}/run/%n.pid
+SlurmdLogFile={folder}/log/%n.log
+SlurmdParameters=config_overrides
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+KillWait=2
+ReturnToService=2
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+TopologyPlugin=topology/tree
+GresTypes=gpu
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+NodeName=DEFAULT CPUs=4 RealMemory=4000 Gres=gpu:2
+NodeName={",".join(self.nodes)}
+PartitionName=main Nodes=ALL Default=YES
+PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
+Include site.conf
+"""

@@ -1,0 +1,48 @@
+"""Runs stand-in training jobs side by side, and measures them."""
+
+import json
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    # sbatch options, such as "-N4" or "-N2 -w a1,b1".
+    where: str
+    iterations: int = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    nodes: list[str]
+    slot: dict[str, Any] | None
+    mean_ms: float
+    p99_ms: float
+
+
+def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> list[int]:
+    """The jobs begin to iterate together, each at a random phase, `lead_s` from now."""
+    wait = f"while [ $(date +%s%3N) -lt {int((time.time() + lead_s) * 1000)} ]; do sleep 0.05; done"
+    ids = []
+    for number, job in enumerate(jobs):
+        options = f"--model {job.model} --iterations {job.iterations} --seed {100 * seed + number}"
+        script = f"srun stagger run bash -c '{wait}; exec stagger mimic {options} --json'"
+        ids.append(cluster.start(f"--exclusive --comment=model:{job.model} {job.where}", script))
+    return ids
+
+
+def collect(cluster: Cluster, ids: list[int]) -> list[Result]:
+    lines = [cluster.output(job, seconds=600).splitlines() for job in ids]
+    reports = [json.loads(next(line for line in output if line[:1] == "{")) for output in lines]
+    return [
+        Result(each["nodes"], each["slot"], each["mean_ms"], each["p99_ms"]) for each in reports
+    ]
+
+
+def mean_ms(results: list[Result]) -> float:
+    return statistics.fmean(result.mean_ms for result in results)
