@@ -27,6 +27,13 @@ shims: core slurm-source
 check-shims: slurm-source
 	$(SHIMS) OUT=$(CURDIR)/build/check syntax
 
+# For the tests: shims that expect another layout of Slurm's records, and another version.
+faulty-shims: slurm-source
+	$(SHIMS) OUT=$(CURDIR)/build/faulty/layout CPPFLAGS='-Dlast_sched_eval=padding[8],last_sched_eval'
+	$(SHIMS) OUT=$(CURDIR)/build/faulty/version SLURM_MICRO=99
+	ln -sf ../../lib/libstagger.so build/faulty/layout/
+	ln -sf ../../lib/libstagger.so build/faulty/version/
+
 slurm-source:
 	@test "$(SLURM_SRC)" != $(CURDIR)/build/slurm-src || scripts/slurm-source $(SLURM_SRC)
 
@@ -52,7 +59,7 @@ lint:
 
 test:
 	@scripts/install-deps test
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory all faulty-shims
 	$(CARGO) test --locked --all-features -- $(if $(STAGGER_CORPUS),--include-ignored)
 	install -D $(TARGET)/debug/deps/libstagger.so build/faulty/libstagger.so
 	$(VENV)/pytest
@@ -60,4 +67,4 @@ test:
 clean:
 	rm -rf build $(TARGET)
 
-.PHONY: all core shims check-shims slurm-source deps header demo lint test clean
+.PHONY: all core shims check-shims faulty-shims slurm-source deps header demo lint test clean

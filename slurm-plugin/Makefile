@@ -6,14 +6,15 @@
 
 # Without configure, which changes no struct that the shims read.
 meta = $(shell awk '$$1 == "$(1):" { print $$2 + 0 }' $(SLURM_SRC)/META)
-SLURM_VERSION ?= $(call meta,Major) $(call meta,Minor) $(call meta,Micro)
+SLURM_MICRO ?= $(call meta,Micro)
+SLURM_VERSION = $(call meta,Major) $(call meta,Minor) $(SLURM_MICRO)
 
 CFLAGS ?= -O2 -g
 SHIM_FLAGS = -std=gnu11 -fPIC -pthread -Wall -Wextra -Werror -I../include \
 	-isystem $(OUT)/include -isystem $(SLURM_SRC) $(CPPFLAGS) $(CFLAGS)
 # Slurm's symbols resolve lazily. The rpath must never reach a shim's own folder, or it would find
 # itself in place of the stock plugin.
-LINK = $(CC) $(SHIM_FLAGS) -shared $(LDFLAGS) -o $@ $(filter %.c,$^) \
+LINK = @echo "  CC $(@:$(OUT)/%=%)"; $(CC) $(SHIM_FLAGS) -shared $(LDFLAGS) -o $@ $(filter %.c,$^) \
 	-Wl,--version-script=exports.map,-z,lazy,-z,nodelete,--no-as-needed \
 	-L$(SLURM_PLUGINS) -Wl,-rpath,$(SLURM_PLUGINS)
 LINK_SCHED = $(LINK) -l:sched_backfill.so -L$(CORE) -lstagger -Wl,-rpath,'$$ORIGIN/../..' -ldl

@@ -33,11 +33,15 @@ class Cluster(ABC):
     # Where stagger's lib folder and Slurm's own plugins are, on those hosts.
     lib: str
     stock_plugins: str
+    # The same for builds that are broken on purpose.
+    faulty: str
 
     def __init__(self, layout: Layout, folder: Path) -> None:
         self.layout = layout
         self.folder = folder
         self.log_start = 0
+        # The arguments of the last restart.
+        self.setup = ("stock", "", "")
 
     @abstractmethod
     def command(self, host: str, script: str) -> list[str]:
@@ -72,12 +76,12 @@ class Cluster(ABC):
         self.write("topology.conf", self.layout.topology_conf())
         self.write("stagger.toml", self.layout.stagger_toml())
         self.write("gres.conf", f"Name=gpu File={self.folder}/dev/gpu[0-1]\n")
-        self.write("site.conf", "")
+        self.write("site.conf", self.site_conf("stock"))
 
     def site_conf(self, form: Form) -> str:
         """The admin's lines."""
         return {
-            "stock": "",
+            "stock": "SchedulerType=sched/backfill\n",
             "sched": f"PluginDir={self.lib}/stagger/slurm:{self.stock_plugins}\n"
             "SchedulerType=sched/stagger\n",
             "overlay": f"PluginDir={self.lib}/stagger/backfill:{self.stock_plugins}\n",
@@ -94,6 +98,7 @@ class Cluster(ABC):
     def restart(self, form: Form, site: str = "", variables: str = "") -> None:
         """Restarts slurmctld with the admin's lines for `form`, and waits until it schedules."""
         self.stop_controller()
+        self.setup = (form, site, variables)
         self.write("site.conf", self.site_conf(form) + site)
         self.mark_log()
         self.run(f"{variables} slurmctld", "ctl")

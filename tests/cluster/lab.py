@@ -22,6 +22,7 @@ PATH = f"{ROOT}/build/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 class Lab(Cluster):
     lib = f"{ROOT}/build/lib"
+    faulty = f"{ROOT}/build/faulty"
 
     def __init__(self, layout: Layout, folder: Path) -> None:
         super().__init__(layout, folder)
