@@ -23,7 +23,7 @@ const SYNC_MS: u64 = 5000;
 const MAX_UNKNOWN_MODELS: usize = 1000;
 
 /// A job as Slurm has it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct SlurmJob<'a> {
     pub id: JobId,
     pub comment: &'a str,

@@ -165,6 +165,10 @@ class Cluster(ABC):
             raise RuntimeError(f"job {job} is {state}: {text}")
         return text
 
+    def cancel(self, job: int) -> None:
+        self.run(f"scancel {job}")
+        wait_for(f"job {job} to leave", lambda: not self.run(f"squeue -h -j {job}"))
+
     def clear(self) -> None:
         """Cancels every job, and waits until the nodes are free."""
         self.run("scancel --user=root --signal=KILL --full; scancel --user=root", check=False)

@@ -1,0 +1,53 @@
+"""Whatever goes wrong in stagger, the controller goes on scheduling."""
+
+from cluster import wait_for
+
+TAG = "--exclusive --comment=model:half"
+
+
+def errors(cluster):
+    return [line for line in cluster.stagger_log() if "error: " in line]
+
+
+def runs_as_under_stock(cluster):
+    job = cluster.start(f"{TAG} -N2", "echo [$STAGGER_JOB_ID]")
+    return cluster.output(job).strip() == "[]"
+
+
+def test_a_panic_costs_one_line_and_a_reconfigure_recovers(cluster):
+    cluster.restart("sched", variables=f"LD_LIBRARY_PATH={cluster.faulty}")
+    assert not runs_as_under_stock(cluster)
+    job = cluster.start("-N2 --comment=stagger:panic", "echo fine")
+    assert cluster.output(job) == "fine\n"
+    assert runs_as_under_stock(cluster)
+    [line] = wait_for("the log", lambda: errors(cluster))
+    assert "internal error" in line
+    assert "Slurm schedules alone" in line
+    cluster.reconfigure()
+    assert not runs_as_under_stock(cluster)
+
+
+def test_a_broken_file_at_the_start_leaves_slurm_alone(cluster):
+    cluster.write("stagger.toml", "[fabric]\nnode_gbps = fast\n")
+    cluster.restart("sched")
+    assert runs_as_under_stock(cluster)
+    [line] = errors(cluster)
+    assert "stagger.toml: line 2: " in line
+
+
+def test_with_no_capacities_jobs_are_placed_but_not_paced(cluster):
+    cluster.write("stagger.toml", "")
+    cluster.reconfigure()
+    options = "--exclusive --comment=model:bert"
+    cluster.start(f"{options} -w a[1-3],b1")
+    assert {node[0] for node in cluster.nodes(cluster.start(f"{options} -N4"))} == {"c", "d"}
+    job = cluster.start(f"{options} -N4")
+    assert (cluster.token(job)["reason"], cluster.slot(job)) == ("no-capacities", None)
+
+
+def test_shims_built_for_another_layout_pass_everything_to_stock(cluster):
+    plugins = f"{cluster.faulty}/layout/stagger/slurm:{cluster.stock_plugins}"
+    cluster.restart("sched", site=f"PluginDir={plugins}\n")
+    assert runs_as_under_stock(cluster)
+    [line] = wait_for("the log", lambda: errors(cluster))
+    assert "rebuild it from the exact source" in line
