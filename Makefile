@@ -1,38 +1,43 @@
-# make          the command, the core and the shims, in build/
-# make demo     the same jobs under stock Slurm and under stagger, in a lab on this machine
-# make test     every test
+# make               the command, the core and the shims, in build/
+# make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
+# make test          every test
+# make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
+# make install       into DESTDIR and PREFIX; `make deb` makes packages in build/deb
+# make compose       a cluster in Docker, until `make compose-down`
 
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 # The exact source of the installed Slurm; by default, Debian's is fetched.
 SLURM_SRC ?= $(CURDIR)/build/slurm-src
 SLURM_PLUGINS ?= $(patsubst %/,%,$(dir $(firstword $(wildcard $(addsuffix /sched_backfill.so, \
 	/usr/lib/*/slurm-wlm /usr/lib64/slurm /usr/lib/*/slurm /usr/local/lib/slurm)))))
 CARGO ?= cargo
+
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 VENV := build/venv/bin
-SHIMS = $(MAKE) --no-print-directory -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) \
-	SLURM_PLUGINS=$(SLURM_PLUGINS) CORE=$(CURDIR)/build/lib OUT=$(CURDIR)/build/lib
+SHARE = $(DESTDIR)$(PREFIX)/share
+AGAIN = @$(MAKE) --no-print-directory
+SHIMS = $(AGAIN) -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) SLURM_PLUGINS=$(SLURM_PLUGINS) \
+	CORE=$(CURDIR)/build/lib OUT=$(CURDIR)/build/lib
 
-all: shims
+# Building
+
+all: core
+	$(AGAIN) shims
 
 core:
 	$(CARGO) build --release --locked
 	install -D -C $(TARGET)/release/stagger build/bin/stagger
 	install -D -C $(TARGET)/release/libstagger.so build/lib/libstagger.so
+	build/bin/stagger manual build/manual
 
-shims: core slurm-source
+shims: slurm-source
 	@test -n "$(SLURM_PLUGINS)" || { echo "Set SLURM_PLUGINS to Slurm's plugin folder." >&2; exit 1; }
 	$(SHIMS)
 
 # Compiles the shims against SLURM_SRC, with no such Slurm installed.
 check-shims: slurm-source
 	$(SHIMS) OUT=$(CURDIR)/build/check syntax
-
-# For the tests: shims that expect another layout of Slurm's records, and another version.
-faulty-shims: slurm-source
-	$(SHIMS) OUT=$(CURDIR)/build/faulty/layout CPPFLAGS='-Dlast_sched_eval=padding[8],last_sched_eval'
-	$(SHIMS) OUT=$(CURDIR)/build/faulty/version SLURM_MICRO=99
-	ln -sf ../../lib/libstagger.so build/faulty/layout/
-	ln -sf ../../lib/libstagger.so build/faulty/version/
 
 slurm-source:
 	@test "$(SLURM_SRC)" != $(CURDIR)/build/slurm-src || scripts/slurm-source $(SLURM_SRC)
@@ -43,28 +48,98 @@ deps:
 header:
 	STAGGER_WRITE_HEADER=1 $(CARGO) test --all-features --test c_api header
 
+clean:
+	rm -rf build $(TARGET)
+
+# Installing. It builds only what is missing, so that root needs no Rust.
+
+build/bin/stagger:
+	$(AGAIN) core
+
+build/lib/stagger/slurm/sched_stagger.so: | build/bin/stagger
+	$(AGAIN) shims
+
+install: install-command install-plugin
+
+install-command: build/bin/stagger
+	install -D -t $(DESTDIR)$(PREFIX)/bin build/bin/stagger
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR) build/lib/libstagger.so
+	install -d $(DESTDIR)$(LIBDIR)/stagger/slurm $(DESTDIR)$(LIBDIR)/stagger/backfill
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include include/stagger.h
+	install -D -m 644 -t $(SHARE)/man/man1 build/manual/*.1
+	install -D -m 644 build/manual/stagger.bash $(SHARE)/bash-completion/completions/stagger
+	install -D -m 644 -t $(SHARE)/zsh/site-functions build/manual/_stagger
+	install -D -m 644 -t $(SHARE)/fish/vendor_completions.d build/manual/stagger.fish
+	install -D -m 644 -t $(SHARE)/doc/stagger README.md LICENSE.md
+	install -D -m 644 -t $(SHARE)/doc/stagger/docs docs/*
+	install -D -m 644 -t $(SHARE)/doc/stagger/conf conf/*
+
+install-plugin: build/lib/stagger/slurm/sched_stagger.so
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/slurm build/lib/stagger/slurm/*.so
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/backfill build/lib/stagger/backfill/*.so
+
+# The plugin folders stay: Slurm's own commands die on a PluginDir that does not exist.
+uninstall:
+	rm -f $(DESTDIR)$(PREFIX)/bin/stagger $(DESTDIR)$(PREFIX)/include/stagger.h
+	rm -f $(DESTDIR)$(LIBDIR)/libstagger.so $(DESTDIR)$(LIBDIR)/stagger/*/*.so
+	rm -f $(SHARE)/man/man1/stagger.1 $(SHARE)/man/man1/stagger-*.1 $(SHARE)/zsh/site-functions/_stagger
+	rm -f $(SHARE)/bash-completion/completions/stagger $(SHARE)/fish/vendor_completions.d/stagger.fish
+	rm -rf $(SHARE)/doc/stagger
+
+deb: all
+	packaging/deb build/deb
+
+# Trying and testing
+
 demo:
 	@scripts/install-deps demo
-	@$(MAKE) --no-print-directory all
+	$(AGAIN) all
 	/usr/bin/python3 tests/cluster/demo.py
 
 lint:
 	@scripts/install-deps test
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* packaging/deb tests/cluster/compose/start
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 
 test:
 	@scripts/install-deps test
-	@$(MAKE) --no-print-directory all faulty-shims
 	$(CARGO) test --locked --all-features -- $(if $(STAGGER_CORPUS),--include-ignored)
-	install -D $(TARGET)/debug/deps/libstagger.so build/faulty/libstagger.so
+	$(AGAIN) lab-test
+	$(AGAIN) compose-test
+
+lab-test: for-tests
+	$(AGAIN) shims faulty-shims
 	$(VENV)/pytest
 
-clean:
-	rm -rf build $(TARGET)
+compose-test: for-tests
+	@scripts/install-deps compose
+	$(VENV)/pytest --compose
 
-.PHONY: all core shims check-shims faulty-shims slurm-source deps header demo lint test clean
+compose: core
+	@scripts/install-deps compose
+	/usr/bin/python3 tests/cluster/docker_cluster.py up
+
+compose-down:
+	/usr/bin/python3 tests/cluster/docker_cluster.py down
+
+# Adds a core that panics on request.
+for-tests:
+	@scripts/install-deps test
+	$(AGAIN) core
+	$(CARGO) test --locked --all-features --no-run --quiet
+	install -D -C $(TARGET)/debug/deps/libstagger.so build/faulty/libstagger.so
+
+# Shims that expect another layout of Slurm's records, and another version.
+faulty-shims: slurm-source
+	$(SHIMS) OUT=$(CURDIR)/build/faulty/layout CPPFLAGS='-Dlast_sched_eval=padding[8],last_sched_eval'
+	$(SHIMS) OUT=$(CURDIR)/build/faulty/version SLURM_MICRO=99
+	cp build/lib/libstagger.so build/faulty/layout/
+	cp build/lib/libstagger.so build/faulty/version/
+
+.PHONY: all core shims check-shims slurm-source deps header clean install install-command \
+	install-plugin uninstall deb demo lint test lab-test compose-test compose compose-down \
+	for-tests faulty-shims

@@ -27,13 +27,13 @@ all: $(addprefix $(OUT)/stagger/,slurm/sched_stagger.so slurm/select_cons_tres.s
 
 # For a release of which there is only the source.
 syntax: $(COMMON)
-	$(CC) $(SHIM_FLAGS) -fsyntax-only -DPLUGIN_TYPE='""' $(SCHED) select.c
+	$(CC) $(SHIM_FLAGS) -fsyntax-only -DSHIM_TYPE='""' $(SCHED) select.c
 
 $(OUT)/stagger/slurm/sched_stagger.so: $(SCHED) $(COMMON)
-	$(LINK_SCHED) -DPLUGIN_TYPE='"sched/stagger"'
+	$(LINK_SCHED) -DSHIM_TYPE='"sched/stagger"'
 
 $(OUT)/stagger/backfill/sched_backfill.so: $(SCHED) $(COMMON)
-	$(LINK_SCHED) -DPLUGIN_TYPE='"sched/backfill"'
+	$(LINK_SCHED) -DSHIM_TYPE='"sched/backfill"'
 
 $(OUT)/stagger/%/select_cons_tres.so: select.c $(COMMON)
 	$(LINK) -l:select_cons_tres.so -ldl

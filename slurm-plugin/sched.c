@@ -10,7 +10,7 @@
 #include <dlfcn.h>
 
 const char plugin_name[] = "Backfill scheduler with stagger";
-const char plugin_type[] = PLUGIN_TYPE;
+const char plugin_type[] = SHIM_TYPE;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
 StaggerCore *core;

@@ -24,6 +24,19 @@ static void log_line(void *context, bool is_error, const char *line)
 		log_var(LOG_LEVEL_INFO, "stagger: %s", line);
 }
 
+/* At start-up Slurm calls init and then reconfig, under one hold of this lock. That is one load. */
+static bool must_load(void)
+{
+	slurmctld_lock_t locks = { .conf = READ_LOCK };
+
+	if (!reloading)
+		return false;
+	lock_slurmctld(locks);
+	reloading = false;
+	unlock_slurmctld(locks);
+	return true;
+}
+
 static void *work(void *unused)
 {
 	const struct timespec tick = { .tv_nsec = TICK_MS * 1000000L };
@@ -31,7 +44,7 @@ static void *work(void *unused)
 	while (!stopping && !layout_failed()) {
 		uint64_t started = now_ms();
 
-		if (atomic_exchange(&reloading, false))
+		if (must_load())
 			stagger_core_load(core, conf_path, SLURM_VERSION_NUMBER);
 		while (now_ms() - started < TICK_MS && stagger_core_work(core) == STAGGER_RESULT_OK)
 			continue;

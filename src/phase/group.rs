@@ -140,12 +140,15 @@ impl<'a> Group<'a> {
 
         // As in mean value analysis: a burst finds the others as they would be without it.
         let free = vec![None; count];
-        for _ in 0..2 {
+        for last in [false, false, true] {
             for job in 0..count {
                 if budget.is_spent() {
                     return None;
                 }
                 group.unpaced_ms[job] = predict::unpaced_ms(&group, &free, job);
+                if last {
+                    continue;
+                }
                 let demand = group.demand(job);
                 let delay_ms =
                     group.unpaced_ms[job] - demand.period_ms - pacing.stragglers.mean_ms();

@@ -120,7 +120,7 @@ pub struct Pacing {
 impl Default for Pacing {
     fn default() -> Self {
         Self {
-            slack: Share(0.02),
+            slack: Share(0.04),
             max_padding: Share(0.15),
             min_gain: Share(0.01),
             move_gain: Share(0.01),

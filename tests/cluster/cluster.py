@@ -77,6 +77,8 @@ class Cluster(ABC):
         self.write("stagger.toml", self.layout.stagger_toml())
         self.write("gres.conf", f"Name=gpu File={self.folder}/dev/gpu[0-1]\n")
         self.write("site.conf", self.site_conf("stock"))
+        (self.folder / "etc/munge.key").write_bytes(os.urandom(128))
+        (self.folder / "etc/munge.key").chmod(0o400)
 
     def site_conf(self, form: Form) -> str:
         """The admin's lines."""

@@ -1,13 +1,26 @@
 import pytest
 
+from docker_cluster import docker_cluster
 from lab import lab
 from layout import Layout
 
+# Files that only make sense in one of the two clusters.
+COMPOSE_ONLY = {"test_packages.py"}
+LAB_ONLY = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compose", action="store_true", help="use the Compose cluster, not the lab")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return collection_path.name in (LAB_ONLY if config.option.compose else COMPOSE_ONLY) or None
+
 
 @pytest.fixture(scope="session")
-def site():
+def site(pytestconfig):
     """One cluster for all tests: the leaves a to d, with three nodes each."""
-    with lab(Layout()) as running:
+    with docker_cluster() if pytestconfig.option.compose else lab(Layout()) as running:
         yield running
 
 

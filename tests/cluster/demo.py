@@ -69,8 +69,9 @@ def main() -> None:
     )
     print(f"Starting Slurm on 18 nodes and 6 leaves, with {LINK_MBIT} Mbit/s links", flush=True)
     with lab(Layout(even_leaves("abcdef", 3)), "stock") as cluster:
-        print("one job alone", flush=True)
-        alone = trial.start(cluster, [Job("third", "-N2 --nodelist=e1,f1", 200)], SEEDS[0])
+        print("jobs alone", flush=True)
+        apart = [Job("third", f"--nodelist={nodes}") for nodes in ("a1,b1", "c1,d1", "e1,f1")]
+        alone = trial.start(cluster, apart, SEEDS[0])
         alone_ms = trial.mean_ms(trial.collect(cluster, alone))
         forms: dict[str, Form] = {"stock": "stock", "stagger": "sched"}
         for name, form in forms.items():

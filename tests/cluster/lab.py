@@ -100,13 +100,8 @@ class Lab(Cluster):
         self.run("\n".join(script), "switches")
 
     def start_daemons(self) -> None:
-        run = self.folder / "run"
-        (run / "munge.key").write_bytes(os.urandom(128))
-        (run / "munge.key").chmod(0o400)
-        files = " ".join(
-            f"--{kind}-file={run}/munge.{kind}" for kind in ("key", "pid", "log", "seed")
-        )
-        self.run(f"munged --force {files}", "ctl")
+        files = [f"--{kind}-file={self.folder}/run/munge.{kind}" for kind in ("pid", "log", "seed")]
+        self.run(f"munged --force --key-file={self.folder}/etc/munge.key {' '.join(files)}", "ctl")
         if self.run("sinfo --version").split()[1] >= "23":
             self.write("cgroup.conf", "CgroupPlugin=disabled\n")
 

@@ -20,13 +20,17 @@ def test_a_tagged_job_keeps_off_the_uplink_that_stock_would_share(cluster, whole
     tagged = cluster.start(f"{TAG} -N4 {whole}")
     assert not leaves(cluster.nodes(tagged)) & leaves(first)
     assert cluster.run("sinfo -h -t alloc,mix -o %D") == "8"
-    assert cluster.run(f"srun --jobid={tagged} -N4 -n4 hostname | sort").split() == cluster.nodes(tagged)
+    assert cluster.run(f"srun --jobid={tagged} -N4 -n4 hostname | sort").split() == cluster.nodes(
+        tagged
+    )
 
 
 def story_of_untagged_jobs(cluster):
     comments = ["", "--comment=ProjectA", "--comment=model:unheard-of", "--comment=basemodel:half"]
     sizes = ["-N4 --exclusive", "-N2", "-n5", "-N3 --exclusive"]
-    jobs = [cluster.start(f"{size} {comment}") for size, comment in zip(sizes, comments, strict=True)]
+    jobs = [
+        cluster.start(f"{size} {comment}") for size, comment in zip(sizes, comments, strict=True)
+    ]
     story = [(cluster.nodes(job), cluster.field(job, "system_comment")) for job in jobs]
     cluster.clear()
     return story
@@ -103,7 +107,7 @@ def test_backfill_starts_a_short_job_and_protects_the_waiting_one(cluster):
     waiting = cluster.submit("--exclusive -N12 -t 10")
     long = cluster.submit(f"{TAG} --exclusive -N4 -t 60")
     short = cluster.start(f"{TAG} --exclusive -N4 -t 2")
-    assert f"backfill: _start_job: Started JobId={short} " in cluster.log()
+    assert f"sched/stagger: _start_job: Started JobId={short} " in cluster.log()
     assert not leaves(cluster.nodes(short)) & leaves(first)
     assert [cluster.field(job, "State") for job in (waiting, long)] == ["PENDING"] * 2
 

@@ -35,7 +35,10 @@ fn bad_input_is_status_1_and_wrong_usage_2() {
     assert_says(message, &["stagger.toml: line 4: ", "needs 5 nodes"]);
     assert_says(refusal(stagger().args(["topology", "nowhere.conf"])), &["nowhere.conf: No such"]);
     assert_says(refusal(stagger().arg("status")), &["cannot run squeue"]);
-    assert_eq!(stagger().args(["plan", "x", "--policy=no"]).output().unwrap().status.code(), Some(2));
+    assert_eq!(
+        stagger().args(["plan", "x", "--policy=no"]).output().unwrap().status.code(),
+        Some(2)
+    );
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn the_library_has_the_papers_models() {
 #[test]
 fn an_estimate_scales_with_nodes_and_link_rate() {
     let models = parse("").unwrap().models;
-    let burst_ms = |nodes, gbps| models.get("bert").unwrap().profile(nodes, gbps).bursts[0].length_ms;
+    let burst_ms =
+        |nodes, gbps| models.get("bert").unwrap().profile(nodes, gbps).bursts[0].length_ms;
     assert_near(burst_ms(2, 50.0), 450.0 * 8.0 / 50.0, 1e-9);
     assert_near(burst_ms(4, 100.0), 1.5 * 450.0 * 8.0 / 100.0, 1e-9);
     assert!(models.get("bert").unwrap().profile(1, 50.0).bursts.is_empty());

@@ -21,7 +21,13 @@ fn sync(controller: &mut Controller, comments: &mut [String], now_ms: u64) {
         controller.begin_sync();
         for (id, text) in (1..).zip(comments.iter_mut()) {
             let nodes = &format!("a{id},b{id}");
-            let job = SlurmJob { id, comment: "model:m", system_comment: text, nodes, ..SlurmJob::default() };
+            let job = SlurmJob {
+                id,
+                comment: "model:m",
+                system_comment: text,
+                nodes,
+                ..SlurmJob::default()
+            };
             if let Some(new) = controller.sync(job, now_ms).system_comment {
                 *text = new;
             }
@@ -47,7 +53,10 @@ fn a_version_1_token_opens_whole_and_its_slot_is_kept() {
     assert_eq!(before.text(), comments[0]);
     sync(&mut controller(), &mut comments, NOW_MS);
     let after = Token::find(&comments[0]).unwrap();
-    assert_eq!((after.lease, after.order, after.choice), (before.lease, before.order, before.choice));
+    assert_eq!(
+        (after.lease, after.order, after.choice),
+        (before.lease, before.order, before.choice)
+    );
 }
 
 #[test]

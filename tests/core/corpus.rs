@@ -92,7 +92,10 @@ fn the_grammar_agrees_with_slurmctld() {
         assert_eq!(shown.len(), tree.switches.len(), "{name}");
         for (switch, shown) in tree.switches.iter().zip(shown) {
             let speed = switch.link_speed.unwrap_or(1);
-            let head = format!("SwitchName={} Level={} LinkSpeed={speed} Nodes=", switch.name, switch.level);
+            let head = format!(
+                "SwitchName={} Level={} LinkSpeed={speed} Nodes=",
+                switch.name, switch.level
+            );
             let nodes = shown.strip_prefix(&head).unwrap_or_else(|| panic!("{name}: {head}"));
             assert!(switch.level > 0 || tree.resolve(nodes).unwrap() == switch.nodes, "{name}");
         }

@@ -5,7 +5,8 @@ use crate::story::{Story, assert_near};
 fn capacities(story: &Story) -> Vec<String> {
     let fabric = &story.scenario().cluster.fabric;
     let ids = (0..fabric.link_count() as u32).map(LinkId);
-    ids.filter_map(|id| Some(format!("{} {}", fabric.link_name(id), fabric.link(id)?.gbps))).collect()
+    ids.filter_map(|id| Some(format!("{} {}", fabric.link_name(id), fabric.link(id)?.gbps)))
+        .collect()
 }
 
 /// The load on one link when the busiest node sends at 1.

@@ -36,7 +36,9 @@ fn arguments_streams_and_status_pass_through() {
 
 #[test]
 fn a_signal_ends_it_as_it_would_the_command() {
-    for (name, number) in [("TERM", libc::SIGTERM), ("USR1", libc::SIGUSR1), ("PIPE", libc::SIGPIPE)] {
+    for (name, number) in
+        [("TERM", libc::SIGTERM), ("USR1", libc::SIGUSR1), ("PIPE", libc::SIGPIPE)]
+    {
         let mut command = in_job(&[("SLURMD_NODENAME", "n1")]);
         let status = command.args(["--", "/bin/sh", "-c", &format!("kill -{name} $$")]).status();
         assert_eq!(status.unwrap().signal(), Some(number));
@@ -75,7 +77,15 @@ fn mimic(port: &str, variables: &[(&str, &str)]) -> serde_json::Value {
     story.settings = story.settings.replace("50", "0.1");
     let folder = story.folder();
     let rank = |mut command: Command, rank: &str| {
-        command.args(["mimic", "--model=m", "--iterations=10", "--seed=1", "--json", "--port", port]);
+        command.args([
+            "mimic",
+            "--model=m",
+            "--iterations=10",
+            "--seed=1",
+            "--json",
+            "--port",
+            port,
+        ]);
         command.args(["--hosts=127.0.0.1,127.0.0.1,127.0.0.1", "--rank", rank, "--config"]);
         command.arg(folder.path("stagger.toml"));
         command

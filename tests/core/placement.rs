@@ -45,7 +45,9 @@ fn under_ecmp_jobs_collide_on_a_link_that_has_room() {
     let mut story = Story::leaves(2, 2).on("bert", "a1,b1").on("bert", "a2,b2");
     story.settings = "[fabric]\nnode_gbps = 50\n".into();
     let unpaced_ms = |story: &Story| story.plan(Policy::Slurm).job(0).unwrap().verdict.unpaced_ms;
-    assert!(unpaced_ms(&story.clone().set("routing = 'ecmp'\nuplinks = 2")) > unpaced_ms(&story) + 5.0);
+    assert!(
+        unpaced_ms(&story.clone().set("routing = 'ecmp'\nuplinks = 2")) > unpaced_ms(&story) + 5.0
+    );
 }
 
 proptest! {

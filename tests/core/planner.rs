@@ -25,7 +25,8 @@ fn collide(a: Slot, b: Slot, lengths_ms: (u32, u32)) -> bool {
     let sends = |slot: Slot, length_ms, at: u32| {
         (at + slot.period_ms - slot.open_ms()) % slot.period_ms < length_ms
     };
-    (0..a.period_ms * b.period_ms).any(|at| sends(a, lengths_ms.0, at) && sends(b, lengths_ms.1, at))
+    (0..a.period_ms * b.period_ms)
+        .any(|at| sends(a, lengths_ms.0, at) && sends(b, lengths_ms.1, at))
 }
 
 #[test]
