@@ -30,6 +30,8 @@ pub mod profile;
 #[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
+pub mod sim;
+#[doc(hidden)]
 pub mod slurm;
 #[doc(hidden)]
 pub mod stats;

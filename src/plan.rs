@@ -2,45 +2,41 @@
 
 use crate::config::Policy;
 use crate::config::scenario::{Scenario, Wants};
-use crate::input::{InputError, quoted};
-use crate::place::Offer;
+use crate::input::InputError;
 use crate::scheduler::{JobId, Placing, Scheduler};
+use crate::sim::ledger::Ledger;
 
-/// Starts the jobs that have nodes, and then places the others in the order of the file. A job's
-/// id is its place in the file. Also returns how each job was placed.
-pub fn all_at_once(
-    scenario: &Scenario,
-    policy: Option<Policy>,
-) -> Result<(Scheduler, Vec<Option<Placing>>), InputError> {
+pub struct Plan {
+    pub policy: Policy,
+    /// A job's id is its place in the file.
+    pub scheduler: Scheduler,
+    /// How each job was placed, unless it came with its nodes.
+    pub placings: Vec<Option<Placing>>,
+    pub ledger: Ledger,
+}
+
+/// Starts the jobs that have nodes, and then places the others in the order of the file.
+pub fn all_at_once(scenario: &Scenario, policy: Option<Policy>) -> Result<Plan, InputError> {
     let cluster = &scenario.cluster;
-    let mut scheduler = Scheduler::new(cluster.clone(), policy.unwrap_or(cluster.config.policy));
+    let policy = policy.unwrap_or(cluster.config.policy);
+    let (mut scheduler, mut ledger) = (Scheduler::new(cluster.clone()), Ledger::new(cluster));
     let mut placings = vec![None; scenario.jobs.len()];
-    let mut idle = vec![true; cluster.fabric.tree.node_count()];
     let mut jobs: Vec<_> = scenario.jobs.iter().enumerate().collect();
-    jobs.sort_by_key(|(_, job)| matches!(job.wants, Wants::Count(_)));
+    jobs.sort_by_key(|(_, job)| !matches!(job.wants, Wants::Nodes(_)));
     for (index, job) in jobs {
-        let model = scenario.model(job);
-        let nodes = match job.wants {
-            Wants::Nodes(ref nodes) => nodes.clone(),
-            Wants::Count(count) => {
-                let offer = Offer::plain(
-                    count,
-                    cluster.fabric.tree.node_ids().filter(|node| idle[node.index()]).collect(),
-                );
-                let candidates = scheduler.offer(model, &offer);
-                let Some(nodes) = candidates.first().map(|best| best.nodes.clone()) else {
-                    let (name, free) = (quoted(&job.name), offer.free.len());
-                    return Err(job.origin.error(format!(
-                        "job {name} needs {count} nodes in one island, and {free} are idle in all"
-                    )));
-                };
+        let (nodes, gpus) = match &job.wants {
+            Wants::Nodes(nodes) => (nodes.clone(), Vec::new()),
+            wants => {
+                let offer = ledger.offer(wants).ok_or_else(|| job.does_not_fit())?;
+                let candidates = scheduler.offer(job.request(policy), &offer);
+                let best = candidates.first().ok_or_else(|| job.does_not_fit())?.clone();
                 placings[index] = Some(Placing { offer, candidates, chosen: 0 });
-                nodes
+                (best.nodes, best.gpus)
             }
         };
-        nodes.iter().for_each(|node| idle[node.index()] = false);
-        scheduler.start(index as JobId, model, &nodes);
+        let period_ms = scheduler.start(index as JobId, job.request(policy), &nodes).demand.ideal_ms;
+        ledger.take(&ledger.holding(&nodes, &gpus), job.iterations * period_ms / 1000.0);
         scheduler.settle();
     }
-    Ok((scheduler, placings))
+    Ok(Plan { policy, scheduler, placings, ledger })
 }

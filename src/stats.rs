@@ -17,3 +17,35 @@ impl Summary {
         Self { mean, p99: *values.select_nth_unstable_by(rank, f64::total_cmp).1 }
     }
 }
+
+/// Counts of positive values, in bins that are 1% wide.
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    bins: std::collections::BTreeMap<i32, f64>,
+    count: f64,
+    sum: f64,
+}
+
+impl Histogram {
+    pub fn add(&mut self, value: f64, count: f64) {
+        *self.bins.entry((value.ln() * 100.0).round() as i32).or_default() += count;
+        self.count += count;
+        self.sum += value * count;
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count.max(f64::MIN_POSITIVE)
+    }
+
+    /// Each value, ascending, with the share of all that do not exceed it.
+    pub fn cumulative(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.bins.iter().scan(0.0, |below, (&bin, count)| {
+            *below += count;
+            Some(((f64::from(bin) / 100.0).exp(), *below / self.count))
+        })
+    }
+
+    pub fn quantile(&self, share: f64) -> f64 {
+        self.cumulative().find(|point| point.1 >= share).map_or(0.0, |point| point.0)
+    }
+}

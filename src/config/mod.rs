@@ -1,11 +1,14 @@
 //! stagger.toml, and the cluster that it describes together with Slurm's files.
 
+mod policy;
 pub mod scenario;
 
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+
+pub use policy::{Placer, Policy, Shifts};
 
 use crate::bounded::Count;
 use crate::fabric::{Capacities, Fabric};
@@ -14,24 +17,6 @@ use crate::phase::Pacing;
 use crate::place::Placement;
 use crate::profile::Library;
 use crate::slurm::{Release, conf};
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Policy {
-    /// Nodes, rank order, periods and shifts, by predicted iteration time
-    #[default]
-    Stagger,
-    /// CASSINI as published
-    Cassini,
-    /// Slurm's best fit, with no pacing
-    Slurm,
-}
-
-impl std::fmt::Display for Policy {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::{Cluster, Config, line_at};
+use super::{Cluster, Config, Policy, line_at};
 use crate::bounded::{Count, Seconds};
 use crate::fabric::NodeId;
 use crate::input::{self, InputError, Origin, quoted};
 use crate::profile::Model;
+use crate::scheduler::Request;
 use crate::slurm::{Release, conf};
 
 const DEFAULT_ITERATIONS: u32 = 500;
@@ -22,6 +23,7 @@ pub(super) struct JobTable {
     model: Option<String>,
     nodes: Option<String>,
     count: Option<Count<262_144>>,
+    gpus: Option<Count<262_144>>,
     arrival_s: Option<Seconds>,
     iterations: Option<Count<10_000_000>>,
 }
@@ -37,10 +39,43 @@ pub struct Job {
     pub name: String,
     pub origin: Origin,
     /// `None` for an untagged job.
-    pub model: Option<String>,
+    pub model: Option<Arc<Model>>,
     pub wants: Wants,
     pub arrival_s: f64,
-    pub iterations: u32,
+    pub iterations: f64,
+    /// For a job from a site's history.
+    pub recorded: Option<Box<Recorded>>,
+}
+
+/// Where and when a job really ran.
+#[derive(Clone, Debug)]
+pub struct Recorded {
+    pub nodes: Vec<NodeId>,
+    pub start_s: f64,
+    pub end_s: f64,
+    /// Its time limit, which is what backfill knew.
+    pub limit_s: Option<f64>,
+}
+
+impl Job {
+    /// It is there from the start, and no file describes it.
+    pub fn new(name: String, model: Option<Arc<Model>>, wants: Wants, iterations: f64) -> Self {
+        let origin = Origin::file(Path::new("workload"));
+        Self { name, origin, model, wants, arrival_s: 0.0, iterations, recorded: None }
+    }
+
+    pub fn request(&self, policy: Policy) -> Request<'_> {
+        Request { model: self.model.as_deref(), policy }
+    }
+
+    pub fn does_not_fit(&self) -> InputError {
+        let name = quoted(&self.name);
+        self.origin.error(match self.wants {
+            Wants::Gpus(count) => format!("job {name} needs {count} GPUs in one island, and fewer are free"),
+            Wants::Count(count) => format!("job {name} needs {count} nodes in one island, and fewer are idle"),
+            Wants::Nodes(_) => format!("job {name} cannot have its nodes"),
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +84,8 @@ pub enum Wants {
     Nodes(Vec<NodeId>),
     /// This many idle nodes.
     Count(usize),
+    /// This many GPUs, on nodes that it may share.
+    Gpus(u32),
 }
 
 impl Scenario {
@@ -75,18 +112,15 @@ impl Scenario {
             Ok(Job {
                 name: table.name,
                 origin,
-                model: table.model,
+                model: table.model.and_then(|name| cluster.config.models.get(&name).cloned()),
                 wants,
                 arrival_s: table.arrival_s.map_or(0.0, Seconds::get),
-                iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get),
+                iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get).into(),
+                recorded: None,
             })
         };
         let jobs = tables.into_iter().map(job).collect::<Result<_, _>>()?;
         Ok(Self { cluster: Arc::new(cluster), jobs })
-    }
-
-    pub fn model(&self, job: &Job) -> Option<&Model> {
-        self.cluster.config.models.get(job.model.as_ref()?).map(Arc::as_ref)
     }
 }
 
@@ -97,9 +131,10 @@ impl JobTable {
             let known = models.names().collect::<Vec<_>>().join(", ");
             return Err(format!("unknown model {}; the library has {known}", quoted(model)));
         }
-        match (&self.nodes, self.count) {
-            (None, Some(count)) => Ok(Wants::Count(count.get() as usize)),
-            (Some(list), None) => {
+        match (&self.nodes, self.count, self.gpus) {
+            (None, None, Some(gpus)) => Ok(Wants::Gpus(gpus.get())),
+            (None, Some(count), None) => Ok(Wants::Count(count.get() as usize)),
+            (Some(list), None, None) => {
                 let nodes = tree.resolve(list)?;
                 if nodes.is_empty() || nodes.iter().collect::<FxHashSet<_>>().len() < nodes.len() {
                     Err("nodes must name at least one node, and each only once".into())
@@ -109,7 +144,7 @@ impl JobTable {
                     Ok(Wants::Nodes(nodes))
                 }
             }
-            _ => Err("give one of nodes and count".into()),
+            _ => Err("give one of nodes, count and gpus".into()),
         }
     }
 }

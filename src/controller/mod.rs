@@ -79,9 +79,8 @@ pub struct Controller {
 impl Controller {
     /// It knows no jobs until its first sync.
     pub fn new(cluster: Cluster) -> Self {
-        let policy = cluster.config.policy;
         Self {
-            scheduler: Scheduler::new(Arc::new(cluster), policy),
+            scheduler: Scheduler::new(Arc::new(cluster)),
             jobs: FxHashMap::default(),
             last_placing: None,
             unknown_models: FxHashSet::default(),
@@ -106,9 +105,9 @@ impl Controller {
 
     /// Whether it has anything to say about this job's nodes, with or without stock's choice.
     pub fn steers(&mut self, comment: &str, stock_asked: bool) -> bool {
-        let fast_path = self.scheduler.policy() == Policy::Stagger
+        let fast_path = self.scheduler.cluster().config.policy == Policy::STAGGER
             && self.scheduler.cluster().config.placement.fast_path;
-        self.scheduler.policy() != Policy::Slurm
+        self.scheduler.cluster().config.policy != Policy::SLURM
             && (stock_asked || fast_path)
             && self.tag(comment).is_some()
     }
@@ -122,7 +121,7 @@ impl Controller {
         let removal = self.end(job);
         let tag = self.tag(job.comment);
         let Some(nodes) = self.nodes(job, tag.as_ref()) else { return removal };
-        self.scheduler.start(job.id, tag.as_ref().map(|tag| &*tag.model), &nodes);
+        self.scheduler.start(job.id, crate::scheduler::Request { model: tag.as_ref().map(|tag| &*tag.model), policy: self.scheduler.cluster().config.policy }, &nodes);
 
         let same_nodes = |placing: &Placing| {
             let chosen = &placing.candidates[placing.chosen].nodes;
@@ -203,7 +202,7 @@ impl Controller {
         let order = if missing.is_empty() { order } else { nodes };
 
         let held = token.as_ref().and_then(|token| Some((token.lease?.slot, token.beat_ms)));
-        self.scheduler.adopt(job.id, tag.as_ref().map(|tag| &*tag.model), order, held);
+        self.scheduler.adopt(job.id, crate::scheduler::Request { model: tag.as_ref().map(|tag| &*tag.model), policy: self.scheduler.cluster().config.policy }, order, held);
         self.track(job, tag, token.and_then(|token| token.choice));
     }
 

@@ -43,6 +43,12 @@ pub struct SwitchSpec {
     pub link_speed: Option<u32>,
 }
 
+impl SwitchSpec {
+    pub fn new(name: String, origin: Origin, nodes: Vec<String>, children: Vec<String>) -> Self {
+        Self { name, origin, nodes, children, link_speed: None }
+    }
+}
+
 #[derive(Debug)]
 pub struct Switch {
     pub name: String,

@@ -351,7 +351,7 @@ pub unsafe extern "C" fn stagger_job_offer(
         let Some((offer, tag)) = offer.filter(|_| !outside).zip(controller.tag(&comment)) else {
             return ok_if(false);
         };
-        let candidates = controller.scheduler.offer(Some(&tag.model), &offer);
+        let candidates = controller.scheduler.offer(crate::scheduler::Request { model: Some(&tag.model), policy: controller.scheduler.cluster().config.policy }, &offer);
         drop(guard);
 
         let accepted = |candidate: &crate::scheduler::Candidate| {

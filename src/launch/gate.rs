@@ -69,13 +69,8 @@ impl Gate {
     /// Waits for the job's turn, at most one period, and returns how long that was. Call it once
     /// in each iteration, just before communication starts.
     pub fn wait(&mut self) -> Duration {
-        let Some(slot) = self.slot() else {
-            self.turns.pause();
-            return Duration::ZERO;
-        };
-        let now_ms = unix_ms();
-        let wait =
-            Duration::from_secs_f64((self.turns.release(&slot, now_ms) - now_ms).max(0.0) / 1000.0);
+        let (slot, now_ms) = (self.slot(), unix_ms());
+        let wait = Duration::from_secs_f64((self.turns.pass(slot, now_ms) - now_ms) / 1000.0);
         std::thread::sleep(wait);
         wait
     }

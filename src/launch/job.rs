@@ -9,14 +9,25 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// The job's id. In a heterogeneous job it is that of this node's component, whereas
+/// `SLURM_JOB_ID` may be the first's.
 pub fn id() -> Option<u32> {
-    variable("SLURM_JOB_ID")?.parse().ok()
+    let here = |group: &u32| {
+        let list = variable(&format!("SLURM_JOB_NODELIST_HET_GROUP_{group}")).unwrap_or_default();
+        hostlist::expand(&list).is_ok_and(|nodes| node_rank(&nodes).is_some())
+    };
+    let groups: u8 = variable("SLURM_HET_SIZE").and_then(|size| size.parse().ok()).unwrap_or(0);
+    let of_group = |group| variable(&format!("SLURM_JOB_ID_HET_GROUP_{group}"));
+    let first = variable("SLURM_JOB_ID")?;
+    // A job that a heterogeneous one submitted inherits its groups.
+    let ours = (0..groups.into()).any(|group| of_group(group).as_ref() == Some(&first));
+    (0..groups.into()).find(here).filter(|_| ours).and_then(of_group).unwrap_or(first).parse().ok()
 }
 
 /// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted
 /// it, or of the first component of a heterogeneous job.
 pub fn owns_variables() -> bool {
-    id().is_some() && variable(variables::JOB_ID) == variable("SLURM_JOB_ID")
+    id().is_some_and(|id| variable(variables::JOB_ID) == Some(id.to_string()))
 }
 
 /// A `STAGGER_*` variable, if it is this job's.

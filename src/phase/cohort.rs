@@ -14,6 +14,8 @@ const ROUNDS: usize = 4;
 const MAX_CYCLE_BEATS: u32 = 12;
 /// Timers and clocks are no better than this.
 const MIN_DEVIATION_MS: f64 = 0.3;
+/// A rival that keeps no step drifts past slowly, so that its delays come in runs and add up.
+const RUN_OF_ENCOUNTERS: f64 = 2.0;
 /// How dearly the search pays for a job that pacing would not help.
 const PENALTY: f64 = 10.0;
 
@@ -77,8 +79,7 @@ impl<'a> Cohort<'a> {
                     mean += chance * extra_ms;
                     square += chance * extra_ms * extra_ms;
                 }
-                // A rival overlaps a part of the burst, not all or nothing: hence two thirds.
-                variance += (square * 2.0 / 3.0 - mean * mean).max(0.0);
+                variance += crate::tune(4, RUN_OF_ENCOUNTERS) * (square - mean * mean).max(0.0);
                 delay_ms += mean;
                 sent_ms += burst.length_ms;
                 let mate = |(bit, &(other, burst)): (usize, &(usize, usize))| {

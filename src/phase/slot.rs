@@ -71,8 +71,9 @@ impl Turns {
         if at_once { now_ms } else { open + turn * period }
     }
 
-    /// Notes that the job ran free, so that the turns meanwhile do not count as missed.
-    pub fn pause(&mut self) {
-        self.last = None;
+    /// The same for a job that may have no slot. The turns meanwhile do not count as missed.
+    pub fn pass(&mut self, slot: Option<Slot>, now_ms: f64) -> f64 {
+        self.last = self.last.filter(|_| slot.is_some());
+        slot.map_or(now_ms, |slot| self.release(&slot, now_ms).max(now_ms))
     }
 }

@@ -15,6 +15,11 @@ const DOMAINS_PER_LEVEL: usize = 2;
 /// The ways to finish that are kept at each step.
 const ENDINGS: usize = 3;
 
+/// What a leaf that is partly free costs later jobs, and what a job's crossing one more uplink
+/// does, which hands the same pieces on when it ends; both in `Toll::crowded`. Fitted on traces.
+const BROKEN_LEAF: f64 = 0.9;
+const CROSSING: f64 = 1.0;
+
 /// The slowdown, summed over the jobs concerned, from one more job on an uplink.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Toll {
@@ -23,6 +28,8 @@ pub struct Toll {
     /// For a later job like it, if this one stays off the link, and if it does not.
     pub later: f64,
     pub later_with: f64,
+    /// For a job like it, if the link were just full of such jobs. It says what the link can cost.
+    pub crowded: f64,
 }
 
 pub struct Terrain {
@@ -47,12 +54,13 @@ impl Terrain {
         let burden = |free: usize, later: f64| match free {
             0 => 0.0,
             _ if free == size => later,
-            _ => later + crate::tune(0, 0.3) * toll.later_with,
+            _ => later + crate::tune(0, BROKEN_LEAF) * toll.crowded,
         };
         let free = pool.free_on(leaf).len();
         let after =
             burden(free.saturating_sub(count), if crosses { toll.later_with } else { toll.later });
-        self.foresight * (after - burden(free, toll.later))
+        let crossing = if crosses { crate::tune(5, CROSSING) * toll.crowded } else { 0.0 };
+        self.foresight * (after - burden(free, toll.later) + crossing)
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 pub use alternatives::{Terrain, Toll, alternatives};
 pub use best_fit::{best_fit, other_fits};
-pub use offer::{Offer, OfferedNode};
+pub use offer::{GpuNode, Gpus, Offer, OfferedNode};
 pub use order::rank_order;
 pub use pool::Pool;
 
@@ -29,6 +29,8 @@ pub struct Placement {
     pub background: Share,
     /// How much of the contention that a placement leaves to later jobs is charged to it.
     pub fragment_charge: Share,
+    /// The GPUs in each node of a scenario. The plugin asks Slurm.
+    pub node_gpus: Count<64>,
 }
 
 impl Default for Placement {
@@ -39,6 +41,7 @@ impl Default for Placement {
             fast_path: true,
             background: Share(0.1),
             fragment_charge: Share(0.5),
+            node_gpus: Count(8),
         }
     }
 }

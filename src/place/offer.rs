@@ -22,10 +22,31 @@ pub struct Offer {
     pub kept: Vec<NodeId>,
     /// The rest come from these.
     pub free: Vec<NodeId>,
+    /// For each of `free`, or for none: the run time that it has been given so far.
+    pub worked_s: Vec<f64>,
     /// Stock's choice, if it was asked.
     pub stock: Option<Vec<NodeId>>,
     /// The job's `--switches`.
     pub max_leaves: Option<usize>,
+    /// For a job that asks for GPUs and leaves their nodes open.
+    pub gpus: Option<Gpus>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gpus {
+    pub wanted: u32,
+    /// Those with a GPU free, in Slurm's order.
+    pub nodes: Vec<GpuNode>,
+    pub max_nodes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GpuNode {
+    pub id: NodeId,
+    pub free: u32,
+    pub total: u32,
+    /// The run time, in seconds for each of its GPUs, that it has been given so far.
+    pub worked_s: f64,
 }
 
 impl Offer {
@@ -61,6 +82,7 @@ impl Offer {
             free: ids(&|node| node.idle && node.weight == weight),
             stock,
             max_leaves,
+            ..Self::default()
         })
     }
 }

@@ -17,7 +17,7 @@ pub use placing::{Appraisal, Candidate, Placing, Source};
 pub use task::{Solved, Task};
 
 use crate::budget::Budget;
-use crate::config::{Cluster, Policy};
+use crate::config::{Cluster, Policy, Shifts};
 use crate::fabric::{LinkId, Load, NodeId, Pattern, Traffic};
 use crate::phase::{Reason, Slot, Timing, circle};
 use crate::place;
@@ -29,13 +29,22 @@ const BACKGROUND_PERIOD_MS: f64 = 250.0;
 
 pub type JobId = u32;
 
+/// What a job is, and the rules that it falls under.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// `None` for an untagged job.
+    pub model: Option<&'a Model>,
+    pub policy: Policy,
+}
+
 /// A running job.
 #[derive(Clone, Debug)]
 pub struct Job {
     /// In rank order.
     pub nodes: Vec<NodeId>,
     pub demand: Arc<Demand>,
-    pub tagged: bool,
+    /// `None` for an untagged job.
+    pub policy: Option<Policy>,
     pub verdict: Verdict,
     peaks: Vec<Load>,
     /// Changes whenever anything that its plan rests on does.
@@ -52,6 +61,8 @@ pub struct Verdict {
     pub predicted_ms: f64,
     /// The prediction if no one were paced.
     pub unpaced_ms: f64,
+    /// For a job that contends without taking turns: its traffic class, of which 0 goes first.
+    pub class: Option<u8>,
 }
 
 impl Job {
@@ -76,7 +87,6 @@ pub struct SharedLink {
 
 pub struct Scheduler {
     cluster: Arc<Cluster>,
-    policy: Policy,
     occupancy: Occupancy,
     /// Jobs whose group has changed since it was last solved in full.
     stale: BTreeSet<JobId>,
@@ -84,17 +94,13 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(cluster: Arc<Cluster>, policy: Policy) -> Self {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
         let occupancy = Occupancy::new(cluster.fabric.link_count());
-        Self { cluster, policy, occupancy, stale: BTreeSet::new(), revision: 0 }
+        Self { cluster, occupancy, stale: BTreeSet::new(), revision: 0 }
     }
 
     pub fn cluster(&self) -> &Arc<Cluster> {
         &self.cluster
-    }
-
-    pub fn policy(&self) -> Policy {
-        self.policy
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
@@ -106,19 +112,13 @@ impl Scheduler {
         self.revision
     }
 
-    /// A job starts on `nodes`, given in Slurm's order. `model` is `None` for an untagged job.
-    pub fn start(&mut self, id: JobId, model: Option<&Model>, nodes: &[NodeId]) -> &Job {
+    /// A job starts on `nodes`, given in Slurm's order.
+    pub fn start(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
         let budget = self.locked_budget();
-        let order = match model {
-            Some(model) => self.rank_order(
-                &self.profile(Some(model), nodes),
-                nodes,
-                &Budget::new(budget.left() / 4),
-            ),
-            None => nodes.to_vec(),
-        };
-        self.adopt(id, model, order, None);
-        if model.is_some() {
+        let profile = self.profile(request.model, nodes);
+        let order = self.rank_order(request, &profile, nodes, &Budget::new(budget.left() / 4));
+        self.adopt(id, request, order, None);
+        if request.model.is_some() && request.policy.shifts != Shifts::None {
             let solved = self.task(id, Reach::LOCKED).first_plan(&budget);
             self.apply(solved);
         }
@@ -129,13 +129,14 @@ impl Scheduler {
     pub fn adopt(
         &mut self,
         id: JobId,
-        model: Option<&Model>,
+        request: Request,
         order: Vec<NodeId>,
         held: Option<(Slot, Option<u32>)>,
     ) {
         self.end(id);
-        let mut job = self.new_job(&self.profile(model, &order), model.is_some(), order);
-        if let Some((slot, beat_ms)) = held.filter(|held| job.tagged && held.0.is_sound()) {
+        let mut job = self.new_job(request, &self.profile(request.model, &order), order);
+        let paces = job.policy.is_some_and(|policy| policy.shifts != Shifts::None);
+        if let Some((slot, beat_ms)) = held.filter(|held| paces && held.0.is_sound()) {
             job.verdict =
                 Verdict { slot: Some(slot), beat_ms, reason: Reason::Paced, ..job.verdict };
         }
@@ -158,6 +159,16 @@ impl Scheduler {
         }
     }
 
+    /// The same without the links' scores, which decide nothing. Returns the jobs concerned.
+    pub fn settle_slots(&mut self) -> Vec<JobId> {
+        let mut concerned = Vec::new();
+        while let Some(task) = self.next_task() {
+            concerned.extend(task.ids());
+            self.apply(task.solve_slots());
+        }
+        concerned
+    }
+
     /// The links that a job shares, in order.
     pub fn shared_links(&self, id: JobId) -> impl Iterator<Item = SharedLink> {
         let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
@@ -170,14 +181,15 @@ impl Scheduler {
         let mut affected = vec![id];
         for link in self.shared_links(id).collect::<Vec<_>>() {
             self.occupancy.scores.remove(&link.id);
-            if link.contended || self.policy == Policy::Cassini {
-                affected.extend(link.jobs);
-            }
+            let published = |id: &JobId| {
+                self.occupancy.jobs[id].policy.is_some_and(|policy| policy.shifts == Shifts::Cassini)
+            };
+            affected.extend(link.jobs.iter().filter(|id| link.contended || published(id)));
         }
         for id in affected {
             let job = self.occupancy.jobs.get_mut(&id).expect("a link lists running jobs");
             job.revision = self.revision;
-            if job.tagged {
+            if job.policy.is_some() {
                 self.stale.insert(id);
             }
         }
@@ -189,9 +201,12 @@ impl Scheduler {
 
     /// The profile of a job on these nodes. An untagged job is a ring that sends now and then.
     pub fn profile(&self, model: Option<&Model>, nodes: &[NodeId]) -> Profile {
-        let gbps = self.cluster.fabric.node_gbps(nodes);
+        self.profile_at(model, nodes.len(), self.cluster.fabric.node_gbps(nodes))
+    }
+
+    pub fn profile_at(&self, model: Option<&Model>, nodes: usize, gbps: f64) -> Profile {
         if let Some(model) = model {
-            return model.profile(nodes.len(), gbps);
+            return model.profile(nodes, gbps);
         }
         let length_ms = BACKGROUND_PERIOD_MS * self.cluster.config.placement.background.get();
         let burst = Burst {
@@ -203,19 +218,19 @@ impl Scheduler {
         Profile {
             period_ms: BACKGROUND_PERIOD_MS,
             jitter: 0.1,
-            bursts: Vec::from_iter((length_ms > 0.0).then_some(burst)),
+            bursts: Vec::from_iter((length_ms > 0.0 && nodes > 1).then_some(burst)),
         }
     }
 
-    fn rank_order(&self, profile: &Profile, nodes: &[NodeId], budget: &Budget) -> Vec<NodeId> {
-        if self.policy == Policy::Stagger && self.cluster.config.placement.rank_order {
+    fn rank_order(&self, request: Request, profile: &Profile, nodes: &[NodeId], budget: &Budget) -> Vec<NodeId> {
+        if request.model.is_some() && request.policy.order && self.cluster.config.placement.rank_order {
             place::rank_order(&self.cluster.fabric, profile, nodes, budget)
         } else {
             nodes.to_vec()
         }
     }
 
-    fn new_job(&self, profile: &Profile, tagged: bool, nodes: Vec<NodeId>) -> Job {
+    fn new_job(&self, request: Request, profile: &Profile, nodes: Vec<NodeId>) -> Job {
         let demand = Arc::new(Demand::new(profile, &self.cluster.fabric, &nodes));
         let alone_ms = demand.period_ms + self.cluster.config.pacing.stragglers.mean_ms();
         let verdict = Verdict {
@@ -224,8 +239,10 @@ impl Scheduler {
             reason: Reason::Undecided,
             predicted_ms: alone_ms,
             unpaced_ms: alone_ms,
+            class: None,
         };
-        Job { nodes, peaks: demand.peaks(), demand, tagged, verdict, revision: 0 }
+        let policy = request.model.map(|_| request.policy);
+        Job { nodes, peaks: demand.peaks(), demand, policy, verdict, revision: 0 }
     }
 }
 

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Job, JobId, SharedLink};
+use crate::config::Shifts;
 use crate::fabric::{Fabric, LinkId};
 use crate::phase::{self, Member, Role, Sharing};
 
@@ -54,7 +55,7 @@ impl Occupancy {
     pub fn insert(&mut self, id: JobId, job: Job) {
         let demand = &job.demand;
         let (duty, period_ms) =
-            (1.0 - demand.compute_ms() / demand.period_ms, job.tagged.then_some(demand.period_ms));
+            (1.0 - demand.compute_ms() / demand.period_ms, job.policy.map(|_| demand.period_ms));
         for load in &job.peaks {
             self.users[load.link.index()].push(User { job: id, gbps: load.gbps, duty, period_ms });
         }
@@ -95,11 +96,14 @@ impl Occupancy {
 
     /// The jobs around `focus`, in order of id, and how they meet.
     pub fn around(&self, fabric: &Fabric, focus: JobId, reach: Reach) -> (Vec<JobId>, Sharing) {
-        let users = |link| {
-            self.users(link)
-                .iter()
-                .filter(move |user| !reach.every_link || user.period_ms.is_some())
+        let own = self.jobs[&focus].policy.expect("only a tagged job is planned");
+        let is_peer = |id: &JobId| self.jobs[id].policy.is_some_and(|its| its.keeps_step_with(own));
+        // A job that is never paced has no slot to lose, and its time can count with ours.
+        let is_bystander = |job: &Job| {
+            own.shifts == Shifts::Stagger && job.policy.is_some_and(|its| its.shifts == Shifts::None)
         };
+        let users =
+            |link| self.users(link).iter().filter(|user| !reach.every_link || is_peer(&user.job));
         let counts = |link| {
             if reach.every_link { users(link).count() > 1 } else { self.contended(fabric, link) }
         };
@@ -117,7 +121,7 @@ impl Occupancy {
                 .map(|load| load.link)
                 .filter(|&link| counts(link) && !links.contains(&link))
                 .collect();
-            if !job.tagged
+            if !(is_peer(&id) || is_bystander(job))
                 || (!unseen.is_empty() && (depth >= reach.depth || found.len() > reach.jobs))
             {
                 continue;
@@ -137,8 +141,12 @@ impl Occupancy {
         ids.sort_unstable();
         let member = |id: &JobId| {
             let job = &self.jobs[id];
-            let role = if inner.contains(id) { Role::Movable } else { Role::Context };
-            Member { demand: job.demand.clone(), role, timing: job.timing() }
+            let role = match (inner.contains(id), is_peer(id)) {
+                (false, _) => Role::Context,
+                (true, false) => Role::Fixed,
+                (true, true) => Role::Movable,
+            };
+            Member { demand: job.demand.clone(), role, timing: job.timing().filter(|_| is_peer(id)) }
         };
         let mut sharing = Sharing { jobs: ids.iter().map(member).collect(), links: Vec::new() };
         for id in links {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::occupancy::{Reach, User};
-use super::{JobId, Scheduler};
+use super::{JobId, Request, Scheduler};
 use crate::budget::Budget;
-use crate::config::Policy;
+use crate::config::{Placer, Policy, Shifts};
 use crate::fabric::{Link, NodeId};
 use crate::phase::group::Group;
 use crate::phase::{Role, Sharing, cassini, solver};
 use crate::place::{self, Offer, Pool, Terrain, Toll};
-use crate::profile::{Demand, Model, Profile};
+use crate::profile::{Demand, Profile};
 
 /// The id under which a candidate is tried. Slurm's ids stay far below it.
 const TRIAL: JobId = JobId::MAX;
@@ -31,6 +31,8 @@ pub enum Source {
 pub struct Candidate {
     /// In Slurm's order.
     pub nodes: Vec<NodeId>,
+    /// On each of them, unless the job takes whole nodes.
+    pub gpus: Vec<u32>,
     pub source: Source,
     /// `None` if the budget ran out first or, under `cassini`, if it has a loop.
     pub appraisal: Option<Appraisal>,
@@ -60,10 +62,11 @@ pub struct Placing {
 
 impl Scheduler {
     /// The candidates for a job, the best first. Empty if it does not fit.
-    pub fn offer(&mut self, model: Option<&Model>, offer: &Offer) -> Vec<Candidate> {
+    pub fn offer(&mut self, request: Request, offer: &Offer) -> Vec<Candidate> {
+        let Request { model, policy } = request;
         let cluster = self.cluster.clone();
         let pool = Pool::new(&cluster.fabric.tree, offer);
-        let unranked = |nodes, source| Candidate { nodes, source, appraisal: None };
+        let unranked = |nodes, source| Candidate { nodes, gpus: Vec::new(), source, appraisal: None };
         let first = match offer.stock.clone() {
             Some(mut nodes) => {
                 nodes.sort_unstable();
@@ -74,14 +77,14 @@ impl Scheduler {
                 None => return Vec::new(),
             },
         };
-        if model.is_none() || self.policy == Policy::Slurm {
+        if model.is_none() || policy.placer == Placer::Slurm {
             return vec![first];
         }
 
         let budget = self.locked_budget();
         let limit = cluster.config.placement.candidates.get() as usize;
         let profile = self.profile(model, &first.nodes);
-        let terrain = (self.policy == Policy::Stagger).then(|| self.terrain(&profile, offer));
+        let terrain = (policy.placer == Placer::Stagger).then(|| self.terrain(&profile, offer));
         let others = match &terrain {
             Some(terrain) => {
                 place::alternatives(&pool, terrain, limit, &Budget::new(budget.left() / 4))
@@ -104,7 +107,7 @@ impl Scheduler {
             }
             let profile = self.profile(model, &candidate.nodes);
             candidate.appraisal =
-                self.appraise(&profile, &candidate.nodes, &budget).map(|appraisal| {
+                self.appraise(request, &profile, &candidate.nodes, &budget).map(|appraisal| {
                     best = best.min(appraisal.cost + fragments);
                     Appraisal { fragments, cost: appraisal.cost + fragments, ..appraisal }
                 });
@@ -125,14 +128,19 @@ impl Scheduler {
 
     fn appraise(
         &mut self,
+        request: Request,
         profile: &Profile,
         nodes: &[NodeId],
         budget: &Budget,
     ) -> Option<Appraisal> {
-        let cassini = self.policy == Policy::Cassini;
+        let cassini = request.policy.placer == Placer::Cassini;
+        // A candidate is ranked by its placer's own measure, whoever then shifts the job.
+        let shifts = if cassini { Shifts::Cassini } else { Shifts::Stagger };
+        let paces = request.policy.shifts == Shifts::Stagger;
+        let request = Request { policy: Policy { shifts, ..request.policy }, ..request };
         budget.spend(100 + 30 * nodes.len() * profile.bursts.len());
         // Only the start is worth a search for the best order.
-        let job = self.new_job(profile, true, self.rank_order(profile, nodes, &Budget::new(0)));
+        let job = self.new_job(request, profile, self.rank_order(request, profile, nodes, &Budget::new(0)));
         self.occupancy.insert(TRIAL, job);
         let (_, sharing) = self.occupancy.around(
             &self.cluster.fabric,
@@ -143,7 +151,7 @@ impl Scheduler {
         budget.spend(30 * (sharing.jobs.len() + sharing.links.len()));
 
         if !cassini {
-            return self.forecast(sharing, budget);
+            return self.forecast(sharing, paces, budget);
         }
         // The published method ranks all its candidates, so each gets a budget of its own.
         let whole = sharing.jobs.iter().all(|job| job.role != Role::Context);
@@ -154,7 +162,7 @@ impl Scheduler {
     }
 
     /// The last job of `sharing` is the new one.
-    fn forecast(&self, mut sharing: Sharing, budget: &Budget) -> Option<Appraisal> {
+    fn forecast(&self, mut sharing: Sharing, paces: bool, budget: &Budget) -> Option<Appraisal> {
         let pacing = &self.cluster.config.pacing;
         let new = sharing.jobs.len() - 1;
         let demand = sharing.jobs[new].demand.clone();
@@ -165,7 +173,7 @@ impl Scheduler {
             let own = demand.period_ms / demand.ideal_ms - 1.0;
             return Some(Appraisal { own, cost: own, ..Appraisal::default() });
         }
-        let focus = self.cluster.fabric.rated.then_some(new);
+        let focus = (paces && self.cluster.fabric.rated).then_some(new);
         let (with, likely) = solver::outlook(&Group::new(&sharing, pacing, budget)?, focus);
         sharing.jobs[new].demand = Arc::new(Demand { bursts: Vec::new(), ..*demand });
         let (without, _) = solver::outlook(&Group::new(&sharing, pacing, budget)?, None);
@@ -205,11 +213,15 @@ impl Scheduler {
             let Some(link) = fabric.link(uplink) else { return Toll::default() };
             let users = self.occupancy.users(uplink);
             let later = rough_slowdown(link, &own, users.iter());
+            // An uplink may be too slow for the job even when it is alone there.
+            let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
+            let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
             let own_share = if users.iter().all(fits) { crate::tune(1, 0.6) } else { 1.0 };
             Toll {
-                own: later * own_share,
-                later,
-                later_with: rough_slowdown(link, &own, users.iter().chain([&own])),
+                own: later * own_share + narrow,
+                later: later + narrow,
+                later_with: rough_slowdown(link, &own, users.iter().chain([&own])) + narrow,
+                crowded: rough_slowdown(link, &own, std::iter::repeat_n(&own, room)) + narrow,
             }
         };
         // While much of the cluster is free, later jobs can go elsewhere.
@@ -218,7 +230,7 @@ impl Scheduler {
         Terrain {
             tolls: fabric.tree.switch_ids().map(toll).collect(),
             foresight: crate::tune(3, config.placement.fragment_charge.get())
-                * (1.0 - free).powf(crate::tune(2, 2.0)),
+                * (1.0 - free).powf(crate::tune(2, 1.0)),
         }
     }
 }

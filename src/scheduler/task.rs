@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::occupancy::Reach;
 use super::{JobId, Scheduler, Verdict, samples};
 use crate::budget::Budget;
-use crate::config::{Cluster, Policy};
+use crate::config::{Cluster, Shifts};
 use crate::fabric::LinkId;
 use crate::phase::group::Group;
 use crate::phase::{Reason, Role, Sharing, Slot, cassini, circle, solver};
 
 pub struct Task {
     cluster: Arc<Cluster>,
-    policy: Policy,
+    shifts: Shifts,
     focus: usize,
     /// For each job of the sharing.
     jobs: Vec<Snapshot>,
@@ -22,7 +22,8 @@ pub struct Task {
 struct Snapshot {
     id: JobId,
     revision: u64,
-    tagged: bool,
+    /// `None` for an untagged job.
+    shifts: Option<Shifts>,
     verdict: Verdict,
 }
 
@@ -34,12 +35,24 @@ pub struct Solved {
 }
 
 impl Task {
+    pub(super) fn ids(&self) -> impl Iterator<Item = JobId> {
+        self.jobs.iter().map(|job| job.id)
+    }
+
+    fn worker_budget(&self) -> Budget {
+        Budget::new(1000 * u64::from(self.cluster.config.controller.worker_budget.get()))
+    }
+
+    pub(super) fn solve_slots(mut self) -> Solved {
+        self.plan(&self.worker_budget());
+        Solved { task: self, scores: Vec::new(), last_word: true }
+    }
+
     pub fn solve(mut self) -> Solved {
-        let units = 1000 * u64::from(self.cluster.config.controller.worker_budget.get());
-        self.plan(&Budget::new(units));
-        let budget = Budget::new(units);
+        self.plan(&self.worker_budget());
+        let budget = self.worker_budget();
         let score = |link: &crate::phase::SharedLink| {
-            let tagged = link.jobs.iter().filter(|&&job| self.jobs[job].tagged);
+            let tagged = link.jobs.iter().filter(|&&job| self.jobs[job].shifts.is_some());
             let jobs: Vec<_> = tagged
                 .map(|&job| (&*self.sharing.jobs[job].demand, self.jobs[job].verdict.slot))
                 .collect();
@@ -57,12 +70,12 @@ impl Task {
     fn plan(&mut self, budget: &Budget) {
         let pacing = &self.cluster.config.pacing;
         let whole = self.sharing.jobs.iter().all(|job| job.role != Role::Context);
-        let refusal = match self.policy {
-            Policy::Slurm => Some(Reason::Policy),
+        let refusal = match self.shifts {
+            Shifts::None => Some(Reason::Policy),
             _ if !self.cluster.fabric.rated => Some(Reason::NoCapacities),
             _ => None,
         };
-        let published = refusal.is_none() && self.policy == Policy::Cassini;
+        let published = refusal.is_none() && self.shifts == Shifts::Cassini;
         let shifts =
             (published && whole).then(|| cassini::solve(&self.sharing, pacing, budget)).flatten();
         let group = Group::new(&self.sharing, pacing, budget);
@@ -83,6 +96,7 @@ impl Task {
                 reason,
                 predicted_ms: unpaced_ms,
                 unpaced_ms,
+                class: None,
             };
             job.verdict = match (refusal, group.as_ref().zip(plan.as_ref()), &shifts) {
                 (Some(reason), ..) => free(reason),
@@ -92,9 +106,11 @@ impl Task {
                         slot: timing
                             .map(|timing| Slot::new(timing, &member.demand, outcome.late_ms)),
                         beat_ms: timing.map(|timing| timing.beat_ms),
-                        reason: plan.reason(group, at),
                         predicted_ms: outcome.predicted_ms,
-                        unpaced_ms,
+                        ..free(match job.shifts {
+                            Some(Shifts::None) => Reason::Policy,
+                            _ => plan.reason(group, at),
+                        })
                     }
                 }
                 (.., Some(shifts)) => match shifts.slots[at] {
@@ -123,15 +139,17 @@ impl Scheduler {
     }
 
     pub(super) fn task(&self, id: JobId, reach: Reach) -> Task {
-        let reach = if self.policy == Policy::Cassini { Reach::CASSINI } else { reach };
+        let shifts_of = |id: &JobId| self.occupancy.jobs[id].policy.map(|policy| policy.shifts);
+        let shifts = shifts_of(&id).expect("only a tagged job is planned");
+        let reach = if shifts == Shifts::Cassini { Reach::CASSINI } else { reach };
         let (ids, sharing) = self.occupancy.around(&self.cluster.fabric, id, reach);
         let snapshot = |&id: &JobId| {
             let job = &self.occupancy.jobs[&id];
-            Snapshot { id, revision: job.revision, tagged: job.tagged, verdict: job.verdict }
+            Snapshot { id, revision: job.revision, shifts: shifts_of(&id), verdict: job.verdict }
         };
         Task {
             cluster: self.cluster.clone(),
-            policy: self.policy,
+            shifts,
             focus: ids.binary_search(&id).expect("a job is around itself"),
             jobs: ids.iter().map(snapshot).collect(),
             sharing,
@@ -144,7 +162,7 @@ impl Scheduler {
             |seen: &Snapshot| self.job(seen.id).is_some_and(|job| job.revision == seen.revision);
         if !Arc::ptr_eq(&task.cluster, &self.cluster) || !task.jobs.iter().all(unchanged) {
             let focus = task.jobs[task.focus].id;
-            if self.job(focus).is_some_and(|job| job.tagged) {
+            if self.job(focus).is_some_and(|job| job.policy.is_some()) {
                 self.stale.insert(focus);
             }
             return;

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sysconfig
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -30,11 +31,11 @@ def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 60) -> T
 class Cluster(ABC):
     """Hosts named ctl, login and as in the layout, which all see `folder` under that path."""
 
-    # Where stagger's lib folder and Slurm's own plugins are, on those hosts.
+    # Where those hosts have stagger's lib folder, builds of it that are broken on purpose, and
+    # Slurm's own plugins.
     lib: str
-    stock_plugins: str
-    # The same for builds that are broken on purpose.
     faulty: str
+    stock_plugins = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/slurm-wlm"
 
     def __init__(self, layout: Layout, folder: Path) -> None:
         self.layout = layout

@@ -100,7 +100,6 @@ class DockerCluster(Cluster):
         self.write("cgroup.conf", "CgroupPlugin=disabled\n")
         self.write_wiring()
         self.compose("up", "--detach")
-        self.stock_plugins = self.run("echo /usr/lib/*/slurm-wlm")
         wait_for("the nodes", self.nodes_ready)
         self.restart("sched")
 

@@ -26,7 +26,6 @@ class Lab(Cluster):
 
     def __init__(self, layout: Layout, folder: Path) -> None:
         super().__init__(layout, folder)
-        self.stock_plugins = str(next(Path("/usr/lib").glob("*/slurm-wlm")))
         self.user = [] if os.geteuid() == 0 else ["--user"]
         self.holder = subprocess.Popen(
             [

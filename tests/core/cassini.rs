@@ -69,7 +69,7 @@ fn appendix_a_shifts_add_up_along_a_chain() {
 #[test]
 fn two_jobs_across_the_same_two_leaves_are_no_loop() {
     let story = Story::leaves(2, 2).model("m", 200, 90).on("m", "a1,b1").on("m", "a2,b2");
-    let scheduler = story.plan(Policy::Cassini);
+    let scheduler = story.plan(Policy::CASSINI);
     let [a, b] = [0, 1].map(|job| verdicts(&scheduler)[job].slot.unwrap());
     assert_eq!((a.period_ms, b.period_ms), (200, 200));
     assert!((90..=110).contains(&a.shift_ms.abs_diff(b.shift_ms)));
@@ -79,7 +79,7 @@ fn two_jobs_across_the_same_two_leaves_are_no_loop() {
 #[test]
 fn a_triangle_is_a_loop_and_runs_free() {
     let story = Story::leaves(3, 2).model("m", 200, 60);
-    let scheduler = story.on("m", "a1,b1").on("m", "b2,c1").on("m", "a2,c2").plan(Policy::Cassini);
+    let scheduler = story.on("m", "a1,b1").on("m", "b2,c1").on("m", "a2,c2").plan(Policy::CASSINI);
     assert!(verdicts(&scheduler).iter().all(|v| v.slot.is_none() && v.reason == Reason::Loop));
 }
 
@@ -87,14 +87,14 @@ fn a_triangle_is_a_loop_and_runs_free() {
 fn the_compatible_candidate_wins() {
     let story = Story::leaves(4, 2).model("light", 200, 60).model("heavy", 200, 180);
     let story = story.on("heavy", "a1,b1").on("light", "c1,d1").wanting("light", 2);
-    assert_eq!(nodes(&story.plan(Policy::Slurm), 2), "a2,b2");
-    assert_eq!(nodes(&story.plan(Policy::Cassini), 2), "c2,d2");
+    assert_eq!(nodes(&story.plan(Policy::SLURM), 2), "a2,b2");
+    assert_eq!(nodes(&story.plan(Policy::CASSINI), 2), "c2,d2");
 }
 
 #[test]
 fn a_job_is_put_back_only_when_it_drifts_over_five_percent() {
     let story = Story::leaves(2, 2).model("m", 200, 90).on("m", "a1,b1").on("m", "a2,b2");
-    let slot = verdicts(&story.plan(Policy::Cassini))[0].slot.unwrap();
+    let slot = verdicts(&story.plan(Policy::CASSINI))[0].slot.unwrap();
     let after = |drift_ms: f64| {
         let mut turns = Turns::default();
         let due_ms = turns.release(&slot, 1000.5) + 200.0;

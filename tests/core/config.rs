@@ -40,7 +40,7 @@ fn an_admins_model_replaces_the_built_in_one() {
 
 #[test]
 fn a_file_saved_on_windows_reads_like_a_clean_one() {
-    assert_eq!(parse("\u{feff}\r\npolicy = 'cassini'\r\n").unwrap().policy, Policy::Cassini);
+    assert_eq!(parse("\u{feff}\r\npolicy = 'cassini'\r\n").unwrap().policy, Policy::CASSINI);
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn errors_give_file_line_and_cause() {
         ("[fabric]\nnode_gbs = 1", "line 2: unknown field `node_gbs`"),
         ("[fabric]\nnode_gbps = 0", "line 2: 0 is not between"),
         ("[fabric]\nnode_gbps = nan", "line 2: NaN is not between"),
-        ("policy = 'best'", "line 1: unknown variant `best`"),
+        ("policy = 'best'", "line 1: unknown policy \"best\""),
         ("\n[fabric", "line 2: "),
         ("[controller]\nlease_s = 10", "at least 4 times poll_s"),
         (&format!("[models.m]\nperiod_ms = 50\nbursts = [{burst}]"), "ends after period_ms"),
@@ -66,7 +66,7 @@ fn a_scenarios_errors_name_the_job_and_its_line() {
         ("model = 'nope'\ncount = 2", "unknown model \"nope\""),
         ("nodes = 'a1,z9'", "\"z9\" is on no switch"),
         ("nodes = 'a1,a1'", "each only once"),
-        ("nodes = 'a1'\ncount = 1", "one of nodes and count"),
+        ("nodes = 'a1'\ncount = 1", "one of nodes, count and gpus"),
     ] {
         let folder = Story::leaves(2, 2).job("count = 1").job(lines).folder();
         let error = Scenario::load(&folder.path("stagger.toml")).unwrap_err();

@@ -134,7 +134,7 @@ impl Story {
 
     #[track_caller]
     pub fn plan(&self, policy: Policy) -> Scheduler {
-        stagger::plan::all_at_once(&self.scenario(), Some(policy)).unwrap().0
+        stagger::plan::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
     }
 }
 

@@ -41,7 +41,7 @@ struct Job<'a> {
 
 pub fn main(args: &Args) -> Result<()> {
     let scenario = Scenario::load(&args.scenario)?;
-    let (scheduler, _) = stagger::plan::all_at_once(&scenario, args.policy)?;
+    let scheduler = stagger::plan::all_at_once(&scenario, args.policy)?.scheduler;
     let fabric = &scenario.cluster.fabric;
     let name = |id: JobId| scenario.jobs[id as usize].name.as_str();
     let ids = 0..scenario.jobs.len() as JobId;

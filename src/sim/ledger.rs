@@ -1,0 +1,95 @@
+//! Who holds which GPUs in a cluster that has no Slurm to ask.
+
+use crate::config::Cluster;
+use crate::config::scenario::Wants;
+use crate::fabric::NodeId;
+use crate::place::{GpuNode, Gpus, Offer};
+
+/// Some GPUs on each of some nodes.
+pub type Holding = Vec<(NodeId, u32)>;
+
+pub struct Ledger {
+    pub node_gpus: u32,
+    /// More than `node_gpus` where jobs were put on top of each other.
+    used: Vec<u32>,
+    worked_s: Vec<f64>,
+    pub free_gpus: usize,
+    pub idle_nodes: usize,
+}
+
+impl Ledger {
+    pub fn new(cluster: &Cluster) -> Self {
+        let (nodes, node_gpus) =
+            (cluster.fabric.tree.node_count(), cluster.config.placement.node_gpus.get());
+        let (used, worked_s) = (vec![0; nodes], vec![0.0; nodes]);
+        Self { node_gpus, used, worked_s, free_gpus: nodes * node_gpus as usize, idle_nodes: nodes }
+    }
+
+    pub fn gpus_of(&self, wants: &Wants) -> usize {
+        match wants {
+            Wants::Nodes(nodes) => nodes.len() * self.node_gpus as usize,
+            Wants::Count(count) => count * self.node_gpus as usize,
+            Wants::Gpus(count) => *count as usize,
+        }
+    }
+
+    /// `None` if there are too few.
+    pub fn offer(&self, wants: &Wants) -> Option<Offer> {
+        let nodes = (0..).map(NodeId).zip(&self.used);
+        let with_room = |room: u32| {
+            let node = |(id, &used): (NodeId, &u32)| {
+                let (free, total) = (self.node_gpus.saturating_sub(used), self.node_gpus);
+                (free >= room).then(|| GpuNode { id, free, total, worked_s: self.worked_s[id.index()] })
+            };
+            nodes.clone().filter_map(node).collect::<Vec<_>>()
+        };
+        match *wants {
+            Wants::Count(count) if count <= self.idle_nodes => {
+                let idle = with_room(self.node_gpus);
+                let worked_s = idle.iter().map(|node| node.worked_s).collect();
+                Some(Offer { worked_s, ..Offer::plain(count, idle.iter().map(|node| node.id).collect()) })
+            }
+            Wants::Gpus(wanted) if wanted as usize <= self.free_gpus => {
+                let gpus = Gpus { wanted, nodes: with_room(1), max_nodes: usize::MAX };
+                Some(Offer { gpus: Some(gpus), ..Offer::default() })
+            }
+            _ => None,
+        }
+    }
+
+    /// `gpus` is empty for whole nodes.
+    pub fn holding(&self, nodes: &[NodeId], gpus: &[u32]) -> Holding {
+        let gpus = gpus.iter().copied().chain(std::iter::repeat(self.node_gpus));
+        nodes.iter().copied().zip(gpus).collect()
+    }
+
+    /// `run_s` is how long it is expected to last.
+    pub fn take(&mut self, holding: &Holding, run_s: f64) {
+        for &(node, gpus) in holding {
+            self.worked_s[node.index()] += run_s * f64::from(gpus) / f64::from(self.node_gpus);
+            self.set(node, self.used[node.index()] + gpus);
+        }
+    }
+
+    pub fn give_back(&mut self, holding: &Holding) {
+        holding.iter().for_each(|&(node, gpus)| self.set(node, self.used[node.index()] - gpus));
+    }
+
+    fn set(&mut self, node: NodeId, used: u32) {
+        let before = std::mem::replace(&mut self.used[node.index()], used);
+        let free = |used: u32| self.node_gpus.saturating_sub(used) as usize;
+        self.free_gpus = self.free_gpus + free(used) - free(before);
+        self.idle_nodes = self.idle_nodes + usize::from(used == 0) - usize::from(before == 0);
+    }
+
+    pub fn nodes_in_use(&self) -> usize {
+        self.used.len() - self.idle_nodes
+    }
+
+    /// The share of the GPUs of the nodes in use that is free.
+    pub fn fragmentation(&self) -> f64 {
+        let node_gpus = self.node_gpus as usize;
+        let stranded = self.free_gpus - self.idle_nodes * node_gpus;
+        stranded as f64 / (self.nodes_in_use() * node_gpus).max(1) as f64
+    }
+}

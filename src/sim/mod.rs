@@ -1,0 +1,110 @@
+//! A flow simulator around the scheduler that the plugin runs.
+//!
+//! ```text
+//! a driver (a queue, Themis, ...) -> World -> Scheduler: nodes, rank order, slots
+//!                                          -> Network: max-min rates, noise, gates -> Outcome
+//! ```
+//!
+//! The network shares nothing with the planner's prediction but the routes, and it is
+//! deterministic for a seed.
+
+pub mod exact;
+pub mod ledger;
+pub mod network;
+pub mod outcome;
+mod queue;
+mod sampled;
+mod share;
+pub mod traffic;
+pub mod workload;
+mod world;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use outcome::{JobOutcome, Outcome, mean};
+
+use crate::config::Policy;
+use crate::config::scenario::Scenario;
+use crate::input::InputError;
+
+/// Up to this many iterations in all, every one is simulated.
+const MAX_EXACT_ITERATIONS: f64 = 5e6;
+
+/// Who decides when a job runs, and how large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Queue,
+    /// The queue, on random nodes.
+    Random,
+    /// The queue, with each job's ranks in random order.
+    Shuffled,
+    /// The queue, with a private network for each job.
+    Dedicated,
+}
+
+const DRIVERS: [(&str, Driver); 3] =
+    [("random", Driver::Random), ("shuffled", Driver::Shuffled), ("dedicated", Driver::Dedicated)];
+
+/// A policy, or a scheduler that exists only here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contender {
+    pub driver: Driver,
+    pub policy: Policy,
+}
+
+impl From<Policy> for Contender {
+    fn from(policy: Policy) -> Self {
+        Self { driver: Driver::Queue, policy }
+    }
+}
+
+impl FromStr for Contender {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (first, rest) = text.split_once('+').unwrap_or((text, "slurm"));
+        match DRIVERS.iter().find(|entry| entry.0.eq_ignore_ascii_case(first)) {
+            Some(&(_, driver)) => Ok(Self { driver, policy: rest.parse()? }),
+            None => text.parse::<Policy>().map(Self::from).map_err(|error| {
+                format!("{error}; or, here only, {}", DRIVERS.map(|entry| entry.0).join(", "))
+            }),
+        }
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match DRIVERS.iter().find(|entry| entry.1 == self.driver) {
+            None => self.policy.fmt(f),
+            Some((name, _)) if self.policy == Policy::SLURM => f.pad(name),
+            Some((name, _)) => f.pad(&format!("{name}+{}", self.policy)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub contender: Contender,
+    pub seed: u64,
+    /// How many iterations stand for a job between two changes; `None` to run them all.
+    pub sample: Option<u32>,
+    /// Told how many jobs have ended.
+    pub progress: &'a dyn Fn(usize),
+}
+
+impl Options<'_> {
+    /// As exact as the scenario's size allows.
+    pub fn new(scenario: &Scenario, contender: impl Into<Contender>, seed: u64) -> Self {
+        let iterations: f64 = scenario.jobs.iter().map(|job| job.iterations).sum();
+        let length = (200_000 / scenario.jobs.len().max(1)).clamp(16, 1000) as u32;
+        let sample = (iterations > MAX_EXACT_ITERATIONS).then_some(length);
+        Self { contender: contender.into(), seed, sample, progress: &|_| {} }
+    }
+}
+
+pub fn simulate(scenario: &Scenario, options: Options) -> Result<Outcome, InputError> {
+    let mut world = world::World::new(scenario, options);
+    queue::run(&mut world)?;
+    Ok(world.outcome())
+}

@@ -1,0 +1,105 @@
+//! What the simulator asks of a network, and what it gets back.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::traffic::Traffic;
+use crate::fabric::LinkId;
+use crate::phase::Slot;
+use crate::scheduler::JobId;
+
+pub trait Network {
+    fn now_ms(&self) -> f64;
+
+    fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64);
+
+    /// The controller has a new slot for a job, which learns of it at its next poll.
+    fn publish(&mut self, id: JobId, slot: Option<Slot>);
+
+    /// Runs until a job has done its iterations, and names it, or else until `until_ms`.
+    fn advance(&mut self, until_ms: f64) -> Option<JobId>;
+
+    fn stop(&mut self, id: JobId) -> Tally;
+}
+
+/// What happened to a job over some time.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// Iteration times, each with the number of iterations that it stands for.
+    pub times_ms: Vec<(f32, f32)>,
+    pub iterations: f64,
+    /// The time lost to each link.
+    pub lost_ms: Vec<(LinkId, f64)>,
+    pub missed: f64,
+}
+
+impl Tally {
+    pub fn lose(&mut self, link: LinkId, lost_ms: f64) {
+        match self.lost_ms.iter_mut().find(|entry| entry.0 == link) {
+            Some(entry) => entry.1 += lost_ms,
+            None => self.lost_ms.push((link, lost_ms)),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self, times: f64) {
+        self.times_ms.extend(other.times_ms.iter().map(|&(ms, count)| (ms, count * times as f32)));
+        self.iterations += other.iterations * times;
+        self.missed += other.missed * times;
+        other.lost_ms.iter().for_each(|&(link, lost_ms)| self.lose(link, lost_ms * times));
+    }
+
+    pub fn total_ms(&self) -> f64 {
+        self.times_ms.iter().map(|&(ms, count)| f64::from(ms) * f64::from(count)).sum()
+    }
+
+    pub fn mean_ms(&self) -> f64 {
+        self.total_ms() / self.iterations.max(f64::MIN_POSITIVE)
+    }
+
+    /// The least time that 99% of the iterations do not exceed.
+    pub fn p99_ms(&mut self) -> f64 {
+        self.times_ms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let mut above = 0.0;
+        let found = self.times_ms.iter().find(|(_, count)| {
+            above += f64::from(*count);
+            above > self.iterations * 0.01 + 1e-9
+        });
+        found.map_or(0.0, |entry| entry.0.into())
+    }
+}
+
+/// When each job is next due. An entry counts only while the job still has its stamp.
+#[derive(Default)]
+pub struct Agenda {
+    /// Times that are not negative sort as their bits do.
+    heap: BinaryHeap<Reverse<(u64, JobId, u64)>>,
+    stamps: u64,
+}
+
+impl Agenda {
+    /// Returns the entry's stamp.
+    pub fn push(&mut self, at_ms: f64, id: JobId) -> u64 {
+        self.stamps += 1;
+        if at_ms.is_finite() {
+            self.heap.push(Reverse((at_ms.to_bits(), id, self.stamps)));
+        }
+        self.stamps
+    }
+
+    pub fn pop(
+        &mut self,
+        until_ms: f64,
+        stamp_of: impl Fn(JobId) -> Option<u64>,
+    ) -> Option<(f64, JobId)> {
+        while let Some(&Reverse((bits, id, stamp))) = self.heap.peek()
+            && f64::from_bits(bits) <= until_ms
+        {
+            self.heap.pop();
+            if stamp_of(id) == Some(stamp) {
+                return Some((f64::from_bits(bits), id));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,114 @@
+//! What a simulation found.
+
+use super::ledger::Ledger;
+use super::network::Tally;
+use crate::config::scenario::Scenario;
+use crate::fabric::NodeId;
+use crate::scheduler::JobId;
+use crate::stats::Histogram;
+
+#[derive(Clone, Debug, Default)]
+pub struct JobOutcome {
+    /// In rank order; the last that it ran on.
+    pub nodes: Vec<NodeId>,
+    /// On each node, in Slurm's order.
+    pub gpus: Vec<u32>,
+    pub mean_ms: f64,
+    pub p99_ms: f64,
+    /// An iteration on a private network, with no noise.
+    pub ideal_ms: f64,
+    pub iterations: f64,
+    pub wait_s: f64,
+    /// From its arrival to its end.
+    pub completion_s: f64,
+    /// To full links.
+    pub lost_s: f64,
+    pub paced: bool,
+    pub missed: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub jobs: Vec<JobOutcome>,
+    /// Of every iteration of the jobs that span nodes.
+    pub iteration_ms: Histogram,
+    /// By link, the node-seconds that jobs lost to it.
+    pub lost_s: Vec<f64>,
+    pub span_s: f64,
+    nodes: usize,
+    straggling_ms: f64,
+    /// Integrals over time.
+    node_s: f64,
+    fragmentation_s: f64,
+}
+
+/// The mean of some numbers, or 0.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(n, sum), value| (n + 1.0, sum + value));
+    sum / f64::max(count, 1.0)
+}
+
+impl Outcome {
+    pub(super) fn new(scenario: &Scenario) -> Self {
+        let cluster = &scenario.cluster;
+        Self {
+            jobs: vec![JobOutcome::default(); scenario.jobs.len()],
+            iteration_ms: Histogram::default(),
+            lost_s: vec![0.0; cluster.fabric.link_count()],
+            span_s: 0.0,
+            nodes: cluster.fabric.tree.node_count(),
+            straggling_ms: cluster.config.pacing.stragglers.mean_ms(),
+            node_s: 0.0,
+            fragmentation_s: 0.0,
+        }
+    }
+
+    pub(super) fn book(&mut self, id: JobId, tally: &Tally) {
+        let nodes = self.jobs[id as usize].nodes.len();
+        for &(ms, count) in tally.times_ms.iter().filter(|_| nodes > 1) {
+            self.iteration_ms.add(ms.into(), count.into());
+        }
+        for &(link, lost_ms) in &tally.lost_ms {
+            self.lost_s[link.index()] += lost_ms / 1000.0 * nodes as f64;
+        }
+    }
+
+    pub(super) fn pass_time(&mut self, elapsed_ms: f64, ledger: &Ledger) {
+        // The clock before the first job is not the cluster's idleness.
+        if self.node_s > 0.0 || ledger.nodes_in_use() > 0 {
+            let elapsed_s = elapsed_ms / 1000.0;
+            self.span_s += elapsed_s;
+            self.node_s += elapsed_s * ledger.nodes_in_use() as f64;
+            self.fragmentation_s += elapsed_s * ledger.fragmentation();
+        }
+    }
+
+    /// Each job's mean iteration over that on a private network.
+    pub fn slowdowns(&self) -> impl Iterator<Item = f64> {
+        let ran = self.jobs.iter().filter(|job| job.iterations > 0.0);
+        ran.map(|job| job.mean_ms / (job.ideal_ms + self.straggling_ms))
+    }
+
+    pub fn mean_of(&self, value: impl Fn(&JobOutcome) -> f64) -> f64 {
+        mean(self.jobs.iter().map(value))
+    }
+
+    pub fn nodes_in_use(&self) -> f64 {
+        self.node_s / self.span_s.max(f64::MIN_POSITIVE)
+    }
+
+    pub fn utilisation(&self) -> f64 {
+        self.nodes_in_use() / self.nodes.max(1) as f64
+    }
+
+    /// The share of the GPUs of the nodes in use that was free.
+    pub fn fragmentation(&self) -> f64 {
+        self.fragmentation_s / self.span_s.max(f64::MIN_POSITIVE)
+    }
+
+    /// Jain's index of the slowdowns: 1 if all jobs are slowed alike.
+    pub fn fairness(&self) -> f64 {
+        let squares = mean(self.slowdowns().map(|slowdown| slowdown * slowdown));
+        if squares > 0.0 { mean(self.slowdowns()).powi(2) / squares } else { 1.0 }
+    }
+}

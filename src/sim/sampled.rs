@@ -1,0 +1,153 @@
+//! A network for weeks of history, of which no one could follow every iteration.
+//!
+//! Between two changes in its neighbourhood a job's iterations are all alike. So at each change a
+//! few of them are run in full, by [`Exact`], and stand for the rest. Slots take effect at once.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::exact::Exact;
+use super::network::{Agenda, Network, Tally};
+use super::traffic::{Lanes, Traffic};
+use crate::phase::{Slot, Stragglers};
+use crate::scheduler::JobId;
+
+/// The most jobs in a sample, unless one job alone has more rivals.
+const MAX_SAMPLED: usize = 24;
+/// Iterations that run before a sample counts, so that gates have found their slots.
+const WARM_UP: f64 = 2.0;
+
+struct Runner {
+    traffic: Arc<Traffic>,
+    slot: Option<Slot>,
+    iterations: f64,
+    /// It has stood for the job since `since_ms`.
+    sample: Tally,
+    since_ms: f64,
+    stamp: u64,
+    tally: Tally,
+}
+
+impl Runner {
+    fn progress(&mut self, now_ms: f64) {
+        if now_ms > self.since_ms {
+            self.tally.add(&self.sample, (now_ms - self.since_ms) / self.sample.total_ms());
+        }
+        self.since_ms = now_ms;
+    }
+}
+
+pub struct Sampled {
+    now_ms: f64,
+    stragglers: Stragglers,
+    /// The iterations in a sample.
+    length: f64,
+    runners: FxHashMap<JobId, Runner>,
+    changed: BTreeSet<JobId>,
+    lanes: Lanes,
+    agenda: Agenda,
+}
+
+impl Sampled {
+    pub fn new(stragglers: Stragglers, length: u32) -> Self {
+        Self {
+            now_ms: 0.0,
+            stragglers,
+            length: length.into(),
+            runners: FxHashMap::default(),
+            changed: BTreeSet::new(),
+            lanes: Lanes::default(),
+            agenda: Agenda::default(),
+        }
+    }
+
+    fn rivals(&self, id: JobId) -> Vec<JobId> {
+        self.lanes.rivals(id, &self.runners[&id].traffic)
+    }
+
+    fn disturb(&mut self, id: JobId) {
+        self.changed.extend(self.rivals(id));
+        self.changed.insert(id);
+    }
+
+    /// Samples a job, and with it every changed job whose rivals all fit in the same sample.
+    fn sample(&mut self, focus: JobId) {
+        let (mut members, mut measured) = (vec![focus], Vec::new());
+        let mut next = 0;
+        while let Some(&id) = members.get(next) {
+            if id == focus || self.changed.contains(&id) {
+                let mut unseen = self.rivals(id);
+                unseen.retain(|rival| !members.contains(rival));
+                if id == focus || members.len() + unseen.len() <= MAX_SAMPLED {
+                    members.extend(unseen);
+                    measured.push(id);
+                }
+            }
+            next += 1;
+        }
+
+        let mut exact = Exact::new(self.stragglers, f64::INFINITY);
+        let periods_ms = measured.iter().map(|id| self.runners[id].traffic.ideal_ms());
+        let (period_ms, count) = (periods_ms.fold(0.0, f64::max), measured.len());
+        exact.salt = self.now_ms.to_bits();
+        exact.warm_ms = if members.len() > 1 { WARM_UP * period_ms } else { 0.0 };
+        for &id in &members {
+            let runner = &self.runners[&id];
+            let iterations = if measured.contains(&id) { self.length } else { f64::INFINITY };
+            exact.start(id, runner.traffic.clone(), iterations);
+            exact.publish(id, runner.slot);
+        }
+        // A job that has its sample goes on sending until all have theirs.
+        for _ in 0..count {
+            let id = exact.advance(f64::INFINITY).expect("a measured job is still running");
+            let sample = exact.prolong(id);
+            let runner = self.runners.get_mut(&id).expect("only running jobs are sampled");
+            runner.progress(self.now_ms);
+            let left = (runner.iterations - runner.tally.iterations).max(0.0);
+            runner.stamp = self.agenda.push(self.now_ms + left * sample.mean_ms(), id);
+            runner.sample = sample;
+            self.changed.remove(&id);
+        }
+    }
+}
+
+impl Network for Sampled {
+    fn now_ms(&self) -> f64 {
+        self.now_ms
+    }
+
+    fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64) {
+        self.lanes.insert(id, &traffic);
+        let (sample, tally, since_ms) = (Tally::default(), Tally::default(), self.now_ms);
+        let runner = Runner { traffic, slot: None, iterations, sample, since_ms, stamp: 0, tally };
+        self.runners.insert(id, runner);
+        self.disturb(id);
+    }
+
+    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+        let runner = self.runners.get_mut(&id).expect("only running jobs are named");
+        if std::mem::replace(&mut runner.slot, slot) != slot {
+            self.disturb(id);
+        }
+    }
+
+    fn advance(&mut self, until_ms: f64) -> Option<JobId> {
+        while let Some(id) = self.changed.pop_first() {
+            self.sample(id);
+        }
+        let due = self.agenda.pop(until_ms, |id| self.runners.get(&id).map(|runner| runner.stamp));
+        self.now_ms = due.map_or(until_ms, |due| due.0);
+        due.map(|due| due.1)
+    }
+
+    fn stop(&mut self, id: JobId) -> Tally {
+        self.disturb(id);
+        self.changed.remove(&id);
+        let mut runner = self.runners.remove(&id).expect("only running jobs are named");
+        self.lanes.remove(id, &runner.traffic);
+        runner.progress(self.now_ms);
+        runner.tally
+    }
+}

@@ -1,0 +1,133 @@
+//! A placed job as the network sees it: compute gaps, and bursts that load lanes.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::fabric::{Fabric, LinkId, NodeId};
+use crate::profile::Profile;
+use crate::scheduler::JobId;
+
+/// A link, or under ECMP one of its cables.
+pub type Lane = (LinkId, u32);
+
+/// Beyond this many flows to a lane, hashing spreads them as good as evenly.
+const MAX_HASHED_FLOWS: u32 = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct LaneLoad {
+    pub lane: Lane,
+    pub capacity: f64,
+    /// At speed 1.
+    pub gbps: f64,
+    pub flows: f64,
+}
+
+/// Its speed is a share of the profile's rate.
+#[derive(Clone, Debug)]
+pub struct Sending {
+    pub length_ms: f64,
+    /// The speed that its own nodes allow.
+    pub ideal: f64,
+    /// The speed with the fabric to itself, and the uplink that holds it to that, if one does.
+    pub alone: (f64, Option<LinkId>),
+    pub loads: Vec<LaneLoad>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    /// One more than there are bursts.
+    pub gaps_ms: Vec<f64>,
+    pub bursts: Vec<Sending>,
+    pub jitter: f64,
+    pub seed: u64,
+    /// Each lane once, with its heaviest load.
+    peaks: Vec<LaneLoad>,
+}
+
+impl Traffic {
+    /// `nodes` are in rank order. `seed` decides the job's noise, and the lanes of its flows.
+    pub fn new(profile: &Profile, fabric: &Fabric, nodes: &[NodeId], seed: u64) -> Self {
+        let sending = |burst: &crate::profile::Burst| {
+            let mut loads = Vec::new();
+            for load in fabric.loads(nodes, burst.traffic, burst.gbps) {
+                let link = fabric.link(load.link).expect("only links that block are loaded");
+                let drawn = load.flows.min(MAX_HASHED_FLOWS * link.lanes);
+                let mut counts = vec![0; link.lanes as usize];
+                let mut hash = fastrand::Rng::with_seed(FxBuildHasher.hash_one((seed, load.link)));
+                (0..drawn).for_each(|_| counts[hash.usize(..link.lanes as usize)] += 1);
+                loads.extend((0..).zip(counts).filter(|lane| lane.1 > 0).map(|(lane, count)| {
+                    let share = f64::from(count) / f64::from(drawn);
+                    LaneLoad {
+                        lane: (load.link, lane),
+                        capacity: link.gbps / f64::from(link.lanes),
+                        gbps: load.gbps * share,
+                        flows: f64::from(load.flows) * share,
+                    }
+                }));
+            }
+            let allowed = |load: &LaneLoad| load.capacity / load.gbps;
+            let (uplinks, own): (Vec<&LaneLoad>, Vec<_>) =
+                loads.iter().partition(|load| fabric.is_uplink(load.lane.0));
+            let ideal = own.into_iter().map(allowed).fold(1.0, f64::min);
+            let narrowest = uplinks.into_iter().min_by(|a, b| allowed(a).total_cmp(&allowed(b)));
+            let narrowest = narrowest.filter(|load| allowed(load) < ideal);
+            let alone = narrowest.map_or((ideal, None), |load| (allowed(load), Some(load.lane.0)));
+            Sending { length_ms: burst.length_ms, ideal, alone, loads }
+        };
+        let bursts: Vec<Sending> = profile.bursts.iter().map(sending).collect();
+        let mut peaks: Vec<LaneLoad> = bursts.iter().flat_map(|b| &b.loads).copied().collect();
+        peaks.sort_by(|a, b| a.lane.cmp(&b.lane).then(b.gbps.total_cmp(&a.gbps)));
+        peaks.dedup_by_key(|load| load.lane);
+        Self { gaps_ms: profile.gaps_ms(), bursts, jitter: profile.jitter, seed, peaks }
+    }
+
+    /// An iteration on a private network that never blocks, with no noise.
+    pub fn ideal_ms(&self) -> f64 {
+        let sending: f64 = self.bursts.iter().map(|burst| burst.length_ms / burst.ideal).sum();
+        self.gaps_ms.iter().sum::<f64>() + sending
+    }
+
+    /// The same job on that private network.
+    pub fn dedicated(mut self) -> Self {
+        self.peaks.clear();
+        for burst in &mut self.bursts {
+            (burst.alone, burst.loads) = ((burst.ideal, None), Vec::new());
+        }
+        self
+    }
+}
+
+/// Who is on which lane.
+#[derive(Default)]
+pub struct Lanes(FxHashMap<Lane, Vec<(JobId, f64)>>);
+
+impl Lanes {
+    pub fn insert(&mut self, id: JobId, traffic: &Traffic) {
+        for load in &traffic.peaks {
+            self.0.entry(load.lane).or_default().push((id, load.gbps));
+        }
+    }
+
+    pub fn remove(&mut self, id: JobId, traffic: &Traffic) {
+        for load in &traffic.peaks {
+            self.0.entry(load.lane).or_default().retain(|user| user.0 != id);
+        }
+    }
+
+    /// The jobs on a lane, if there are several and together they can overfill it.
+    pub fn contenders(&self, load: &LaneLoad) -> &[(JobId, f64)] {
+        let users = self.0.get(&load.lane).map_or(&[][..], Vec::as_slice);
+        let gbps: f64 = users.iter().map(|user| user.1).sum();
+        if users.len() > 1 && gbps > load.capacity * (1.0 + 1e-9) { users } else { &[] }
+    }
+
+    /// In order of id.
+    pub fn rivals(&self, id: JobId, traffic: &Traffic) -> Vec<JobId> {
+        let users = traffic.peaks.iter().flat_map(|load| self.contenders(load));
+        let mut rivals: Vec<JobId> = users.map(|user| user.0).filter(|&user| user != id).collect();
+        rivals.sort_unstable();
+        rivals.dedup();
+        rivals
+    }
+}

@@ -1,0 +1,64 @@
+//! Made-up fabrics and jobs, drawn from a seed.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::scenario::{Job, Wants};
+use crate::config::{Cluster, Config};
+use crate::fabric::{SwitchSpec, Tree};
+use crate::input::{InputError, Origin};
+use crate::profile::Model;
+
+/// Leaves of equal size under one root. `settings` is a stagger.toml. With `shuffle`, the nodes'
+/// names are dealt across the leaves, as in a cloud.
+pub fn leaves(
+    count: usize,
+    size: usize,
+    settings: &str,
+    shuffle: Option<u64>,
+) -> Result<Arc<Cluster>, InputError> {
+    let file = Path::new("workload");
+    let mut nodes: Vec<String> = (1..=count * size).map(|number| format!("n{number}")).collect();
+    shuffle.inspect(|&seed| fastrand::Rng::with_seed(seed).shuffle(&mut nodes));
+    let switch = |name, nodes, children| SwitchSpec::new(name, Origin::file(file), nodes, children);
+    let names = (1..=count).map(|number| format!("leaf{number}"));
+    let leaves = names.clone().zip(nodes.chunks(size));
+    let mut switches: Vec<_> = leaves.map(|(name, on)| switch(name, on.to_vec(), Vec::new())).collect();
+    switches.push(switch("root".into(), Vec::new(), names.collect()));
+    Cluster::new(Config::parse(settings, file)?, file, Tree::new(switches)?).map(Arc::new)
+}
+
+/// What jobs are drawn from, each choice as likely as another.
+pub struct Mix {
+    pub models: Vec<Arc<Model>>,
+    pub sizes: Vec<usize>,
+    pub iterations: std::ops::RangeInclusive<u32>,
+}
+
+impl Mix {
+    pub fn job(&self, number: usize, random: &mut fastrand::Rng) -> Job {
+        let model = random.choice(&self.models).cloned();
+        let wants = Wants::Count(self.sizes[random.usize(..self.sizes.len())]);
+        Job::new(format!("job{number}"), model, wants, random.u32(self.iterations.clone()).into())
+    }
+
+    /// Poisson arrivals that would keep `load` of the nodes busy if the network slowed no one.
+    pub fn poisson(&self, cluster: &Cluster, load: f64, count: usize, seed: u64) -> Vec<Job> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut jobs: Vec<Job> = (1..=count).map(|number| self.job(number, &mut random)).collect();
+        let gbps = cluster.config.fabric.node_gbps.map_or(100.0, |gbps| gbps.get());
+        let node_s = |job: &Job| match (&job.model, &job.wants) {
+            (Some(model), &Wants::Count(nodes)) => {
+                nodes as f64 * job.iterations * model.profile(nodes, gbps).period_ms / 1000.0
+            }
+            _ => 0.0,
+        };
+        let apart_s = super::mean(jobs.iter().map(node_s)) / load / cluster.fabric.tree.node_count() as f64;
+        let mut now_s = 0.0;
+        for job in &mut jobs {
+            job.arrival_s = now_s;
+            now_s -= apart_s * (1.0 - random.f64()).ln();
+        }
+        jobs
+    }
+}

@@ -1,0 +1,173 @@
+//! A simulated cluster: the scheduler that the plugin runs, a network, and the books.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::exact::Exact;
+use super::ledger::{Holding, Ledger};
+use super::network::{Network, Tally};
+use super::outcome::{JobOutcome, Outcome};
+use super::sampled::Sampled;
+use super::traffic::Traffic;
+use super::{Driver, Options};
+use crate::config::Shifts;
+use crate::config::scenario::{Job, Scenario, Wants};
+use crate::fabric::NodeId;
+use crate::scheduler::{JobId, Scheduler};
+
+pub struct World<'a> {
+    pub scenario: &'a Scenario,
+    pub options: Options<'a>,
+    pub ledger: Ledger,
+    pub random: fastrand::Rng,
+    scheduler: Scheduler,
+    network: Box<dyn Network>,
+    running: FxHashMap<JobId, Holding>,
+    /// Of the jobs that have started and not ended.
+    tallies: FxHashMap<JobId, Tally>,
+    launched: Vec<JobId>,
+    outcome: Outcome,
+    ended: usize,
+}
+
+impl<'a> World<'a> {
+    pub fn new(scenario: &'a Scenario, options: Options<'a>) -> Self {
+        let config = &scenario.cluster.config;
+        let poll_ms = 1000.0 * f64::from(config.controller.poll_s.get());
+        Self {
+            scenario,
+            options,
+            ledger: Ledger::new(&scenario.cluster),
+            random: fastrand::Rng::with_seed(options.seed),
+            scheduler: Scheduler::new(scenario.cluster.clone()),
+            network: match options.sample {
+                Some(length) => Box::new(Sampled::new(config.pacing.stragglers, length)),
+                None => Box::new(Exact::new(config.pacing.stragglers, poll_ms)),
+            },
+            running: FxHashMap::default(),
+            tallies: FxHashMap::default(),
+            launched: Vec::new(),
+            outcome: Outcome::new(scenario),
+            ended: 0,
+        }
+    }
+
+    pub fn now_ms(&self) -> f64 {
+        self.network.now_ms()
+    }
+
+    pub fn job(&self, id: JobId) -> &'a Job {
+        &self.scenario.jobs[id as usize]
+    }
+
+    /// The jobs in order of arrival.
+    pub fn arrivals(&self) -> std::iter::Peekable<std::vec::IntoIter<JobId>> {
+        let mut ids: Vec<JobId> = (0..self.scenario.jobs.len() as JobId).collect();
+        let key = |id: &JobId| (self.job(*id).arrival_s, !matches!(self.job(*id).wants, Wants::Nodes(_)));
+        ids.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("arrivals are numbers"));
+        ids.into_iter().peekable()
+    }
+
+    /// An iteration of a job on so many nodes of a private network.
+    pub fn ideal_ms(&self, id: JobId, nodes: usize) -> f64 {
+        let gbps = self.scenario.cluster.fabric.node_gbps(&[NodeId(0)]);
+        self.scheduler.profile_at(self.job(id).model.as_deref(), nodes, gbps).period_ms
+    }
+
+    /// Where the policy would put a job now, if anywhere.
+    pub fn place(&mut self, id: JobId, wants: &Wants) -> Option<Holding> {
+        if let Wants::Nodes(nodes) = wants {
+            return Some(self.ledger.holding(nodes, &[]));
+        }
+        let mut offer = self.ledger.offer(wants)?;
+        let request = self.job(id).request(self.options.contender.policy);
+        let mut best = self.scheduler.offer(request, &offer).into_iter().next()?;
+        if self.options.contender.driver == Driver::Random && offer.gpus.is_none() {
+            let tree = &self.scenario.cluster.fabric.tree;
+            offer.free.retain(|&node| tree.in_one_island(&[best.nodes[0], node]));
+            self.random.shuffle(&mut offer.free);
+            if tree.in_one_island(&offer.free[..offer.count]) {
+                best.nodes = offer.free[..offer.count].to_vec();
+            }
+        }
+        Some(self.ledger.holding(&best.nodes, &best.gpus))
+    }
+
+    pub fn launch(&mut self, id: JobId, holding: Holding, iterations: f64) {
+        let (job, contender) = (self.job(id), self.options.contender);
+        let mut nodes: Vec<NodeId> = holding.iter().map(|held| held.0).collect();
+        if contender.driver == Driver::Shuffled {
+            self.random.shuffle(&mut nodes);
+        }
+        let order = self.scheduler.start(id, job.request(contender.policy), &nodes).nodes.clone();
+        let profile = self.scheduler.profile(job.model.as_deref(), &order);
+        let seed = FxBuildHasher.hash_one((self.options.seed, id));
+        let mut traffic = Traffic::new(&profile, &self.scenario.cluster.fabric, &order, seed);
+        if contender.driver == Driver::Dedicated {
+            traffic = traffic.dedicated();
+        }
+        let (ideal_ms, now_ms) = (traffic.ideal_ms(), self.now_ms());
+        self.ledger.take(&holding, if iterations.is_finite() { iterations * ideal_ms / 1000.0 } else { 0.0 });
+        let record = &mut self.outcome.jobs[id as usize];
+        if record.nodes.is_empty() {
+            record.wait_s = (now_ms / 1000.0 - job.arrival_s).max(0.0);
+        }
+        (record.nodes, record.ideal_ms) = (order, ideal_ms);
+        record.gpus = holding.iter().map(|held| held.1).collect();
+        self.network.start(id, Arc::new(traffic), iterations);
+        self.running.insert(id, holding);
+        self.launched.push(id);
+    }
+
+    /// Takes a job off its nodes, and returns the iterations that it did on them.
+    pub fn halt(&mut self, id: JobId) -> f64 {
+        let holding = self.running.remove(&id).expect("only running jobs are halted");
+        self.ledger.give_back(&holding);
+        self.scheduler.end(id);
+        let tally = self.network.stop(id);
+        self.tallies.entry(id).or_default().add(&tally, 1.0);
+        tally.iterations
+    }
+
+    /// Closes the books of a job that has been halted.
+    pub fn end(&mut self, id: JobId) {
+        let mut tally = self.tallies.remove(&id).unwrap_or_default();
+        let completion_s = self.now_ms() / 1000.0 - self.job(id).arrival_s;
+        let record = &mut self.outcome.jobs[id as usize];
+        *record = JobOutcome {
+            mean_ms: tally.mean_ms(),
+            p99_ms: tally.p99_ms(),
+            iterations: tally.iterations,
+            lost_s: tally.lost_ms.iter().map(|lost| lost.1).sum::<f64>() / 1000.0,
+            missed: tally.missed,
+            completion_s,
+            ..std::mem::take(record)
+        };
+        self.outcome.book(id, &tally);
+        self.ended += 1;
+        (self.options.progress)(self.ended);
+    }
+
+    /// Publishes the slots, and runs until a job has done its iterations or until `until_ms`.
+    pub fn advance(&mut self, until_ms: f64) -> Option<JobId> {
+        let mut concerned = std::mem::take(&mut self.launched);
+        if self.options.contender.policy.shifts != Shifts::None {
+            concerned.extend(self.scheduler.settle_slots());
+            for id in concerned {
+                let Some(job) = self.scheduler.job(id) else { continue };
+                self.outcome.jobs[id as usize].paced |= job.verdict.slot.is_some();
+                self.network.publish(id, job.verdict.slot);
+            }
+        }
+        let before_ms = self.now_ms();
+        let done = self.network.advance(until_ms);
+        self.outcome.pass_time(self.now_ms() - before_ms, &self.ledger);
+        done
+    }
+
+    pub fn outcome(self) -> Outcome {
+        self.outcome
+    }
+}
