@@ -9,7 +9,7 @@
  *   a handle from its _new function, a string that ends in NUL, an array of the stated length.
  * - The library keeps no pointer beyond the call, and a callback must copy what it wants to keep.
  * - Times are Unix milliseconds.
- * - Only stagger_core_load and the gate do I/O.
+ * - Only stagger_core_load, stagger_core_tend and the gate do I/O.
  */
 
 #ifndef STAGGER_H
@@ -59,13 +59,36 @@ typedef struct StaggerGate StaggerGate;
  */
 typedef struct StaggerJob {
   uint32_t id;
-  bool suspended;
+  uint32_t user;
+  const char *partition;
+  const char *account;
+  const char *name;
   const char *comment;
+  const char *extra;
   const char *system_comment;
   /**
-   * A hostlist.
+   * A hostlist, once it runs.
    */
   const char *nodes;
+  /**
+   * What it asked for on each node, such as "gres:gpu:8".
+   */
+  const char *shape;
+  uint32_t min_nodes;
+  /**
+   * The GPUs that it asked for, if it left their nodes open; else 0.
+   */
+  uint32_t gpus;
+  /**
+   * Its time limit, or 0.
+   */
+  uint32_t limit_s;
+  uint32_t waited_s;
+  /**
+   * It has a say in its own nodes, as with --nodelist.
+   */
+  bool pinned;
+  bool suspended;
   /**
    * Passed to the two functions below, which are called after the strings above have been read.
    */
@@ -85,19 +108,25 @@ typedef struct StaggerNode {
    * Stock's selection took it.
    */
   bool chosen;
+  /**
+   * These two matter only if the job has `gpus`.
+   */
+  uint32_t gpus;
+  uint32_t free_gpus;
 } StaggerNode;
 
 /**
- * The nodes that a job may use: the idle ones, and those that stock chose, if it was asked.
+ * The nodes that a job may use: the idle ones, those that stock chose if it was asked, and for a
+ * job with `gpus`, those with a GPU free.
  */
 typedef struct StaggerOffer {
-  const char *comment;
   const struct StaggerNode *nodes;
   size_t node_count;
   /**
-   * How many the job needs.
+   * How many the job needs, and how many it may have.
    */
   size_t wanted;
+  size_t max_nodes;
   /**
    * The job's `--switches`, or 0.
    */
@@ -138,16 +167,18 @@ enum StaggerResult stagger_core_new(struct StaggerCore **core);
 void stagger_core_free(struct StaggerCore *core);
 
 /**
- * Reads slurm.conf, and topology.conf and stagger.toml beside it. They take effect at the next
- * sync; on an error, the last good ones stay. `slurm_version` is Slurm's `SLURM_VERSION_NUMBER`.
- * It does I/O: hold none of Slurm's locks.
+ * Reads slurm.conf, the topology and stagger.toml beside it, and what was learned from the folder
+ * `stagger` in `state_folder`. They take effect at the next sync; on an error, the last good ones
+ * stay. `slurm_version` is Slurm's `SLURM_VERSION_NUMBER`. It does I/O: hold none of Slurm's locks.
  *
  * # Safety
  * See the top of the header.
  */
 enum StaggerResult stagger_core_load(const struct StaggerCore *core,
                                      const char *slurm_conf,
-                                     uint32_t slurm_version);
+                                     const char *state_folder,
+                                     uint32_t slurm_version,
+                                     uint64_t now_ms);
 
 /**
  * Plans one group of jobs in full, or returns `NOTHING` if none needs it. It may take tens of
@@ -157,6 +188,15 @@ enum StaggerResult stagger_core_load(const struct StaggerCore *core,
  * See the top of the header.
  */
 enum StaggerResult stagger_core_work(const struct StaggerCore *core);
+
+/**
+ * Writes the journal, the learned profiles and the metrics, and reads the monitoring's files, as
+ * each is due. It does I/O: hold none of Slurm's locks.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_core_tend(const struct StaggerCore *core, uint64_t now_ms);
 
 /**
  * `OK` if it is time for a sync: `stagger_sync_begin`, `stagger_sync_job` for every running or
@@ -174,61 +214,12 @@ enum StaggerResult stagger_sync_due(const struct StaggerCore *core, uint64_t now
 enum StaggerResult stagger_sync_begin(const struct StaggerCore *core);
 
 /**
- * Adopts a job that the core does not know, and brings its SystemComment up to date.
- *
- * # Safety
- * See the top of the header.
- */
-enum StaggerResult stagger_sync_job(const struct StaggerCore *core,
-                                    const struct StaggerJob *job,
-                                    uint64_t now_ms);
-
-/**
  * Forgets the jobs that the sync did not mention.
  *
  * # Safety
  * See the top of the header.
  */
 enum StaggerResult stagger_sync_end(const struct StaggerCore *core, uint64_t now_ms);
-
-/**
- * `OK` if an offer is worth making for a job with this comment: one with stock's choice in it
- * if `stock_asked`, else one without.
- *
- * # Safety
- * See the top of the header.
- */
-enum StaggerResult stagger_job_steered(const struct StaggerCore *core,
-                                       const char *comment,
-                                       bool stock_asked);
-
-/**
- * Proposes node sets to `accept`, the best first. `OK` means that the last one was accepted;
- * anything else, that stock's choice stands.
- *
- * # Safety
- * See the top of the header.
- */
-enum StaggerResult stagger_job_offer(const struct StaggerCore *core,
-                                     const struct StaggerOffer *offer);
-
-/**
- * A job starts. If it is tagged, it gets its variables and its token.
- *
- * # Safety
- * See the top of the header.
- */
-enum StaggerResult stagger_job_start(const struct StaggerCore *core,
-                                     const struct StaggerJob *job,
-                                     uint64_t now_ms);
-
-/**
- * A job ends or is requeued, and loses its token.
- *
- * # Safety
- * See the top of the header.
- */
-enum StaggerResult stagger_job_end(const struct StaggerCore *core, const struct StaggerJob *job);
 
 /**
  * Makes a gate. Every rank may; only the one that `stagger run` made the leader ever waits.
@@ -252,6 +243,66 @@ enum StaggerResult stagger_gate_wait(struct StaggerGate *gate);
  * `gate` is NULL or came from `stagger_gate_new`, and is not used again.
  */
 void stagger_gate_free(struct StaggerGate *gate);
+
+/**
+ * Adopts a job that the core does not know, and brings its SystemComment up to date.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_job(const struct StaggerCore *core,
+                                    const struct StaggerJob *job,
+                                    uint64_t now_ms);
+
+/**
+ * `OK` if an offer is worth making for this job: one with stock's choice in it if `stock_asked`,
+ * else one without.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_steered(const struct StaggerCore *core,
+                                       const struct StaggerJob *job,
+                                       bool stock_asked);
+
+/**
+ * Proposes node sets to `accept`, the best first. `OK` means that the last one was accepted;
+ * anything else, that stock's choice stands.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_offer(const struct StaggerCore *core,
+                                     const struct StaggerJob *job,
+                                     const struct StaggerOffer *offer);
+
+/**
+ * A job starts. If it is tagged, it gets its variables and its token.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_start(const struct StaggerCore *core,
+                                     const struct StaggerJob *job,
+                                     uint64_t now_ms);
+
+/**
+ * A job ends or is requeued, and loses its token.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_end(const struct StaggerCore *core, const struct StaggerJob *job);
+
+/**
+ * Sets `addition` to what is to be added to a waiting job's priority.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_priority(const struct StaggerCore *core,
+                                        const struct StaggerJob *job,
+                                        uint32_t *addition);
 
 /**
  * Hands the waiting log lines to `write`, the oldest first.

@@ -20,14 +20,15 @@ LINK = @echo "  CC $(@:$(OUT)/%=%)"; $(CC) $(SHIM_FLAGS) -shared $(LDFLAGS) -o $
 LINK_SCHED = $(LINK) -l:sched_backfill.so -L$(CORE) -lstagger -Wl,-rpath,'$$ORIGIN/../..' -ldl
 
 COMMON = $(wildcard *.h) ../include/stagger.h exports.map Makefile $(OUT)/include/config.h
-SCHED = sched.c guard.c jobs.c placement.c worker.c
+SCHED = sched.c find.c gpus.c guard.c jobs.c placement.c worker.c
 
 all: $(addprefix $(OUT)/stagger/,slurm/sched_stagger.so slurm/select_cons_tres.so \
-	backfill/sched_backfill.so backfill/select_cons_tres.so)
+	backfill/sched_backfill.so backfill/select_cons_tres.so \
+	slurm/site_factor_stagger.so backfill/site_factor_stagger.so)
 
 # For a release of which there is only the source.
 syntax: $(COMMON)
-	$(CC) $(SHIM_FLAGS) -fsyntax-only -DSHIM_TYPE='""' $(SCHED) select.c
+	$(CC) $(SHIM_FLAGS) -fsyntax-only -DSHIM_TYPE='""' $(SCHED) select.c site_factor.c
 
 $(OUT)/stagger/slurm/sched_stagger.so: $(SCHED) $(COMMON)
 	$(LINK_SCHED) -DSHIM_TYPE='"sched/stagger"'
@@ -38,9 +39,13 @@ $(OUT)/stagger/backfill/sched_backfill.so: $(SCHED) $(COMMON)
 $(OUT)/stagger/%/select_cons_tres.so: select.c $(COMMON)
 	$(LINK) -l:select_cons_tres.so -ldl
 
+$(OUT)/stagger/%/site_factor_stagger.so: site_factor.c find.c $(COMMON)
+	$(LINK) -ldl
+
 $(OUT)/include/config.h: $(SLURM_SRC)/META FORCE
 	@mkdir -p $(@D)/slurm $(OUT)/stagger/slurm $(OUT)/stagger/backfill
-	@printf '/* %s */\n#define _GNU_SOURCE 1\n#define NDEBUG 1\n' '$(SLURM_SRC) $(SLURM_VERSION)' > $@.new
+	@printf '/* %s */\n#define _GNU_SOURCE 1\n#define NDEBUG 1\n' '$(SLURM_SRC)' > $@.new
+	@printf '#define BUILT_FOR "%d.%02d.%d"\n' $(SLURM_VERSION) >> $@.new
 	@sed "s/^#undef SLURM_VERSION_NUMBER/#define SLURM_VERSION_NUMBER $$(printf '0x%02x%02x%02x' $(SLURM_VERSION))/" \
 		$(SLURM_SRC)/slurm/slurm_version.h.in > $(@D)/slurm/slurm_version.h
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@

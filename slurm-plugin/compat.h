@@ -22,6 +22,7 @@
 
 #if SLURM_RELEASE == SLURM_VERSION_NUM(22, 5, 0)
 
+#include "src/common/gres.h"
 #include "src/common/select.h"
 
 typedef struct job_details job_details_t;
@@ -37,6 +38,7 @@ typedef struct xlist list_t;
 #elif SLURM_RELEASE == SLURM_VERSION_NUM(24, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(25, 5, 0) || \
 	SLURM_RELEASE == SLURM_VERSION_NUM(25, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(26, 5, 0)
 
+#include "src/interfaces/gres.h"
 #include "src/interfaces/select.h"
 
 #define JOB_TEST_TAIL_PARAMETERS resv_exc_t *reserved, will_run_data_t *will_run

@@ -35,3 +35,8 @@ bool node_is_sound(node_record_t *node)
 {
 	return holds(xsize(node) == sizeof(*node) && node->magic == NODE_MAGIC);
 }
+
+bool gres_is_sound(gres_state_t *gres, size_t data_size)
+{
+	return holds(xsize(gres) == sizeof(*gres)) && gres->gres_data && holds(xsize(gres->gres_data) == data_size);
+}

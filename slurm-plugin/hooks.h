@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
 /*
- * What the sched shim hands the select shim. Up to 24.11 Slurm's client commands load the select
+ * How the shims reach each other. Up to 24.11 Slurm's client commands load the select
  * shim too, so it uses neither the core nor any symbol of slurmctld.
  */
 
@@ -9,6 +9,9 @@
 #define STAGGER_HOOKS_H
 
 #include "compat.h"
+
+/* For `stagger doctor`, which must tell a shim's version without loading it. */
+static const char built_for[] __attribute__((used)) = "stagger-built-for:" BUILT_FOR;
 
 /* The arguments of select_p_job_test. */
 struct job_test {
@@ -35,5 +38,13 @@ struct hooks {
 typedef void attach_fn(const struct hooks *hooks);
 attach_fn stagger_select_attach_v1;
 #define ATTACH_SYMBOL "stagger_select_attach_v1"
+
+/* What the sched shim does for the priority shim: it sets a waiting job's site factor. */
+typedef void prioritise_fn(job_record_t *job);
+prioritise_fn stagger_sched_prioritise_v1;
+#define PRIORITISE_SYMBOL "stagger_sched_prioritise_v1"
+
+/* find.c: a symbol of a plugin that Slurm has already loaded, or NULL. */
+void *find_in_plugin(const char *file, const char *symbol);
 
 #endif

@@ -52,14 +52,38 @@ static void drop_variables(job_details_t *details)
 	details->env_cnt = kept;
 }
 
-static StaggerJob view_of(job_record_t *job)
+/* In minutes, or INFINITE. */
+static uint32_t time_limit(job_record_t *job)
 {
+	if (job->time_limit != NO_VAL)
+		return job->time_limit;
+	return job->part_ptr ? job->part_ptr->max_time : INFINITE;
+}
+
+StaggerJob view_of(job_record_t *job)
+{
+	job_details_t *details = job->details;
+	time_t since = details->begin_time ? details->begin_time : details->submit_time;
+	time_t waited = time(NULL) - since;
+
 	return (StaggerJob){
 		.id = job->job_id,
-		.suspended = IS_JOB_SUSPENDED(job),
+		.user = job->user_id,
+		.partition = job->part_ptr ? job->part_ptr->name : job->partition,
+		.account = job->account,
+		.name = job->name,
 		.comment = job->comment,
+		.extra = job->extra,
 		.system_comment = job->system_comment,
 		.nodes = job->nodes,
+		.shape = job->tres_per_node,
+		.min_nodes = details->min_nodes,
+		.gpus = loose_gpus(job),
+		.limit_s = time_limit(job) < UINT32_MAX / 60 ? 60 * time_limit(job) : 0,
+		.waited_s = waited > 0 ? waited : 0,
+		.pinned = details->req_node_bitmap || details->contiguous || JOB_HAS_SEGMENTS(job) ||
+			  (job->bit_flags & SPREAD_JOB),
+		.suspended = IS_JOB_SUSPENDED(job),
 		.context = job,
 		.set_system_comment = set_system_comment,
 		.set_variable = add_variable,

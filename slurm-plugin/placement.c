@@ -15,6 +15,7 @@ struct attempt {
 	/* The input, and what stock changes in the job, to be put back before each call. */
 	bitstr_t *offered;
 	uint64_t memory;
+	StaggerJob view;
 	/* Slurm's index of each node in the offer. */
 	int *indices;
 	bool probed;
@@ -50,9 +51,9 @@ static bool offer(struct attempt *attempt, bitstr_t *chosen)
 	size_t room = bit_set_count(attempt->offered);
 	StaggerNode *nodes = try_xcalloc(room + 1, sizeof(*nodes));
 	StaggerOffer offer = {
-		.comment = job->comment,
 		.nodes = nodes,
 		.wanted = chosen ? (size_t)bit_set_count(chosen) : attempt->test->min_nodes,
+		.max_nodes = attempt->test->max_nodes,
 		.max_leaves = job->req_switch,
 		.context = attempt,
 		.accept = probe,
@@ -64,40 +65,35 @@ static bool offer(struct attempt *attempt, bitstr_t *chosen)
 		goto done;
 	for (int i = 0; i < node_record_count; i++) {
 		node_record_t *node = node_record_table_ptr[i];
-		bool idle, is_chosen;
+		StaggerNode *shown = &nodes[offer.node_count];
 
 		if (!node || !bit_test(attempt->offered, i))
 			continue;
-		idle = bit_test(idle_node_bitmap, i);
-		is_chosen = chosen && bit_test(chosen, i);
-		if (!idle && !is_chosen)
-			continue;
 		if (offer.node_count == 0 && !node_is_sound(node))
 			goto done;
-		attempt->indices[offer.node_count] = i;
-		nodes[offer.node_count++] = (StaggerNode){ node->name, node->sched_weight, idle, is_chosen };
+		*shown = (StaggerNode){ .name = node->name,
+					.weight = node->sched_weight,
+					.idle = bit_test(idle_node_bitmap, i),
+					.chosen = chosen && bit_test(chosen, i) };
+		if (attempt->view.gpus)
+			count_gpus(node, shown);
+		if (shown->idle || shown->chosen || shown->free_gpus)
+			attempt->indices[offer.node_count++] = i;
 	}
-	steered = stagger_job_offer(core, &offer) == STAGGER_RESULT_OK;
+	steered = stagger_job_offer(core, &attempt->view, &offer) == STAGGER_RESULT_OK;
 done:
 	xfree(nodes);
 	xfree(attempt->indices);
 	return steered;
 }
 
-/* Whether the job has left the choice of its nodes to Slurm. */
-static bool is_free_to_move(job_record_t *job)
-{
-	return !job->details->req_node_bitmap && !job->details->contiguous && !JOB_HAS_SEGMENTS(job) &&
-	       !(job->bit_flags & SPREAD_JOB);
-}
-
 /* A job that fills a fixed number of nodes needs stock neither to pack it nor to size it. */
-static bool fits_fast_path(const struct job_test *test)
+static bool fits_fast_path(const struct job_test *test, const StaggerJob *view)
 {
 	return (test->job->details->whole_node & WHOLE_NODE_REQUIRED) && !test->job->req_switch &&
 	       test->min_nodes == test->max_nodes &&
 	       (uint32_t)bit_overlap(test->nodes, idle_node_bitmap) >= test->min_nodes &&
-	       stagger_job_steered(core, test->job->comment, false) == STAGGER_RESULT_OK;
+	       stagger_job_steered(core, view, false) == STAGGER_RESULT_OK;
 }
 
 int place_job(const struct job_test *test, stock_test_fn *stock)
@@ -106,14 +102,15 @@ int place_job(const struct job_test *test, stock_test_fn *stock)
 	struct attempt attempt = { .test = test, .stock = stock };
 	int rc = SLURM_SUCCESS;
 
-	if (!job_is_sound(job) || !job->comment || !is_free_to_move(job) ||
-	    bit_size(test->nodes) < node_record_count ||
-	    stagger_job_steered(core, job->comment, true) != STAGGER_RESULT_OK)
+	if (!job_is_sound(job) || bit_size(test->nodes) < node_record_count)
+		return stock(test);
+	attempt.view = view_of(job);
+	if (stagger_job_steered(core, &attempt.view, true) != STAGGER_RESULT_OK)
 		return stock(test);
 
 	attempt.offered = bit_copy(test->nodes);
 	attempt.memory = job->details->pn_min_memory;
-	if (!fits_fast_path(test) || !offer(&attempt, NULL)) {
+	if (!fits_fast_path(test, &attempt.view) || !offer(&attempt, NULL)) {
 		bool preempts;
 
 		rc = ask_stock_about_all(&attempt);

@@ -8,6 +8,7 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 const char plugin_name[] = "Backfill scheduler with stagger";
 const char plugin_type[] = SHIM_TYPE;
@@ -21,25 +22,28 @@ static attach_fn *attach;
 static void (*stock_fini)(void);
 static int (*stock_reconfig)(void);
 
-/* Finds the select shim among the plugins that Slurm has loaded. */
-static attach_fn *find_select_shim(void)
+static pthread_rwlock_t priority_lock = PTHREAD_RWLOCK_INITIALIZER;
+static bool running;
+
+static void set_running(bool value)
 {
-	char *folders = xstrdup(slurm_conf.plugindir), *rest = NULL;
-	attach_fn *found = NULL;
+	pthread_rwlock_wrlock(&priority_lock);
+	running = value;
+	pthread_rwlock_unlock(&priority_lock);
+}
 
-	for (char *folder = strtok_r(folders, ":", &rest); folder && !found;
-	     folder = strtok_r(NULL, ":", &rest)) {
-		char *path = xstrdup_printf("%s/select_cons_tres.so", folder);
-		void *plugin = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+/* Multifactor's thread calls it, and may outlive the core. */
+void stagger_sched_prioritise_v1(job_record_t *job)
+{
+	pthread_rwlock_rdlock(&priority_lock);
+	if (running && job_is_sound(job) && IS_JOB_PENDING(job)) {
+		StaggerJob view = view_of(job);
+		uint32_t addition = 0;
 
-		if (plugin) {
-			found = dlsym(plugin, ATTACH_SYMBOL);
-			dlclose(plugin);
-		}
-		xfree(path);
+		stagger_job_priority(core, &view, &addition);
+		job->site_factor = NICE_OFFSET + addition;
 	}
-	xfree(folders);
-	return found;
+	pthread_rwlock_unlock(&priority_lock);
 }
 
 /* Returns why stagger cannot run, or NULL. */
@@ -49,14 +53,15 @@ static const char *start(void)
 		return "libstagger.so is older than the plugin";
 	if (xstrcmp(slurm_conf.select_type, "select/cons_tres"))
 		return "SelectType is not select/cons_tres";
-	if (!(attach = find_select_shim()))
+	if (!(attach = find_in_plugin("select_cons_tres.so", ATTACH_SYMBOL)))
 		return "Slurm did not load stagger's select_cons_tres.so: its folder must come first in PluginDir";
-	if (stagger_core_new(&core) != STAGGER_RESULT_OK || !worker_start(slurm_conf.slurm_conf)) {
+	if (stagger_core_new(&core) != STAGGER_RESULT_OK || !worker_start()) {
 		stagger_core_free(core);
 		core = NULL;
 		return "the core did not start";
 	}
 	attach(&hooks);
+	set_running(true);
 	return NULL;
 }
 
@@ -82,6 +87,7 @@ int init(void)
 void fini(void)
 {
 	if (core) {
+		set_running(false);
 		attach(NULL);
 		worker_stop();
 		stagger_core_free(core);

@@ -14,19 +14,25 @@ extern StaggerCore *core;
 /* guard.c: whether a record is laid out as this build expects. After one that is not, none is. */
 bool job_is_sound(job_record_t *job);
 bool node_is_sound(node_record_t *node);
+bool gres_is_sound(gres_state_t *gres, size_t data_size);
 bool layout_failed(void);
 
 /* placement.c */
 int place_job(const struct job_test *test, stock_test_fn *stock);
 
-/* jobs.c: the first two run under Slurm's locks, and the third takes them. */
+/* gpus.c */
+uint32_t loose_gpus(job_record_t *job);
+void count_gpus(node_record_t *node, StaggerNode *shown);
+
+/* jobs.c: sync_jobs takes Slurm's locks, and the others run under them. */
+StaggerJob view_of(job_record_t *job);
 void job_began(job_record_t *job);
 void job_ended(job_record_t *job);
 void sync_jobs(void);
 uint64_t now_ms(void);
 
 /* worker.c */
-bool worker_start(const char *slurm_conf_path);
+bool worker_start(void);
 void worker_reload(void);
 void worker_stop(void);
 

@@ -12,7 +12,7 @@
 #define TICK_MS 100
 
 static pthread_t thread;
-static char *conf_path;
+static char *conf_path, *state_folder;
 static atomic_bool stopping, reloading;
 
 static void log_line(void *context, bool is_error, const char *line)
@@ -45,11 +45,12 @@ static void *work(void *unused)
 		uint64_t started = now_ms();
 
 		if (must_load())
-			stagger_core_load(core, conf_path, SLURM_VERSION_NUMBER);
+			stagger_core_load(core, conf_path, state_folder, SLURM_VERSION_NUMBER, now_ms());
 		while (now_ms() - started < TICK_MS && stagger_core_work(core) == STAGGER_RESULT_OK)
 			continue;
 		if (stagger_sync_due(core, now_ms()) == STAGGER_RESULT_OK)
 			sync_jobs();
+		stagger_core_tend(core, now_ms());
 		stagger_log_drain(log_line, NULL);
 		nanosleep(&tick, NULL);
 	}
@@ -59,14 +60,16 @@ static void *work(void *unused)
 	return unused;
 }
 
-bool worker_start(const char *slurm_conf_path)
+bool worker_start(void)
 {
-	conf_path = xstrdup(slurm_conf_path);
+	conf_path = xstrdup(slurm_conf.slurm_conf);
+	state_folder = xstrdup(slurm_conf.state_save_location);
 	stopping = false;
 	reloading = true;
 	if (pthread_create(&thread, NULL, work, NULL) == 0)
 		return true;
 	xfree(conf_path);
+	xfree(state_folder);
 	return false;
 }
 
@@ -81,4 +84,5 @@ void worker_stop(void)
 	stopping = true;
 	pthread_join(thread, NULL);
 	xfree(conf_path);
+	xfree(state_folder);
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-/// The largest file that stagger reads.
+/// The largest file that stagger reads whole, and the longest line of one that it streams.
 const MAX_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// A file, and a line in it where one is known.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +37,7 @@ impl fmt::Display for Origin {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{origin}: {cause}")]
 pub struct InputError {
     pub origin: Origin,
@@ -54,6 +55,15 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
         return Err(io::Error::other(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A file to be read as a stream, gzipped or not.
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
+    let file = BufReader::new(File::open(path)?);
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+        return Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file))));
+    }
+    Ok(Box::new(file))
 }
 
 /// Someone's text as it may appear in a message: short, quoted, control characters escaped.

@@ -12,12 +12,20 @@ pub mod config;
 #[doc(hidden)]
 pub mod controller;
 #[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
+pub mod explain;
+#[doc(hidden)]
 pub mod fabric;
 mod ffi;
+#[doc(hidden)]
+pub mod import;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]
 pub mod launch;
+#[doc(hidden)]
+pub mod monitoring;
 mod noise;
 #[doc(hidden)]
 pub mod phase;
@@ -30,11 +38,16 @@ pub mod profile;
 #[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
 pub mod sim;
 #[doc(hidden)]
 pub mod slurm;
 #[doc(hidden)]
 pub mod stats;
+mod table;
+#[doc(hidden)]
+pub mod time;
 
 pub use launch::gate::Gate;
 

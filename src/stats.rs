@@ -1,4 +1,4 @@
-//! The mean and the tail of some measurements.
+//! Means, tails and distributions of measurements.
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary {
@@ -48,4 +48,21 @@ impl Histogram {
     pub fn quantile(&self, share: f64) -> f64 {
         self.cumulative().find(|point| point.1 >= share).map_or(0.0, |point| point.0)
     }
+}
+
+/// The mean of some numbers, or 0.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) =
+        values.into_iter().fold((0.0, 0.0), |(n, sum), value| (n + 1.0, sum + value));
+    sum / f64::max(count, 1.0)
+}
+
+/// The value that this share of them is below, or 0. Reorders `values`.
+pub fn quantile(values: &mut [f64], share: f64) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
+    *values.select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp).1
+}
+
+pub fn median(values: &mut [f64]) -> f64 {
+    quantile(values, 0.5)
 }

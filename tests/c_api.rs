@@ -23,7 +23,7 @@ fn header_is_what_cbindgen_makes() {
 }
 
 #[test]
-fn c_client_places_paces_and_gates() {
+fn c_client_places_paces_and_gates_cleanly_under_valgrind() {
     let folder = tempfile::tempdir().unwrap();
     let client = folder.path().join("client");
     let libraries = std::env::current_exe().unwrap().with_file_name("");
@@ -41,11 +41,14 @@ fn c_client_places_paces_and_gates() {
     assert!(compile.arg("-L").arg(&libraries).arg("-lstagger").status().unwrap().success());
 
     let output = Command::new(env!("CARGO_BIN_EXE_stagger"))
-        .args([Path::new("run"), &client, &Path::new(ROOT).join("tests/c/slurm.conf")])
+        .args(["run", "/usr/bin/valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full"])
+        .arg("--show-leak-kinds=definite")
+        .arg("--errors-for-leak-kinds=definite")
+        .args([&client, &Path::new(ROOT).join("tests/c/slurm.conf"), folder.path()])
         .env_clear()
         .env("LD_LIBRARY_PATH", &libraries)
         .envs([("SLURM_JOB_ID", "7"), ("STAGGER_JOB_ID", "7")])
-        .envs([("STAGGER_PERIOD_MS", "50"), ("STAGGER_SHIFT_MS", "20")])
+        .envs([("STAGGER_PERIOD_MS", "100"), ("STAGGER_SHIFT_MS", "20")])
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

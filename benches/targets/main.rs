@@ -4,7 +4,8 @@ mod scenarios;
 mod solver;
 mod traces;
 
-const PARTS: [(&str, fn()); 5] = [("tune", traces::tune),
+const PARTS: [(&str, fn()); 5] = [
+    ("tune", traces::tune),
     ("solver", solver::against_exhaustive_search),
     ("scenarios", scenarios::never_worse),
     ("traces", traces::against_ordered_best_fit),
@@ -12,7 +13,8 @@ const PARTS: [(&str, fn()); 5] = [("tune", traces::tune),
 ];
 
 fn main() {
-    let only: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let only: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, part) in PARTS {
         if only.is_empty() || only.iter().any(|word| word == name) {
             println!("\n== {name}");
@@ -26,8 +28,10 @@ fn each_seed<T: Send>(count: u64, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let mut results: Vec<(u64, T)> = std::thread::scope(|scope| {
         let work = &work;
-        let share = |first| (first..=count).step_by(threads).map(|seed| (seed, work(seed))).collect();
-        let handles: Vec<_> = (1..=threads as u64).map(|first| scope.spawn(move || share(first))).collect();
+        let share =
+            |first| (first..=count).step_by(threads).map(|seed| (seed, work(seed))).collect();
+        let handles: Vec<_> =
+            (1..=threads as u64).map(|first| scope.spawn(move || share(first))).collect();
         handles.into_iter().flat_map(|handle| -> Vec<_> { handle.join().unwrap() }).collect()
     });
     results.sort_by_key(|result| result.0);

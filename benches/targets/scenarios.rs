@@ -3,6 +3,7 @@
 use stagger::config::Policy;
 use stagger::config::scenario::{Job, Scenario, Wants};
 use stagger::sim::{self, Options, Outcome, workload};
+use stagger::stats::mean;
 
 use crate::{each_seed, model, verdict};
 
@@ -15,7 +16,8 @@ const LIBRARY: [&str; 7] = ["vgg11", "bert", "roberta", "gpt1", "gpt2", "gpt3", 
 fn scenario(seed: u64) -> Scenario {
     let mut random = fastrand::Rng::with_seed(seed);
     let (leaves, size) = (random.usize(2..=5), random.usize(3..=6));
-    let mut settings = format!("[fabric]\nnode_gbps = 50\noversubscription = {}\n", random.usize(2..=size));
+    let mut settings =
+        format!("[fabric]\nnode_gbps = 50\noversubscription = {}\n", random.usize(2..=size));
     for number in 0..6 {
         let period_ms = random.u32(190..=230) * if random.u8(..6) == 0 { 2 } else { 1 };
         settings += &model(&format!("m{number}"), period_ms, random.u32(30..=110));
@@ -32,7 +34,8 @@ fn scenario(seed: u64) -> Scenario {
         };
         let model = cluster.config.models.get(&name).unwrap().clone();
         let iterations = (RUN_MS / model.profile(nodes.len(), 50.0).period_ms).round();
-        let wants = if random.u8(..4) == 0 { Wants::Count(nodes.len()) } else { Wants::Nodes(nodes) };
+        let wants =
+            if random.u8(..4) == 0 { Wants::Count(nodes.len()) } else { Wants::Nodes(nodes) };
         jobs.push(Job::new(name, Some(model), wants, iterations));
     }
     Scenario { cluster, jobs }
@@ -50,29 +53,59 @@ pub fn never_worse() {
         }
         let unpaced = run(&scenario, Policy::SLURM);
         let losses = ours.jobs.iter().zip(&unpaced.jobs).map(|(a, b)| a.mean_ms / b.mean_ms - 1.0);
-        let mean = |outcome: &Outcome| sim::mean(outcome.slowdowns());
+        let slowdown = |outcome: &Outcome| mean(outcome.slowdowns());
         let paced = ours.jobs.iter().any(|job| job.paced);
         let worst = losses.fold(0.0, f64::max);
-        if std::env::var("DEBUG").is_ok() && (worst > 0.02 || mean(&ours) / mean(&published) > 1.01) {
-            let mut text = format!("seed {seed} worst {worst:.3} vs cassini {:.3}\n", mean(&ours) / mean(&published));
+        if std::env::var("DEBUG").is_ok()
+            && (worst > 0.02 || slowdown(&ours) / slowdown(&published) > 1.01)
+        {
+            let mut text = format!(
+                "seed {seed} worst {worst:.3} vs cassini {:.3}\n",
+                slowdown(&ours) / slowdown(&published)
+            );
             let plan = stagger::plan::all_at_once(&scenario, None).unwrap().scheduler;
             for (id, job) in scenario.jobs.iter().enumerate() {
                 let j = plan.job(id as u32).unwrap();
                 let tree = &scenario.cluster.fabric.tree;
-                text += &format!("  {} {:?} {:.0}/{:.0} slot {:?} pred {:.0} unp {:.0} | sim {:.0} unp {:.0} cas {:.0} {} {:?}\n", job.name, j.nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>(), j.demand.period_ms, j.demand.period_ms - j.demand.compute_ms(), j.verdict.slot.map(|s| (s.period_ms, s.open_ms(), s.late_ms)), j.verdict.predicted_ms, j.verdict.unpaced_ms, ours.jobs[id].mean_ms, unpaced.jobs[id].mean_ms, published.jobs[id].mean_ms, published.jobs[id].paced, published.jobs[id].nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>());
+                text += &format!(
+                    "  {} {:?} {:.0}/{:.0} slot {:?} pred {:.0} unp {:.0} | sim {:.0} unp {:.0} cas {:.0} {} {:?}\n",
+                    job.name,
+                    j.nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>(),
+                    j.demand.period_ms,
+                    j.demand.period_ms - j.demand.compute_ms(),
+                    j.verdict.slot.map(|s| (s.period_ms, s.open_ms(), s.late_ms)),
+                    j.verdict.predicted_ms,
+                    j.verdict.unpaced_ms,
+                    ours.jobs[id].mean_ms,
+                    unpaced.jobs[id].mean_ms,
+                    published.jobs[id].mean_ms,
+                    published.jobs[id].paced,
+                    published.jobs[id].nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>()
+                );
             }
             print!("{text}");
         }
-        (worst, mean(&ours) / mean(&published) - 1.0, paced, [&ours, &published, &unpaced].map(mean))
+        (
+            worst,
+            slowdown(&ours) / slowdown(&published) - 1.0,
+            paced,
+            [&ours, &published, &unpaced].map(slowdown),
+        )
     });
     let report = |what: &str, limit: f64, values: Vec<f64>| {
         let over = values.iter().filter(|&&value| value > limit).count();
         let worst = 100.0 * values.into_iter().fold(0.0, f64::max);
-        println!("{what} by more than {}%: {over} of {CASES}, at worst {worst:.1}% (target 0): {}", 100.0 * limit, verdict(over == 0));
+        println!(
+            "{what} by more than {}%: {over} of {CASES}, at worst {worst:.1}% (target 0): {}",
+            100.0 * limit,
+            verdict(over == 0)
+        );
     };
     println!("simulated; jobs are paced in {} scenarios", results.iter().filter(|r| r.2).count());
     report("a job slower paced than unpaced", 0.02, results.iter().map(|r| r.0).collect());
     report("stagger behind cassini", 0.01, results.iter().map(|r| r.1).collect());
-    let [ours, published, unpaced] = [0, 1, 2].map(|at| sim::mean(results.iter().map(|r| r.3[at])));
-    println!("mean slowdown: stagger {ours:.3}, the same nodes unpaced {unpaced:.3}, cassini {published:.3}");
+    let [ours, published, unpaced] = [0, 1, 2].map(|at| mean(results.iter().map(|r| r.3[at])));
+    println!(
+        "mean slowdown: stagger {ours:.3}, the same nodes unpaced {unpaced:.3}, cassini {published:.3}"
+    );
 }

@@ -9,7 +9,7 @@ use stagger::fabric::{Link, LinkId, Load};
 use stagger::phase::cohort::Cohort;
 use stagger::phase::group::Group;
 use stagger::phase::solver::{self, MAX_BEATS, Plan};
-use stagger::phase::{Member, Pacing, Role, SharedLink, Sharing, Timing};
+use stagger::phase::{Member, Pacing, Role, SharedLink, Sharing, Timing, predict};
 use stagger::profile::{Demand, LinkBurst};
 
 use crate::{each_seed, verdict};
@@ -72,12 +72,19 @@ fn shifts(group: &Group, mut timings: Vec<Option<Timing>>, best: &mut f64) {
     if !cohorts.iter().all(in_lowest_terms) {
         return;
     }
+    // No paced job is faster than its period, and shifts change nothing for the others.
+    let at_least = |job: usize| {
+        let free_ms = || predict::unpaced_ms(group, &timings, job);
+        timings[job].map_or_else(free_ms, |timing| timing.period_ms.into())
+            / group.demand(job).ideal_ms
+    };
+    let floors: Vec<f64> = group.jobs().map(at_least).collect();
+    let room = *best - floors.iter().sum::<f64>();
     // A cohort's shifts matter to no one outside it.
     for members in cohorts {
         let mut cohort = Cohort::new(group, &timings, &members);
         cohort.seats[1..].iter_mut().for_each(|seat| seat.open_ms = None);
-        let limits = members.iter().map(|&job| group.limit_ms(job) / group.demand(job).ideal_ms);
-        let mut found = (limits.sum::<f64>() + 1e-9, Vec::new());
+        let mut found = (members.iter().map(|&job| floors[job]).sum::<f64>() + room, Vec::new());
         seat(group, &mut cohort, 1, &mut found);
         if found.1.is_empty() {
             return;
@@ -95,7 +102,8 @@ fn shifts(group: &Group, mut timings: Vec<Option<Timing>>, best: &mut f64) {
 /// Seating one more job never makes anyone faster, which bounds the search.
 fn seat(group: &Group, cohort: &mut Cohort, next: usize, best: &mut (f64, Vec<u32>)) {
     let cost = cohort.evaluate();
-    if cost >= best.0 || cohort.seats.iter().any(|s| s.outcome.predicted_ms > group.limit_ms(s.job)) {
+    if cost >= best.0 || cohort.seats.iter().any(|s| s.outcome.predicted_ms > group.limit_ms(s.job))
+    {
         return;
     }
     if next == cohort.seats.len() {
@@ -115,13 +123,17 @@ pub fn against_exhaustive_search() {
         let sharing = case(seed);
         let budget = Budget::new(1000 * u64::from(Controller::default().worker_budget.get()));
         let plan = solver::solve(&Group::new(&sharing, &pacing, &budget).unwrap(), 0);
-        let (unlimited, mut best) = (Budget::unlimited(), f64::INFINITY);
+        // Only a plan that beats the solver's by more than 1% is of interest.
+        let (unlimited, mut best) = (Budget::unlimited(), plan.cost / 1.01);
         periods(&Group::new(&sharing, &pacing, &unlimited).unwrap(), &mut Vec::new(), &mut best);
         (plan.cost / best - 1.0, plan.timings.iter().any(Option::is_some))
     });
-    let within = results.iter().filter(|result| result.0 <= 0.01).count();
+    let within = results.iter().filter(|result| result.0 <= 0.01 + 1e-9).count();
     let worst = results.iter().map(|result| result.0).fold(0.0, f64::max);
     let paced = results.iter().filter(|result| result.1).count();
-    println!("{within} of {CASES} cases within 1% of exhaustive search (target 990): {}", verdict(within >= 990));
-    println!("the worst is {:.2}% behind; jobs are paced in {paced} cases", 100.0 * worst);
+    println!(
+        "{within} of {CASES} cases within 1% of exhaustive search (target 990): {}",
+        verdict(within >= 990)
+    );
+    println!("none is more than {:.2}% behind; jobs are paced in {paced} cases", 100.0 * worst);
 }

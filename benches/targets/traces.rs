@@ -3,13 +3,15 @@
 use stagger::config::scenario::Scenario;
 use stagger::sim::workload::{self, Mix};
 use stagger::sim::{self, Contender, Options};
+use stagger::stats::mean;
 
 use crate::{each_seed, model, verdict};
 
 const SEEDS: u64 = 10;
 const JOBS: usize = 300;
 /// Period and burst.
-const MODELS: [(u32, u32); 7] = [(200, 90), (210, 60), (220, 100), (240, 70), (255, 114), (280, 60), (300, 130)];
+const MODELS: [(u32, u32); 7] =
+    [(200, 90), (210, 60), (220, 100), (240, 70), (255, 114), (280, 60), (300, 130)];
 
 /// Leaves, nodes on each, oversubscription, and the sizes of jobs.
 const FABRICS: [(usize, usize, u32, &[usize]); 5] = [
@@ -21,10 +23,18 @@ const FABRICS: [(usize, usize, u32, &[usize]); 5] = [
 ];
 
 /// For each policy, the mean slowdown and the mean wait.
-fn measure<const N: usize>(fabric: usize, shuffled: bool, policies: [&str; N]) -> (String, [(f64, f64); N]) {
+fn measure<const N: usize>(
+    fabric: usize,
+    shuffled: bool,
+    policies: [&str; N],
+) -> (String, [(f64, f64); N]) {
     let (leaves, size, ratio, sizes) = FABRICS[fabric];
     let models = MODELS.iter().zip(0..).map(|(m, number)| model(&format!("m{number}"), m.0, m.1));
-    let settings = format!("[fabric]\nnode_gbps = 50\noversubscription = {ratio}\n{}{}", models.collect::<String>(), std::env::var("SET").unwrap_or_default().replace(';', "\n"));
+    let settings = format!(
+        "[fabric]\nnode_gbps = 50\noversubscription = {ratio}\n{}{}",
+        models.collect::<String>(),
+        std::env::var("SET").unwrap_or_default().replace(';', "\n")
+    );
     let runs = each_seed(std::env::var("N").map_or(SEEDS, |v| v.parse::<u64>().unwrap()), |seed| {
         let seed = seed + std::env::var("OFF").map_or(0, |v| v.parse::<u64>().unwrap());
         let cluster = workload::leaves(leaves, size, &settings, shuffled.then_some(seed)).unwrap();
@@ -34,13 +44,17 @@ fn measure<const N: usize>(fabric: usize, shuffled: bool, policies: [&str; N]) -
         let scenario = Scenario { jobs: mix.poisson(&cluster, 0.95, JOBS, seed), cluster };
         policies.map(|policy| {
             let mut options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
-            if std::env::var("FAST").is_ok() { options.sample = Some(40); }
+            if std::env::var("FAST").is_ok() {
+                options.sample = Some(40);
+            }
             let outcome = sim::simulate(&scenario, options).unwrap();
-            (sim::mean(outcome.slowdowns()), outcome.mean_of(|job| job.wait_s))
+            (mean(outcome.slowdowns()), outcome.mean_of(|job| job.wait_s))
         })
     });
-    let name = format!("{leaves} x {size}, {ratio}:1, jobs of {}-{}", sizes[0], sizes[sizes.len() - 1]);
-    let means = |at: usize| (sim::mean(runs.iter().map(|r| r[at].0)), sim::mean(runs.iter().map(|r| r[at].1)));
+    let name =
+        format!("{leaves} x {size}, {ratio}:1, jobs of {}-{}", sizes[0], sizes[sizes.len() - 1]);
+    let means =
+        |at: usize| (mean(runs.iter().map(|r| r[at].0)), mean(runs.iter().map(|r| r[at].1)));
     (name, std::array::from_fn(means))
 }
 
@@ -48,11 +62,16 @@ pub fn against_ordered_best_fit() {
     println!("simulated; mean slowdown over {SEEDS} seeds; targets: 33% removed, wait at most +2%");
     println!("{:28} best fit  cassini  stagger  removed    wait", "fabric");
     for fabric in 0..FABRICS.len() {
-        let (name, [fit, cassini, ours]) = measure(fabric, false, ["slurm+order", "cassini", "stagger"]);
+        let (name, [fit, cassini, ours]) =
+            measure(fabric, false, ["slurm+order", "cassini", "stagger"]);
         let (removed, wait) = ((fit.0 - ours.0) / (fit.0 - 1.0), ours.1 / fit.1 - 1.0);
         println!(
             "{name:28} {:8.3} {:8.3} {:8.3} {:7.0}% {:+6.0}%  {}",
-            fit.0, cassini.0, ours.0, 100.0 * removed, 100.0 * wait,
+            fit.0,
+            cassini.0,
+            ours.0,
+            100.0 * removed,
+            100.0 * wait,
             verdict(removed >= 1.0 / 3.0 && wait <= 0.02)
         );
     }

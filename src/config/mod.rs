@@ -1,31 +1,45 @@
-//! stagger.toml, and the cluster that it describes together with Slurm's files.
+//! stagger.toml.
 
 mod policy;
+mod rules;
 pub mod scenario;
+mod site;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 pub use policy::{Placer, Policy, Shifts};
+pub use rules::Mode;
+pub use site::{Cluster, Files, Site};
 
 use crate::bounded::Count;
-use crate::fabric::{Capacities, Fabric};
+use crate::fabric::{Capacities, Monitoring};
 use crate::input::{self, InputError, Origin};
 use crate::phase::Pacing;
 use crate::place::Placement;
-use crate::profile::Library;
-use crate::slurm::{Release, conf};
+use crate::place::gpus::SjfBco;
+use crate::profile::{AUTO, Library};
+use crate::slurm::token::Class;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub policy: Policy,
+    pub mode: Mode,
+    pub partitions: BTreeMap<String, rules::Partition>,
+    pub rules: Vec<rules::Rule>,
     pub fabric: Capacities,
     pub placement: Placement,
     pub pacing: Pacing,
     pub controller: Controller,
+    pub health: Monitoring,
+    pub priority: Priority,
+    pub sjf_bco: SjfBco,
+    /// From the first to be served to the last.
+    pub classes: Vec<Class>,
     pub models: Library,
     /// A scenario's; the plugin ignores it and `jobs`.
     topology: Option<PathBuf>,
@@ -33,13 +47,17 @@ pub struct Config {
 }
 
 /// The `[controller]` table.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Controller {
     /// How long a slot holds unless it is renewed.
     pub lease_s: Count<86_400>,
     /// How often a job asks for its slot.
     pub poll_s: Count<3600>,
+    /// How long a job may hold a slot without ever reporting that it has a gate.
+    pub confirm_s: Count<31_536_000>,
+    /// Where Prometheus finds the metrics, if not in the state folder; relative to stagger.toml.
+    pub metrics_file: Option<PathBuf>,
     /// Thousands of work units for one decision under Slurm's locks, and on the worker.
     pub locked_budget: Count<1_000_000>,
     pub worker_budget: Count<1_000_000>,
@@ -50,9 +68,37 @@ impl Default for Controller {
         Self {
             lease_s: Count(300),
             poll_s: Count(20),
+            confirm_s: Count(900),
+            metrics_file: None,
             locked_budget: Count(40),
             worker_budget: Count(5000),
         }
+    }
+}
+
+/// The `[priority]` table, for `site_factor/stagger`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Priority {
+    /// Without it, `shortest` under policy `sjf-bco` and `fairness` under any other.
+    pub rule: Option<PriorityRule>,
+    /// The most that is added to a job's priority.
+    pub max: Count<1_000_000_000>,
+    /// The wait after which every job has the most.
+    pub patience_s: Count<31_536_000>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum PriorityRule {
+    Fairness,
+    Shortest,
+    Network,
+}
+
+impl Default for Priority {
+    fn default() -> Self {
+        Self { rule: None, max: Count(1000), patience_s: Count(86_400) }
     }
 }
 
@@ -60,8 +106,8 @@ impl Config {
     /// `file` is only named in errors.
     pub fn parse(text: &str, file: &Path) -> Result<Self, InputError> {
         let mut config: Self = parse_toml(text, file)?;
-        config.check().map_err(|cause| Origin::file(file).error(cause))?;
         config.models = config.models.over_built_in();
+        config.check().map_err(|cause| Origin::file(file).error(cause))?;
         Ok(config)
     }
 
@@ -78,19 +124,26 @@ impl Config {
         Self::parse(&input::read(file).map_err(|error| Origin::file(file).error(error))?, file)
     }
 
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> Result<(), String> {
         let Self { pacing, controller, .. } = self;
-        if pacing.slack.get() > pacing.max_padding.get() {
-            Err("[pacing] slack must not exceed max_padding")
-        } else if pacing.stragglers.min_ms.get() > pacing.stragglers.max_ms.get() {
-            Err("[pacing] stragglers: min_ms must not exceed max_ms")
-        } else if controller.lease_s.get() < 4 * controller.poll_s.get() {
-            Err(
-                "[controller] lease_s must be at least 4 times poll_s, or slots lapse between polls",
-            )
-        } else {
-            Ok(())
+        let known = |name: &str| name.eq_ignore_ascii_case(AUTO) || self.models.get(name).is_some();
+        if let Some(rule) = self.rules.iter().find(|rule| !known(&rule.model)) {
+            return Err(format!("[[rules]]: unknown model {}", input::quoted(&rule.model)));
         }
+        let problem = if pacing.slack.get() > pacing.max_padding.get() {
+            "[pacing] slack must not exceed max_padding"
+        } else if pacing.stragglers.min_ms.get() > pacing.stragglers.max_ms.get() {
+            "[pacing] stragglers: min_ms must not exceed max_ms"
+        } else if controller.lease_s.get() < 4 * controller.poll_s.get() {
+            "[controller] lease_s must be at least 4 times poll_s, or slots lapse between polls"
+        } else if self.classes.len() > 8 || self.classes.iter().any(|class| !class.is_sound()) {
+            "[[classes]]: at most 8, with dscp below 64 and nccl_sl below 16"
+        } else if self.rules.len() > 1000 {
+            "[[rules]]: at most 1000"
+        } else {
+            return Ok(());
+        };
+        Err(problem.into())
     }
 }
 
@@ -103,30 +156,4 @@ fn parse_toml<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, InputEr
 
 fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
-}
-
-/// Everything that the scheduler knows before any job arrives. It never changes; a reload makes
-/// a new one.
-#[derive(Debug)]
-pub struct Cluster {
-    pub fabric: Fabric,
-    pub config: Config,
-}
-
-impl Cluster {
-    pub fn load(slurm_conf: &Path, release: Option<Release>) -> Result<Self, InputError> {
-        let config = Config::beside(slurm_conf)?;
-        Self::new(
-            config,
-            &slurm_conf.with_file_name("stagger.toml"),
-            conf::load_tree(slurm_conf, release)?,
-        )
-    }
-
-    /// `file` is where `config` came from.
-    pub fn new(config: Config, file: &Path, tree: crate::fabric::Tree) -> Result<Self, InputError> {
-        let fabric =
-            Fabric::new(tree, &config.fabric).map_err(|cause| Origin::file(file).error(cause))?;
-        Ok(Self { fabric, config })
-    }
 }

@@ -50,10 +50,20 @@ const ADDITIONS: [(&str, (bool, Shifts)); 3] = [
     ("stagger", (true, Shifts::Stagger)),
 ];
 
+impl Placer {
+    /// Whether it places a job GPU by GPU.
+    pub fn goes_by_gpus(self) -> bool {
+        matches!(self, Self::Titan | Self::SjfBco)
+    }
+}
+
 impl Policy {
     pub const STAGGER: Self = Self::bare(Placer::Stagger);
     pub const CASSINI: Self = Self::bare(Placer::Cassini);
     pub const SLURM: Self = Self::bare(Placer::Slurm);
+    /// `slurm+order` and `stagger+order`.
+    pub const ORDERED: Self = Self { order: true, ..Self::SLURM };
+    pub const UNPACED: Self = Self { shifts: Shifts::None, ..Self::STAGGER };
 
     const fn bare(placer: Placer) -> Self {
         let (order, shifts) = match placer {
@@ -104,7 +114,8 @@ impl fmt::Display for Policy {
         let added = |entry: &&(&str, (bool, Shifts))| {
             entry.1 == (self.order, self.shifts) && entry.1 != (bare.order, bare.shifts)
         };
-        let parts: Vec<_> = placer.chain(ADDITIONS.iter().filter(added).map(|entry| entry.0)).collect();
+        let parts: Vec<_> =
+            placer.chain(ADDITIONS.iter().filter(added).map(|entry| entry.0)).collect();
         f.pad(&parts.join("+"))
     }
 }

@@ -10,6 +10,7 @@ use super::{Cluster, Config, Policy, line_at};
 use crate::bounded::{Count, Seconds};
 use crate::fabric::NodeId;
 use crate::input::{self, InputError, Origin, quoted};
+use crate::monitoring::Monitor;
 use crate::profile::Model;
 use crate::scheduler::Request;
 use crate::slurm::{Release, conf};
@@ -71,8 +72,12 @@ impl Job {
     pub fn does_not_fit(&self) -> InputError {
         let name = quoted(&self.name);
         self.origin.error(match self.wants {
-            Wants::Gpus(count) => format!("job {name} needs {count} GPUs in one island, and fewer are free"),
-            Wants::Count(count) => format!("job {name} needs {count} nodes in one island, and fewer are idle"),
+            Wants::Gpus(count) => {
+                format!("job {name} needs {count} GPUs in one island, and fewer are free")
+            }
+            Wants::Count(count) => {
+                format!("job {name} needs {count} nodes in one island, and fewer are idle")
+            }
             Wants::Nodes(_) => format!("job {name} cannot have its nodes"),
         })
     }
@@ -95,8 +100,10 @@ impl Scenario {
         let topology =
             file.with_file_name("").join(config.topology.take().unwrap_or("topology.conf".into()));
         let tables = std::mem::take(&mut config.jobs);
-        let cluster =
-            Cluster::new(config, file, conf::load_tree(&topology, Release::built_for())?)?;
+        let tree = conf::load_tree(&topology, Release::built_for())?;
+        let measured =
+            Monitor::default().refresh(&config.health, file, crate::time::now_ms() as u64 / 1000);
+        let cluster = Cluster::new(config, file, tree, &measured)?;
 
         let (mut names, mut line, mut counted) = (FxHashSet::default(), 1, 0);
         let job = |table: toml::Spanned<JobTable>| {

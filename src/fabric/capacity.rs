@@ -1,5 +1,6 @@
 //! The `[fabric]` table of stagger.toml, and the capacities that follow from it.
 
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::{SwitchId, Tree};
@@ -61,7 +62,7 @@ enum Rule {
 
 impl Capacities {
     /// Every link, in the order of `LinkId`.
-    pub(super) fn links(&self, tree: &Tree) -> Result<Vec<Option<Link>>, String> {
+    pub(super) fn links(&self, tree: &Tree, others: bool) -> Result<Vec<Option<Link>>, String> {
         let rated = self.link_speed_gbps.is_some() || self.oversubscription.is_some();
         if self.node_gbps.is_none() && (rated || !self.overrides.is_empty()) {
             return Err("[fabric] needs node_gbps before any other capacity".into());
@@ -72,7 +73,7 @@ impl Capacities {
             tree.switch_ids().map(|id| self.default_uplink(tree, id)).collect();
         for (entry, number) in self.overrides.iter().zip(1..) {
             entry
-                .apply(tree, &mut nodes, &mut uplinks)
+                .apply(tree, others, &mut nodes, &mut uplinks)
                 .map_err(|cause| format!("[[fabric.override]] number {number}: {cause}"))?;
         }
 
@@ -129,6 +130,7 @@ impl Override {
     fn apply(
         &self,
         tree: &Tree,
+        others: bool,
         nodes: &mut [f64],
         uplinks: &mut [(Rule, u32)],
     ) -> Result<(), String> {
@@ -136,18 +138,24 @@ impl Override {
             (Some(level), None, None) => {
                 tree.switch_ids().filter(|&id| tree.switch(id).level == level).collect()
             }
-            (None, Some(list), None) => named_switches(tree, list)?,
+            (None, Some(list), None) => {
+                let ids: FxHashMap<_, _> =
+                    tree.switch_ids().map(|id| (tree.switch(id).name.as_str(), id)).collect();
+                named(list, "switch", others, |name| ids.get(name).copied())?
+            }
             (None, None, Some(list)) => {
                 let (Some(gbps), None, None) = (self.gbps, self.oversubscription, self.uplinks)
                 else {
                     return Err("nodes take gbps, and nothing else".into());
                 };
-                tree.resolve(list)?.into_iter().for_each(|node| nodes[node.index()] = gbps.get());
+                named(list, "node", others, |name| tree.node(name))?
+                    .into_iter()
+                    .for_each(|node| nodes[node.index()] = gbps.get());
                 return Ok(());
             }
             _ => return Err("give exactly one of level, switches and nodes".into()),
         };
-        if switches.iter().all(|&id| tree.switch(id).parents.is_empty()) {
+        if !others && switches.iter().all(|&id| tree.switch(id).parents.is_empty()) {
             return Err("it matches no switch with an uplink (leaves are level 0)".into());
         }
         let rule = match (self.gbps, self.oversubscription) {
@@ -164,10 +172,15 @@ impl Override {
     }
 }
 
-fn named_switches(tree: &Tree, list: &str) -> Result<Vec<SwitchId>, String> {
-    let ids: rustc_hash::FxHashMap<_, _> =
-        tree.switch_ids().map(|id| (&tree.switch(id).name, id)).collect();
+fn named<T>(
+    list: &str,
+    kind: &str,
+    others: bool,
+    find: impl Fn(&str) -> Option<T>,
+) -> Result<Vec<T>, String> {
     let names = hostlist::expand(list).map_err(|error| error.to_string())?;
-    let missing = |name: &str| format!("the topology has no switch {}", quoted(name));
-    names.iter().map(|name| ids.get(name).copied().ok_or_else(|| missing(name))).collect()
+    match names.iter().find(|name| !others && find(name).is_none()) {
+        Some(name) => Err(format!("the topology has no {kind} {}", quoted(name))),
+        None => Ok(names.iter().filter_map(|name| find(name)).collect()),
+    }
 }

@@ -30,7 +30,7 @@ impl Pattern {
     }
 
     /// Calls `flow(from, to, rate)` for each flow among `n` ranks. The busiest rank sends at 1.
-    fn flows(self, n: usize, mut flow: impl FnMut(usize, usize, f64)) {
+    pub(crate) fn flows(self, n: usize, mut flow: impl FnMut(usize, usize, f64)) {
         if self == Self::Ring {
             return (0..n).for_each(|rank| flow(rank, (rank + 1) % n, 1.0));
         }
@@ -110,7 +110,7 @@ impl Fabric {
     pub fn loads(&self, nodes: &[NodeId], traffic: Traffic, gbps: f64) -> Vec<Load> {
         let mut loads = Vec::with_capacity(2 * nodes.len());
         let mut add = |link: LinkId, rate: f64, flows: u32| {
-            if rate > 1e-9 && self.link(link).is_some() {
+            if rate * gbps > 1e-12 && self.link(link).is_some() {
                 loads.push(Load { link, gbps: rate * gbps, flows });
             }
         };

@@ -5,12 +5,16 @@
 //! number describes it.
 
 mod capacity;
+mod health;
 mod load;
 mod tree;
 
 pub use capacity::{Capacities, Link, Override, Routing};
+pub use health::{Health, Measurement, Metric, Monitoring};
 pub use load::{Load, Pattern, Traffic};
 pub use tree::{NodeId, Switch, SwitchId, SwitchSpec, Tree};
+
+use std::sync::Arc;
 
 use crate::slurm::hostlist;
 
@@ -26,7 +30,7 @@ impl LinkId {
 
 #[derive(Debug)]
 pub struct Fabric {
-    pub tree: Tree,
+    pub tree: Arc<Tree>,
     /// `None` where a link never blocks.
     links: Vec<Option<Link>>,
     /// False when the admin gave no rates, and the capacities are only a guess.
@@ -34,8 +38,17 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    pub fn new(tree: Tree, capacities: &Capacities) -> Result<Self, String> {
-        let links = capacities.links(&tree)?;
+    /// With `others`, an override that matches nothing here may be meant for another topology.
+    pub fn new(
+        tree: Arc<Tree>,
+        capacities: &Capacities,
+        health: &Health,
+        others: bool,
+    ) -> Result<Self, String> {
+        let mut links = capacities.links(&tree, others)?;
+        for (link, id) in links.iter_mut().zip(tree.switch_ids()) {
+            link.iter_mut().for_each(|link| link.gbps *= health.carries(id));
+        }
         Ok(Self { tree, links, rated: capacities.node_gbps.is_some() })
     }
 

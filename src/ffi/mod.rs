@@ -1,7 +1,8 @@
 //! The C API. Its conventions are stated once, at the top of the header, in cbindgen.toml.
 
-mod controller;
+mod core;
 mod gate;
+mod job;
 mod logging;
 
 use std::borrow::Cow;

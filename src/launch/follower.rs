@@ -1,104 +1,183 @@
-//! The process that follows a job's slot while the command runs.
-//!
-//! It is no child of the command, which may wait for all its children, and it holds none of the
-//! command's streams. The slot file lives in its memory, so that nothing is left behind however
-//! the step ends.
+//! What the leader's companion does: it follows the slot, measures the job, decides whether the
+//! gate is closed, and reports. So a gate needs nothing but the slot file, in any language.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use super::gate::Notice;
-use crate::slurm::queue;
+use super::channel::{Channel, News};
+use super::counters::Counters;
+use super::slot_file::{Notice, Pulse};
+use crate::phase::judge::{FIRST_LAPS, Judge};
+use crate::profile::meter::Meter;
+use crate::slurm::report::Report;
+use crate::time::now_ms;
 
-const WATCH_EVERY: Duration = Duration::from_millis(200);
-/// A job with no token may still be tagged later, but hardly ever is.
-const POLL_UNTAGGED: Duration = Duration::from_secs(300);
+const SAMPLE_EVERY: Duration = Duration::from_millis(4);
+const WATCH_EVERY: Duration = Duration::from_millis(20);
+const REPORT_EVERY: Duration = Duration::from_secs(60);
+/// How long a job stands by its word that pacing does not pay.
+const STAY_FREE: Duration = Duration::from_secs(1800);
+/// The laps that a report rests on, and that a slot gets to prove itself in.
+const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
 
-/// Starts the follower of this process, which must have one thread. Returns the slot file's path.
-pub(super) fn spawn(first: &Notice, poll: Duration) -> io::Result<String> {
-    // SAFETY: the name is a C string.
-    let descriptor =
-        checked(unsafe { libc::memfd_create(c"stagger-slot".as_ptr(), libc::MFD_CLOEXEC) })?;
-    // SAFETY: the descriptor is new, and nothing else owns it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    first.write(&file)?;
-    let command = std::process::id();
-    let (mut from_follower, mut to_command) = io::pipe()?;
+struct Follower {
+    notice: Notice,
+    unpaced_ms: f64,
+    tagged: bool,
+    pulse: Pulse,
+    lap_ms: f64,
+    judge: Judge,
+    meter: Meter,
+    /// The laps in a row that were measured, and those for which the slot went unused.
+    timed_laps: u32,
+    open_laps: u32,
+    reports: Sender<Report>,
+    reported: Option<Report>,
+    /// When a report was last considered, and when the job last said that it runs free.
+    checked: Option<Instant>,
+    free_since: Option<Instant>,
+}
 
-    // SAFETY: with one thread, the child is a whole copy of the process and may do anything.
-    let go_between = checked(unsafe { libc::fork() })?;
-    if go_between == 0 {
-        // SAFETY: as above.
-        if unsafe { libc::fork() } == 0 && detach(&[descriptor, to_command.as_raw_fd()]).is_ok() {
-            // /proc may belong to another PID namespace than this process.
-            let told = std::fs::read_link("/proc/self")
-                .and_then(|pid| write!(to_command, "/proc/{}/fd/{descriptor}", pid.display()));
-            drop(to_command);
-            if told.is_ok() {
-                follow(command, &file, first.job, poll);
-            }
+/// With no channel, the first lease is all there is.
+pub(super) fn follow(
+    file: &File,
+    first: &Notice,
+    channel: Option<Channel>,
+    poll: Duration,
+    alive: &dyn Fn() -> bool,
+) {
+    let ((reports, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
+    if let Some(channel) = channel {
+        let job = first.job;
+        std::thread::spawn(move || channel.serve(job, poll, &outbox, &inbox));
+    }
+    let mut follower = Follower {
+        notice: first.clone(),
+        unpaced_ms: 0.0,
+        tagged: false,
+        pulse: Pulse::default(),
+        lap_ms: 0.0,
+        judge: Judge::default(),
+        meter: Meter::default(),
+        timed_laps: 0,
+        open_laps: 0,
+        reports,
+        reported: None,
+        checked: None,
+        free_since: None,
+    };
+    let (mut counters, mut written) = (Counters::open(), first.clone());
+    while alive() {
+        news.try_iter().for_each(|news| follower.hear(news));
+        let measuring = follower.notice.timed && follower.pulse.count > 0.0;
+        if !measuring {
+            counters.pause();
+        } else if let Some(stretch) = counters.sample(now_ms()) {
+            follower.meter.sent(stretch);
         }
-        // SAFETY: `_exit` may be called at any time; it runs none of the parent's destructors.
-        unsafe { libc::_exit(0) }
-    }
-    drop(to_command);
-    // SAFETY: the status may be NULL.
-    unsafe { libc::waitpid(go_between, std::ptr::null_mut(), 0) };
-    let mut path = String::new();
-    from_follower.read_to_string(&mut path)?;
-    if path.is_empty() { Err(io::Error::other("it did not start")) } else { Ok(path) }
-}
-
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// Lets go of every descriptor but `kept`, and of the signals that Slurm sends to a whole step.
-fn detach(kept: &[libc::c_int]) -> io::Result<()> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    let numbers = std::fs::read_dir("/proc/self/fd")?
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    for descriptor in
-        numbers.collect::<Vec<libc::c_int>>().into_iter().filter(|number| !kept.contains(number))
-    {
-        // SAFETY: the number stays open, on /dev/null, for any owner that it has.
-        unsafe { libc::dup2(null.as_raw_fd(), descriptor) };
-    }
-    let ignored = [
-        libc::SIGHUP,
-        libc::SIGINT,
-        libc::SIGQUIT,
-        libc::SIGTERM,
-        libc::SIGUSR1,
-        libc::SIGUSR2,
-        libc::SIGALRM,
-        libc::SIGXCPU,
-    ];
-    for signal in ignored {
-        // SAFETY: ignoring a signal installs no handler.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
-    }
-    Ok(())
-}
-
-fn follow(command: u32, file: &File, job: u32, mut poll: Duration) {
-    let mut next_poll = Instant::now();
-    // SAFETY: signal 0 only asks whether the process exists.
-    while unsafe { libc::kill(command as libc::pid_t, 0) } == 0 {
-        if Instant::now() >= next_poll {
-            // While the controller does not answer, the last lease runs its course.
-            if let Ok(mut found) = queue::running(Some(job)) {
-                let token = found.pop().map(|found| found.token);
-                poll = token.as_ref().map_or(POLL_UNTAGGED.min(2 * poll), |token| {
-                    Duration::from_secs(token.poll_s.max(1).into())
-                });
-                let _ = Notice { job, lease: token.and_then(|token| token.lease) }.write(file);
-            }
-            // Jitter keeps the jobs that started together from asking together.
-            next_poll = Instant::now() + poll.mul_f64(0.75 + 0.5 * fastrand::f64());
+        if let Some(pulse) = Pulse::read(file).filter(|pulse| pulse.count != follower.pulse.count) {
+            follower.step(pulse);
         }
-        std::thread::sleep(WATCH_EVERY);
+        follower.decide();
+        if follower.notice != written && follower.notice.write(file).is_ok() {
+            written = follower.notice.clone();
+        }
+        let coarse = Duration::from_secs_f64(follower.lap_ms.min(40_000.0) / 400_000.0);
+        std::thread::sleep(if measuring { SAMPLE_EVERY.max(coarse) } else { WATCH_EVERY });
+    }
+}
+
+impl Follower {
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Token(token) => {
+                self.tagged = token.is_some();
+                self.unpaced_ms = token.as_ref().map_or(0.0, |token| token.unpaced_ms.into());
+                self.notice.lease = token.and_then(|token| token.lease);
+            }
+            News::Say(text) => self.notice.say = Some(text),
+        }
+    }
+
+    fn slot(&self) -> Option<crate::phase::Slot> {
+        self.notice.lease.filter(|lease| now_ms() < lease.until_ms as f64).map(|lease| lease.slot)
+    }
+
+    fn step(&mut self, pulse: Pulse) {
+        let last = std::mem::replace(&mut self.pulse, pulse);
+        // The clock may have been set back, or a pulse missed.
+        if last.count == 0.0
+            || pulse.count != last.count + 1.0
+            || pulse.arrived_ms <= last.released_ms
+            || !self.notice.timed
+        {
+            return;
+        }
+        // The first lap of a watch began before the counters were read.
+        self.timed_laps += 1;
+        if self.timed_laps > 1 {
+            self.meter.lap(last.released_ms, pulse.arrived_ms);
+        }
+        let own_ms = if self.meter.laps() > 0 {
+            self.meter.own_ms()
+        } else {
+            pulse.arrived_ms - last.released_ms
+        };
+        self.lap_ms = own_ms;
+        self.judge.observe(
+            self.slot(),
+            pulse.arrived_ms - last.arrived_ms,
+            own_ms,
+            self.unpaced_ms,
+        );
+        let unused = self.slot().is_some() && self.judge.allow(self.slot()).is_none();
+        self.open_laps = if unused { self.open_laps + 1 } else { 0 };
+        if self.is_due()
+            && self.timed_laps > MEASURED_LAPS
+            && self.meter.laps() >= MEASURED_LAPS as usize
+        {
+            self.report();
+        }
+    }
+
+    fn is_due(&self) -> bool {
+        self.tagged && self.checked.is_none_or(|checked| checked.elapsed() >= REPORT_EVERY)
+    }
+
+    /// A job with no slot is measured only when a report is due.
+    fn decide(&mut self) {
+        self.notice.closed = self.judge.allow(self.slot()).is_some();
+        self.notice.timed = self.slot().is_some() || self.is_due();
+        if !self.notice.timed {
+            self.timed_laps = 0;
+        }
+    }
+
+    fn report(&mut self) {
+        let profile = self.meter.profile();
+        let same = |last: &Report| match (&profile, &last.profile) {
+            (Some(now), Some(then)) => {
+                now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01
+            }
+            (now, _) => now.is_none(),
+        };
+        let last = self.reported.as_ref().filter(|last| same(last));
+        // With a new profile, the controller deserves another try.
+        self.free_since =
+            self.free_since.filter(|since| last.is_some() && since.elapsed() < STAY_FREE);
+        if last.is_some() && self.open_laps > MEASURED_LAPS {
+            self.free_since.get_or_insert_with(Instant::now);
+        }
+        let (free, missed) = (self.free_since.is_some(), self.pulse.missed as u32);
+        if last.is_some_and(|last| last.free == free && missed < last.missed.saturating_add(100)) {
+            // A job with a slot is watched all the time, and may speak as soon as it has news.
+            self.checked = if self.slot().is_some() { self.checked } else { Some(Instant::now()) };
+            return;
+        }
+        let profile = last.map_or(profile, |last| last.profile.clone());
+        let report = Report { job: self.notice.job, profile, free, missed };
+        let _ = self.reports.send(report.clone());
+        (self.reported, self.checked) = (Some(report), Some(Instant::now()));
     }
 }

@@ -9,6 +9,10 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub(super) fn variable_os(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
 /// The job's id. In a heterogeneous job it is that of this node's component, whereas
 /// `SLURM_JOB_ID` may be the first's.
 pub fn id() -> Option<u32> {

@@ -1,5 +1,6 @@
-//! A stand-in trainer: it sleeps where a model would compute, and runs a real all-reduce, whose
-//! sum it checks, for each burst.
+//! A stand-in trainer: it sleeps where a model would compute, and for each burst sums a tensor
+//! over all ranks and checks the sum. Parameter-server and all-to-all bursts keep their pattern;
+//! all others run as one ring.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -7,7 +8,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::gate::Gate;
-use super::ring::Ring;
+use super::mesh::Mesh;
+use crate::fabric::Pattern;
 use crate::noise::Noise;
 use crate::phase::{Slot, Stragglers};
 use crate::profile::Profile;
@@ -48,6 +50,8 @@ pub struct Report {
 struct Tensor {
     base: Vec<u8>,
     data: Vec<u8>,
+    /// The part of it that this rank gets the sum of.
+    summed: std::ops::Range<usize>,
 }
 
 impl Tensor {
@@ -60,7 +64,7 @@ impl Tensor {
 
     fn check(&self, size: usize, iteration: usize) -> io::Result<()> {
         let offset = (size * iteration + size * (size - 1) / 2) as u8;
-        let pairs = self.data.iter().zip(&self.base);
+        let pairs = self.data[self.summed.clone()].iter().zip(&self.base[self.summed.clone()]);
         match pairs.fold(0, |wrong, (sum, base)| {
             wrong | (sum ^ base.wrapping_mul(size as u8).wrapping_add(offset))
         }) {
@@ -77,17 +81,28 @@ impl Mimic {
         let (size, profile) = (self.hosts.len(), &self.profile);
         let ms = |ms: f64| Duration::from_secs_f64(ms / 1000.0);
         let mut tensors = self.tensors()?;
-        let mut ring = (size > 1)
-            .then(|| {
-                Ring::connect(&self.hosts, self.rank, self.port, self.seed, ms(profile.period_ms))
-            })
-            .transpose()?;
+        let uses = |pattern| profile.bursts.iter().any(|burst| burst.traffic.pattern == pattern);
+        let sends = |from: usize, to: usize| {
+            to == (from + 1) % size
+                || uses(Pattern::AllToAll)
+                || uses(Pattern::ParameterServer) && from.min(to) == 0
+        };
+        let connect = || {
+            Mesh::connect(
+                &self.hosts,
+                self.rank,
+                (self.port, self.seed),
+                ms(profile.period_ms),
+                sends,
+            )
+        };
+        let mesh = (size > 1).then(connect).transpose()?;
         let mut gate = Gate::new();
         let mut noise = Noise::new(self.seed, profile.jitter, self.stragglers);
         let gaps_ms = profile.gaps_ms();
 
         // Jobs that all start in phase would flatter any scheduler.
-        ring.as_mut().map(Ring::barrier).transpose()?;
+        mesh.as_ref().map(|mesh| mesh.ring(&mut vec![0; size], None)).transpose()?;
         let mut computing_since = Instant::now() + ms(noise.phase() * profile.period_ms);
         let mut iteration_start = computing_since;
         let (mut times_ms, mut waited, mut missed_before, mut slot) =
@@ -102,13 +117,17 @@ impl Mimic {
                 if at == 0 {
                     waited += gate.wait();
                 }
-                if let Some(ring) = &mut ring {
-                    ring.follow_leader()?;
+                if let Some(mesh) = &mesh {
+                    mesh.follow_leader()?;
                     // At the node's full rate, the network sets the pace.
-                    ring.all_reduce(
-                        &mut tensor.data,
-                        (burst.gbps < self.node_gbps).then_some(burst.gbps * PAYLOAD * 1e9 / 8.0),
-                    )?;
+                    let rate =
+                        (burst.gbps < self.node_gbps).then_some(burst.gbps * PAYLOAD * 1e9 / 8.0);
+                    let each = rate.map(|rate| rate / (size - 1) as f64);
+                    match burst.traffic.pattern {
+                        Pattern::ParameterServer => mesh.parameter_server(&mut tensor.data, each),
+                        Pattern::AllToAll => mesh.all_to_all(&mut tensor.data, each),
+                        _ => mesh.ring(&mut tensor.data, rate),
+                    }?;
                 }
                 computing_since = Instant::now();
             }
@@ -141,9 +160,13 @@ impl Mimic {
 
     fn tensors(&self) -> io::Result<Vec<Tensor>> {
         let size = self.hosts.len();
-        // A ring sends 2 (n - 1) chunks of a tensor that has n.
+        // A tensor has one chunk for each rank.
         let chunk = |burst: &crate::profile::Burst| {
-            burst.gbps * PAYLOAD * 1e6 / 8.0 * burst.length_ms / (2 * (size - 1)) as f64
+            let pattern = match burst.traffic.pattern {
+                own @ (Pattern::ParameterServer | Pattern::AllToAll) => own,
+                _ => Pattern::Ring,
+            };
+            burst.gbps * PAYLOAD * 1e6 / 8.0 * burst.length_ms / pattern.volume(size) / size as f64
         };
         if self.profile.bursts.iter().map(|burst| 2.0 * chunk(burst) * size as f64).sum::<f64>()
             > MAX_BYTES
@@ -153,10 +176,14 @@ impl Mimic {
                 MAX_BYTES / 1e9
             )));
         }
-        let tensor = |burst| {
-            let mut base = vec![0; (chunk(burst) as usize).max(1) * size];
+        let tensor = |burst: &crate::profile::Burst| {
+            let chunk = (chunk(burst) as usize).max(1);
+            let mut base = vec![0; chunk * size];
+            let own = self.rank * chunk..(self.rank + 1) * chunk;
+            let summed =
+                if burst.traffic.pattern == Pattern::AllToAll { own } else { 0..base.len() };
             fastrand::Rng::with_seed(self.seed).fill(&mut base);
-            Tensor { data: base.clone(), base }
+            Tensor { data: base.clone(), base, summed }
         };
         Ok(self.profile.bursts.iter().map(tensor).collect())
     }

@@ -4,50 +4,102 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use super::gate::{Notice, SLOT_FILE};
-use super::{follower, job, unix_ms};
+use super::channel::Channel;
+use super::ranks::{self, NODE_RANK, ORDERED_NODES};
+use super::slot_file::{Notice, SLOT_FILE};
+use super::{companion, follower, hook, job};
 use crate::config;
 use crate::slurm::variables;
 
-const NODE_RANK: &str = "STAGGER_NODE_RANK";
+pub const SHARE: &str = "STAGGER_SHARE";
+
+pub struct Options {
+    /// A folder that a container and the batch host both see.
+    pub share: Option<PathBuf>,
+    pub hook: bool,
+    pub reorder: bool,
+}
 
 /// Returns only if the program cannot be started. The process must have one thread.
-pub fn exec(program: &OsString, arguments: &[OsString]) -> std::io::Error {
+pub fn exec(program: &OsString, arguments: &[OsString], options: &Options) -> std::io::Error {
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(NODE_RANK).env_remove(SLOT_FILE);
+    command.args(arguments).env_remove(NODE_RANK).env_remove(ORDERED_NODES).env_remove(SLOT_FILE);
     if !job::owns_variables() {
         variables::names().fold(&mut command, Command::env_remove);
+    }
+    if options.hook {
+        let path = hook::python_path()
+            .inspect_err(|error| log::warn!("cannot unpack the Python hook: {error}"));
+        command.envs(path.map(|path| ("PYTHONPATH", path)));
+    }
+    for (ours, theirs) in [(variables::IB_TC, "NCCL_IB_TC"), (variables::IB_SL, "NCCL_IB_SL")] {
+        command.envs(job::own_variable(ours).map(|value| (theirs, value)));
     }
     if let Some(id) = job::id() {
         let nodes =
             job::nodes().inspect_err(|error| log::warn!("{error}; ranks keep Slurm's order"));
-        let planned = nodes.ok().and_then(|nodes| job::node_rank(&nodes));
+        let nodes = nodes.unwrap_or_default();
+        let planned = job::node_rank(&nodes);
+        command.envs(
+            planned
+                .filter(|_| options.reorder)
+                .map(|rank| ranks::follow_plan(&nodes, rank))
+                .unwrap_or_default(),
+        );
         let rank = planned.or_else(|| job::variable("SLURM_NODEID")?.parse().ok());
         command.envs(rank.map(|rank| (NODE_RANK, rank.to_string())));
+        let share = options.share.as_ref().and_then(|folder| std::path::absolute(folder).ok());
+        command.envs(share.as_ref().map(|folder| (SHARE, folder)));
         if rank.unwrap_or(0) == 0 && job::variable("SLURM_LOCALID").is_none_or(|task| task == "0") {
-            command.envs(lead(id).map(|path| (SLOT_FILE, path)));
+            command.envs(lead(id, share).map(|path| (SLOT_FILE, path)));
         }
     }
     command.exec()
 }
 
+fn channel(id: u32, share: Option<PathBuf>) -> Option<Channel> {
+    let folder = share.map(|share| share.join(format!("stagger-{id}")));
+    let path = job::variable_os("PATH").unwrap_or_default();
+    if !std::env::split_paths(&path).any(|folder| folder.join("squeue").is_file()) {
+        return folder.filter(|folder| folder.is_dir()).map(Channel::Folder);
+    }
+    // Only the outer one, in the batch script, serves the folder.
+    let folder = folder.filter(|_| job::variable("SLURM_STEP_NODELIST").is_none());
+    let made = |folder: &PathBuf| {
+        hook::private_folder(folder).inspect_err(|error| log::warn!("--share: {error}")).is_ok()
+    };
+    Some(Channel::Slurm(folder.filter(made)))
+}
+
 /// Starts the follower, and returns the path of its slot file.
-fn lead(id: u32) -> Option<String> {
+fn lead(id: u32, share: Option<PathBuf>) -> Option<String> {
     let defaults = config::Controller::default();
-    let lease = variables::lease(
-        job::own_variable,
-        unix_ms() as u64 + 1000 * u64::from(defaults.lease_s.get()),
-    );
+    let until_ms = crate::time::now_ms() as u64 + 1000 * u64::from(defaults.lease_s.get());
+    let lease = variables::lease(job::own_variable, until_ms);
     let lease = lease
         .inspect_err(|error| log::warn!("{error}; the job starts with no slot"))
         .unwrap_or_default();
-    let poll_s = job::own_variable(variables::POLL_S)
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(defaults.poll_s.get());
-    let path =
-        follower::spawn(&Notice { job: id, lease }, Duration::from_secs(poll_s.max(1).into()));
+    let poll_s = job::own_variable(variables::POLL_S).and_then(|text| text.parse::<u32>().ok());
+    let channel = channel(id, share);
+    // Only the controller sets that variable.
+    if channel.is_none() && poll_s.is_some() {
+        log::warn!(
+            "no squeue here and no folder from --share: the job keeps its first slot until that lapses, and cannot report"
+        );
+    }
+    let poll = Duration::from_secs(poll_s.unwrap_or(defaults.poll_s.get()).max(1).into());
+    let first = Notice { job: id, lease, timed: lease.is_some(), ..Notice::default() };
+    let made = match &channel {
+        Some(Channel::Slurm(folder)) => folder.clone(),
+        _ => None,
+    };
+    let path = companion::spawn(&first, |file, alive| {
+        follower::follow(file, &first, channel, poll, alive);
+        made.inspect(|folder| _ = std::fs::remove_dir_all(folder));
+    });
     path.inspect_err(|error| log::warn!("cannot follow the job's slot: {error}; it runs free")).ok()
 }

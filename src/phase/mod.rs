@@ -8,7 +8,9 @@ pub mod affinity;
 pub mod cassini;
 pub mod circle;
 pub mod cohort;
+pub mod crux;
 pub mod group;
+pub mod judge;
 pub mod predict;
 mod proposal;
 mod shifts;
@@ -80,6 +82,10 @@ pub enum Reason {
     Loop,
     Policy,
     Lapsed,
+    Unmeasured,
+    Unconfirmed,
+    RunsFree,
+    Observed,
     #[serde(other)]
     Undecided,
 }
@@ -95,6 +101,10 @@ impl Reason {
             Self::Loop => "its affinity graph has a loop, which policy cassini cannot solve",
             Self::Policy => "the policy does not pace",
             Self::Lapsed => "its slot has lapsed: the controller no longer renews it",
+            Self::Unmeasured => "it has not yet reported its profile",
+            Self::Unconfirmed => "it never reported that it has a gate; is it under `stagger run`?",
+            Self::RunsFree => "it found that pacing did not pay",
+            Self::Observed => "stagger only observes its partition",
             Self::Undecided => "the planner has not finished with it",
         }
     }

@@ -43,7 +43,7 @@ impl Slot {
 pub struct Turns {
     /// The period and opening that were followed last, and the number of the turn taken.
     last: Option<(u32, u32, f64)>,
-    /// The turns that went by unused.
+    /// How often a turn went by unused. A long pause counts once.
     pub missed: u64,
 }
 
@@ -66,7 +66,7 @@ impl Turns {
             // A new slot starts with an exact shift.
             None => (passed + 1.0, false),
         };
-        self.missed += previous.map_or(0, |taken| (turn - taken - 1.0) as u64);
+        self.missed += u64::from(previous.is_some_and(|taken| turn - taken > 1.0));
         self.last = Some((slot.period_ms, slot.open_ms(), turn));
         if at_once { now_ms } else { open + turn * period }
     }

@@ -1,10 +1,14 @@
 //! Which nodes a job could get, and in what order its ranks sit on them.
 
 mod alternatives;
+pub mod batch;
 mod best_fit;
+pub mod gpus;
 mod offer;
 mod order;
 mod pool;
+mod titan;
+mod zone;
 
 use serde::Deserialize;
 
@@ -13,6 +17,8 @@ pub use best_fit::{best_fit, other_fits};
 pub use offer::{GpuNode, Gpus, Offer, OfferedNode};
 pub use order::rank_order;
 pub use pool::Pool;
+pub use titan::{cross_traffic, titan};
+pub use zone::zones;
 
 use crate::bounded::{Count, Share};
 
@@ -29,7 +35,7 @@ pub struct Placement {
     pub background: Share,
     /// How much of the contention that a placement leaves to later jobs is charged to it.
     pub fragment_charge: Share,
-    /// The GPUs in each node of a scenario. The plugin asks Slurm.
+    /// The GPUs that a whole node counts as.
     pub node_gpus: Count<64>,
 }
 

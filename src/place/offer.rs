@@ -49,6 +49,12 @@ pub struct GpuNode {
     pub worked_s: f64,
 }
 
+impl GpuNode {
+    pub fn is_idle(&self) -> bool {
+        self.free == self.total
+    }
+}
+
 impl Offer {
     /// Any `count` of these nodes will do.
     pub fn plain(count: usize, free: Vec<NodeId>) -> Self {

@@ -1,12 +1,17 @@
 //! What a model sends and when, and what that asks of the links once it is placed.
 
+pub mod activity;
 mod demand;
+mod measured;
+pub mod meter;
 mod model;
+pub mod throughput;
 
 pub use demand::{Demand, LinkBurst};
-pub use model::{Library, Model};
+pub use measured::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
+pub use model::{AUTO, Library, Model};
 
-use crate::fabric::Traffic;
+use crate::fabric::{Pattern, Traffic};
 
 /// One iteration of a job of a known size, on a network that keeps up with it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +32,20 @@ pub struct Burst {
 }
 
 impl Profile {
+    /// The share of the time for which it sends.
+    pub fn duty(&self) -> f64 {
+        self.bursts.iter().map(|burst| burst.length_ms).sum::<f64>() / self.period_ms
+    }
+
+    /// That of the burst that sends most.
+    pub fn pattern(&self) -> Pattern {
+        let heaviest = self
+            .bursts
+            .iter()
+            .max_by(|a, b| (a.length_ms * a.gbps).total_cmp(&(b.length_ms * b.gbps)));
+        heaviest.map_or(Pattern::Ring, |burst| burst.traffic.pattern)
+    }
+
     /// The compute time before each burst, and after the last.
     pub fn gaps_ms(&self) -> Vec<f64> {
         let starts = self.bursts.iter().map(|burst| burst.start_ms).chain([self.period_ms]);

@@ -5,11 +5,16 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Burst, Profile};
+use super::throughput::{Shape, Throughput};
+use super::{Burst, Measured, Profile};
 use crate::bounded::{Count, Gbps, Megabytes, Millis, Share};
 use crate::fabric::{Pattern, Traffic};
 use crate::input::quoted;
 
+/// The tag of a job that is to measure itself, with no guess.
+pub const AUTO: &str = "auto";
+/// The period that a job with no model is taken to have. Only its share of sending matters.
+const BACKGROUND_PERIOD_MS: f64 = 250.0;
 const MAX_BURSTS: usize = 64;
 const MAX_NAME_BYTES: usize = 64;
 const DEFAULT_JITTER: f64 = 0.03;
@@ -28,6 +33,10 @@ enum Timing {
     Measured { period_ms: f64, bursts: Vec<Burst> },
     /// Compute and data; how long the data takes depends on the nodes and their rate.
     Estimated(Vec<Step>),
+    /// Pollux's model, at a batch size and a number of GPUs on each node.
+    Fitted { fit: Throughput, batch: f64, node_gpus: u32, pattern: Pattern },
+    /// A ring that sends for this share of the time.
+    Background(f64),
 }
 
 #[derive(Clone, Debug)]
@@ -38,9 +47,39 @@ struct Step {
 }
 
 impl Model {
+    pub fn background(share: f64) -> Self {
+        Self { jitter: 0.1, timing: Timing::Background(share) }
+    }
+
+    /// Counters do not show who sends to whom; that comes from `tagged`.
+    pub fn measured(measured: &Measured, tagged: Option<&Self>) -> Self {
+        let pattern = tagged.map_or(Pattern::Ring, |model| model.profile(2, 100.0).pattern());
+        let Profile { period_ms, jitter, bursts } = measured.profile(pattern);
+        Self { jitter, timing: Timing::Measured { period_ms, bursts } }
+    }
+
+    /// A name without what does not count in it.
+    pub fn key(name: &str) -> String {
+        name.chars().filter(|c| !"-_".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
+    }
+
     /// The profile on `nodes` nodes that each send at up to `node_gbps`.
     pub fn profile(&self, nodes: usize, node_gbps: f64) -> Profile {
+        let ending_in = |period_ms: f64, length_ms: f64, pattern| {
+            let (start_ms, traffic) = (period_ms - length_ms, Traffic::whole(pattern));
+            let burst = Burst { start_ms, length_ms, gbps: node_gbps, traffic };
+            (period_ms, Vec::from_iter((length_ms > 0.0).then_some(burst)))
+        };
         let (period_ms, mut bursts) = match &self.timing {
+            &Timing::Background(share) => {
+                ending_in(BACKGROUND_PERIOD_MS, BACKGROUND_PERIOD_MS * share, Pattern::Ring)
+            }
+            &Timing::Fitted { fit, batch, node_gpus, pattern } => {
+                let shape =
+                    Shape { nodes: nodes as u32, replicas: nodes as u32 * node_gpus, batch };
+                let period_ms = (1000.0 * fit.step_s(shape)).clamp(1.0, 3.6e6);
+                ending_in(period_ms, period_ms.min(1000.0 * fit.sync_s(shape)), pattern)
+            }
             Timing::Measured { period_ms, bursts } => (*period_ms, bursts.clone()),
             Timing::Estimated(steps) => {
                 let mut now = 0.0;
@@ -69,6 +108,9 @@ struct Table {
     period_ms: Option<Millis>,
     bursts: Option<Vec<BurstTable>>,
     steps: Option<Vec<StepTable>>,
+    fit: Option<Throughput>,
+    batch: Option<Count<10_000_000>>,
+    node_gpus: Option<Count<64>>,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +146,21 @@ impl TryFrom<Table> for Model {
             stride: stride.map_or(1, Count::get),
         };
         let (timing, count, least_ms) = match (table.period_ms, &table.bursts, &table.steps) {
+            (None, None, None) if table.fit.is_some() => {
+                let (Some(fit), Some(batch)) =
+                    (table.fit.filter(Throughput::is_sound), table.batch)
+                else {
+                    return Err(
+                        "a fit needs a batch, times from 0 to 3600 and a gamma from 1 to 10".into(),
+                    );
+                };
+                let (batch, node_gpus) =
+                    (batch.get().into(), table.node_gpus.map_or(1, Count::get));
+                (Timing::Fitted { fit, batch, node_gpus, pattern: table.pattern }, 1, 1.0)
+            }
+            _ if table.fit.is_some() || table.batch.is_some() || table.node_gpus.is_some() => {
+                return Err("fit, batch and node_gpus go together, with no bursts or steps".into());
+            }
             (Some(period), Some(bursts), None) => {
                 let burst = |b: &BurstTable| Burst {
                     start_ms: b.start_ms.get(),
@@ -126,7 +183,7 @@ impl TryFrom<Table> for Model {
                 let compute_ms = steps.iter().map(|step| step.compute_ms.get()).sum();
                 (Timing::Estimated(steps.iter().map(step).collect()), steps.len(), compute_ms)
             }
-            _ => return Err("a model needs either period_ms and bursts, or steps".into()),
+            _ => return Err("a model needs period_ms and bursts, or steps, or a fit".into()),
         };
         if count > MAX_BURSTS {
             return Err(format!("a model may have at most {MAX_BURSTS} bursts or steps"));
@@ -161,10 +218,6 @@ fn check_fit(bursts: &[Burst], period_ms: f64) -> Result<(), String> {
 #[serde(try_from = "BTreeMap<String, Model>")]
 pub struct Library(BTreeMap<String, Arc<Model>>);
 
-fn key(name: &str) -> String {
-    name.chars().filter(|c| !"-_".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
-}
-
 impl Library {
     /// The models that stagger ships, with these added to them or replacing them.
     pub fn over_built_in(self) -> Self {
@@ -178,7 +231,7 @@ impl Library {
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Model>> {
-        self.0.get(&key(name))
+        self.0.get(&Model::key(name))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -193,11 +246,16 @@ impl TryFrom<BTreeMap<String, Model>> for Library {
         let mut library = BTreeMap::new();
         for (name, model) in models {
             let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-            if !plain || !(1..=MAX_NAME_BYTES).contains(&key(&name).len()) {
-                let rule = format!("1 to {MAX_NAME_BYTES} letters, digits, '-', '_', '.' or '/'");
+            if !plain
+                || Model::key(&name) == AUTO
+                || !(1..=MAX_NAME_BYTES).contains(&Model::key(&name).len())
+            {
+                let rule = format!(
+                    "1 to {MAX_NAME_BYTES} letters, digits, '-', '_', '.' or '/', and not {AUTO}"
+                );
                 return Err(format!("model {}: a name is {rule}", quoted(&name)));
             }
-            if library.insert(key(&name), Arc::new(model)).is_some() {
+            if library.insert(Model::key(&name), Arc::new(model)).is_some() {
                 return Err(format!(
                     "model {name} is defined twice: case, '-' and '_' do not count"
                 ));

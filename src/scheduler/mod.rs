@@ -6,26 +6,26 @@
 //! 3. A start or an [`Scheduler::end`] leaves the neighbours in need of a better plan. A [`Task`]
 //!    is a copy of one such group, to be solved elsewhere at leisure and then applied.
 
+mod methods;
 mod occupancy;
 mod placing;
 mod task;
+mod view;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use placing::{Appraisal, Candidate, Placing, Source};
 pub use task::{Solved, Task};
+pub use view::{Neighbour, View};
 
 use crate::budget::Budget;
 use crate::config::{Cluster, Policy, Shifts};
-use crate::fabric::{LinkId, Load, NodeId, Pattern, Traffic};
+use crate::fabric::{LinkId, Load, NodeId};
 use crate::phase::{Reason, Slot, Timing, circle};
 use crate::place;
-use crate::profile::{Burst, Demand, Model, Profile};
+use crate::profile::{Demand, Model, Profile};
 use occupancy::{Occupancy, Reach};
-
-/// The period that an untagged job is taken to have. Only its share of sending matters.
-const BACKGROUND_PERIOD_MS: f64 = 250.0;
 
 pub type JobId = u32;
 
@@ -107,6 +107,15 @@ impl Scheduler {
         self.occupancy.jobs.get(&id)
     }
 
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &Job)> {
+        self.occupancy.jobs.iter().map(|(&id, job)| (id, job))
+    }
+
+    /// Of the contended links that have been planned.
+    pub fn scores(&self) -> impl Iterator<Item = (LinkId, f64)> {
+        self.occupancy.scores.iter().map(|(&id, &score)| (id, score))
+    }
+
     /// Changes whenever any job's revision does.
     pub fn revision(&self) -> u64 {
         self.revision
@@ -139,6 +148,8 @@ impl Scheduler {
         if let Some((slot, beat_ms)) = held.filter(|held| paces && held.0.is_sound()) {
             job.verdict =
                 Verdict { slot: Some(slot), beat_ms, reason: Reason::Paced, ..job.verdict };
+        } else if !paces {
+            job.verdict.reason = Reason::Policy;
         }
         self.occupancy.insert(id, job);
         self.disturb(id);
@@ -182,7 +193,9 @@ impl Scheduler {
         for link in self.shared_links(id).collect::<Vec<_>>() {
             self.occupancy.scores.remove(&link.id);
             let published = |id: &JobId| {
-                self.occupancy.jobs[id].policy.is_some_and(|policy| policy.shifts == Shifts::Cassini)
+                self.occupancy.jobs[id]
+                    .policy
+                    .is_some_and(|policy| policy.shifts == Shifts::Cassini)
             };
             affected.extend(link.jobs.iter().filter(|id| link.contended || published(id)));
         }
@@ -205,25 +218,21 @@ impl Scheduler {
     }
 
     pub fn profile_at(&self, model: Option<&Model>, nodes: usize, gbps: f64) -> Profile {
-        if let Some(model) = model {
-            return model.profile(nodes, gbps);
-        }
-        let length_ms = BACKGROUND_PERIOD_MS * self.cluster.config.placement.background.get();
-        let burst = Burst {
-            start_ms: BACKGROUND_PERIOD_MS - length_ms,
-            length_ms,
-            gbps,
-            traffic: Traffic::whole(Pattern::Ring),
-        };
-        Profile {
-            period_ms: BACKGROUND_PERIOD_MS,
-            jitter: 0.1,
-            bursts: Vec::from_iter((length_ms > 0.0 && nodes > 1).then_some(burst)),
-        }
+        let background = Model::background(self.cluster.config.placement.background.get());
+        model.unwrap_or(&background).profile(nodes, gbps)
     }
 
-    fn rank_order(&self, request: Request, profile: &Profile, nodes: &[NodeId], budget: &Budget) -> Vec<NodeId> {
-        if request.model.is_some() && request.policy.order && self.cluster.config.placement.rank_order {
+    fn rank_order(
+        &self,
+        request: Request,
+        profile: &Profile,
+        nodes: &[NodeId],
+        budget: &Budget,
+    ) -> Vec<NodeId> {
+        if request.model.is_some()
+            && request.policy.order
+            && self.cluster.config.placement.rank_order
+        {
             place::rank_order(&self.cluster.fabric, profile, nodes, budget)
         } else {
             nodes.to_vec()

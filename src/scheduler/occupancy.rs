@@ -100,7 +100,8 @@ impl Occupancy {
         let is_peer = |id: &JobId| self.jobs[id].policy.is_some_and(|its| its.keeps_step_with(own));
         // A job that is never paced has no slot to lose, and its time can count with ours.
         let is_bystander = |job: &Job| {
-            own.shifts == Shifts::Stagger && job.policy.is_some_and(|its| its.shifts == Shifts::None)
+            own.shifts == Shifts::Stagger
+                && job.policy.is_some_and(|its| its.shifts == Shifts::None)
         };
         let users =
             |link| self.users(link).iter().filter(|user| !reach.every_link || is_peer(&user.job));
@@ -146,7 +147,11 @@ impl Occupancy {
                 (true, false) => Role::Fixed,
                 (true, true) => Role::Movable,
             };
-            Member { demand: job.demand.clone(), role, timing: job.timing().filter(|_| is_peer(id)) }
+            Member {
+                demand: job.demand.clone(),
+                role,
+                timing: job.timing().filter(|_| is_peer(id)),
+            }
         };
         let mut sharing = Sharing { jobs: ids.iter().map(member).collect(), links: Vec::new() };
         for id in links {

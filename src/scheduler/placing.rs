@@ -29,13 +29,19 @@ pub enum Source {
 
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// In Slurm's order.
+    /// In Slurm's order; under `titan`, in rank order.
     pub nodes: Vec<NodeId>,
     /// On each of them, unless the job takes whole nodes.
     pub gpus: Vec<u32>,
     pub source: Source,
     /// `None` if the budget ran out first or, under `cassini`, if it has a loop.
     pub appraisal: Option<Appraisal>,
+}
+
+impl Candidate {
+    pub(super) fn new(nodes: Vec<NodeId>, source: Source) -> Self {
+        Self { nodes, gpus: Vec::new(), source, appraisal: None }
+    }
 }
 
 /// Slowdowns are shares of an iteration: 0.1 is one job 10% slower.
@@ -48,7 +54,8 @@ pub struct Appraisal {
     pub pacing: f64,
     /// The charge for what it leaves to later jobs.
     pub fragments: f64,
-    /// What it is ranked by; under `cassini`, one less its score.
+    /// What it is ranked by; under `cassini`, one less its score; under `zone`, its worst
+    /// pair's badness.
     pub cost: f64,
 }
 
@@ -65,20 +72,28 @@ impl Scheduler {
     pub fn offer(&mut self, request: Request, offer: &Offer) -> Vec<Candidate> {
         let Request { model, policy } = request;
         let cluster = self.cluster.clone();
+        let stock = offer.stock.clone().map(|mut nodes| {
+            nodes.sort_unstable();
+            Candidate::new(nodes, Source::Stock)
+        });
+        if let Some(gpus) = &offer.gpus {
+            return self.by_gpus(request, gpus).into_iter().chain(stock).collect();
+        }
         let pool = Pool::new(&cluster.fabric.tree, offer);
-        let unranked = |nodes, source| Candidate { nodes, gpus: Vec::new(), source, appraisal: None };
-        let first = match offer.stock.clone() {
-            Some(mut nodes) => {
-                nodes.sort_unstable();
-                unranked(nodes, Source::Stock)
-            }
-            None => match place::best_fit(&pool) {
-                Some(nodes) => unranked(nodes, Source::BestFit),
-                None => return Vec::new(),
-            },
-        };
-        if model.is_none() || policy.placer == Placer::Slurm {
+        let best_fit = || Some(Candidate::new(place::best_fit(&pool)?, Source::BestFit));
+        let Some(first) = stock.or_else(best_fit) else { return Vec::new() };
+        // With whole nodes, Titan's objectives leave only the traffic, which best fit keeps low.
+        if model.is_none() || matches!(policy.placer, Placer::Slurm | Placer::Titan) {
             return vec![first];
+        }
+        if matches!(policy.placer, Placer::Zone | Placer::SjfBco) {
+            let mut candidates = self.by_rule(policy.placer, &pool, offer);
+            candidates.retain(|candidate| pool.within_leaf_limit(&candidate.nodes));
+            match candidates.iter_mut().find(|candidate| candidate.nodes == first.nodes) {
+                Some(same) => same.source = first.source,
+                None => candidates.push(first),
+            }
+            return candidates;
         }
 
         let budget = self.locked_budget();
@@ -95,7 +110,8 @@ impl Scheduler {
             .into_iter()
             .filter(|nodes| *nodes != first.nodes && pool.within_leaf_limit(nodes));
         let mut candidates = vec![first.clone()];
-        candidates.extend(others.take(limit - 1).map(|nodes| unranked(nodes, Source::Alternative)));
+        candidates
+            .extend(others.take(limit - 1).map(|nodes| Candidate::new(nodes, Source::Alternative)));
 
         let mut best = f64::INFINITY;
         for candidate in &mut candidates {
@@ -140,7 +156,11 @@ impl Scheduler {
         let request = Request { policy: Policy { shifts, ..request.policy }, ..request };
         budget.spend(100 + 30 * nodes.len() * profile.bursts.len());
         // Only the start is worth a search for the best order.
-        let job = self.new_job(request, profile, self.rank_order(request, profile, nodes, &Budget::new(0)));
+        let job = self.new_job(
+            request,
+            profile,
+            self.rank_order(request, profile, nodes, &Budget::new(0)),
+        );
         self.occupancy.insert(TRIAL, job);
         let (_, sharing) = self.occupancy.around(
             &self.cluster.fabric,
@@ -196,8 +216,7 @@ impl Scheduler {
         let own = User {
             job: TRIAL,
             gbps: profile.bursts.iter().map(|burst| burst.gbps).fold(0.0, f64::max),
-            duty: profile.bursts.iter().map(|burst| burst.length_ms).sum::<f64>()
-                / profile.period_ms,
+            duty: profile.duty(),
             period_ms: Some(profile.period_ms),
         };
         let fits = |other: &User| {

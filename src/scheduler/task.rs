@@ -8,7 +8,7 @@ use crate::budget::Budget;
 use crate::config::{Cluster, Shifts};
 use crate::fabric::LinkId;
 use crate::phase::group::Group;
-use crate::phase::{Reason, Role, Sharing, Slot, cassini, circle, solver};
+use crate::phase::{Reason, Role, Sharing, Slot, cassini, circle, crux, solver};
 
 pub struct Task {
     cluster: Arc<Cluster>,
@@ -22,6 +22,7 @@ pub struct Task {
 struct Snapshot {
     id: JobId,
     revision: u64,
+    nodes: usize,
     /// `None` for an untagged job.
     shifts: Option<Shifts>,
     verdict: Verdict,
@@ -128,6 +129,38 @@ impl Task {
                 _ => job.verdict,
             };
         }
+        if self.shifts == Shifts::Stagger && self.cluster.config.classes.len() > 1 {
+            self.classify();
+        }
+    }
+
+    /// Orders the jobs that contend and were left unpaced.
+    fn classify(&mut self) {
+        let Sharing { jobs: members, links } = &self.sharing;
+        let mut on_links = vec![0_u64; members.len()];
+        let free =
+            |&at: &usize| members[at].role == Role::Movable && self.jobs[at].verdict.slot.is_none();
+        let contends =
+            |at: &usize| links.iter().any(|link| link.jobs.len() > 1 && link.jobs.contains(at));
+        let unpaced: Vec<usize> =
+            (0..members.len()).filter(free).filter(contends).take(64).collect();
+        for link in links {
+            let seats = || link.jobs.iter().filter_map(|job| unpaced.binary_search(job).ok());
+            let all = seats().fold(0, |all, seat| all | 1 << seat);
+            seats().for_each(|seat| on_links[seat] |= all);
+        }
+        let sender = |&at: &usize| {
+            let (demand, nodes) = (&members[at].demand, self.jobs[at].nodes as f64);
+            let compute_ms = demand.compute_ms();
+            crux::Sender { send_ms: demand.period_ms - compute_ms, compute_ms, nodes }
+        };
+        let senders: Vec<_> = unpaced.iter().map(sender).collect();
+        let count = self.cluster.config.classes.len();
+        let classes = crux::classes(&senders, |a, b| on_links[a] >> b & 1 == 1, count);
+        unpaced
+            .iter()
+            .zip(classes)
+            .for_each(|(&at, class)| self.jobs[at].verdict.class = Some(class));
     }
 }
 
@@ -145,7 +178,13 @@ impl Scheduler {
         let (ids, sharing) = self.occupancy.around(&self.cluster.fabric, id, reach);
         let snapshot = |&id: &JobId| {
             let job = &self.occupancy.jobs[&id];
-            Snapshot { id, revision: job.revision, shifts: shifts_of(&id), verdict: job.verdict }
+            Snapshot {
+                id,
+                revision: job.revision,
+                nodes: job.nodes.len(),
+                shifts: shifts_of(&id),
+                verdict: job.verdict,
+            }
         };
         Task {
             cluster: self.cluster.clone(),

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::network::{Agenda, Network, Tally};
+use super::network::{Agenda, Network, Tally, Told};
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
 use crate::fabric::LinkId;
 use crate::noise::Noise;
-use crate::phase::{Slot, Stragglers, Turns};
+use crate::phase::judge::Judge;
+use crate::phase::{Stragglers, Turns};
 use crate::scheduler::JobId;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +43,11 @@ struct Runner {
     bottleneck: Option<LinkId>,
     stamp: u64,
     turns: Turns,
-    slot: Option<Slot>,
-    published: Option<Slot>,
+    judge: Judge,
+    /// When it last reached its gate.
+    arrived_ms: Option<f64>,
+    told: Told,
+    published: Told,
     next_poll_ms: f64,
     polls: fastrand::Rng,
     tally: Tally,
@@ -55,13 +59,14 @@ impl Runner {
         let elapsed_ms = now_ms - std::mem::replace(&mut self.since_ms, now_ms);
         self.left_ms = (self.left_ms - elapsed_ms * self.speed).max(0.0);
         if let Some(link) = self.bottleneck {
-            self.tally.lose(link, elapsed_ms * (1.0 - self.speed / self.traffic.bursts[self.step].ideal));
+            self.tally
+                .lose(link, elapsed_ms * (1.0 - self.speed / self.traffic.bursts[self.step].ideal));
         }
     }
 
     fn poll(&mut self, now_ms: f64, every_ms: f64) {
         while self.next_poll_ms <= now_ms {
-            self.slot = self.published;
+            self.told = self.published;
             self.next_poll_ms += every_ms * (0.75 + 0.5 * self.polls.f64());
         }
     }
@@ -92,6 +97,7 @@ pub struct Exact {
 }
 
 impl Exact {
+    /// With an infinite `poll_ms`, jobs keep to their first slots from the start, come what may.
     pub fn new(stragglers: Stragglers, poll_ms: f64) -> Self {
         Self {
             now_ms: 0.0,
@@ -110,7 +116,7 @@ impl Exact {
     /// Lets a job that has done its iterations go on for ever, and returns its tally so far.
     pub fn prolong(&mut self, id: JobId) -> Tally {
         let runner = self.runner(id);
-        let tally = Tally { missed: runner.turns.missed as f64, ..std::mem::take(&mut runner.tally) };
+        let tally = std::mem::take(&mut runner.tally);
         (runner.iterations, runner.state) = (f64::INFINITY, State::Launching);
         self.step(id);
         tally
@@ -131,23 +137,38 @@ impl Exact {
         let runner = self.runners.get_mut(&id).expect("only running jobs are named");
         let tight = |load: &&LaneLoad| !self.lanes.contenders(load).is_empty();
         let bursts = runner.traffic.bursts.iter();
-        runner.contended = bursts.map(|b| b.loads.iter().filter(tight).copied().collect()).collect();
+        runner.contended =
+            bursts.map(|b| b.loads.iter().filter(tight).copied().collect()).collect();
         runner.rivals = self.lanes.rivals(id, &runner.traffic);
     }
 
     /// Moves a job on to its next state. Returns whether it has done its iterations.
     fn step(&mut self, id: JobId) -> bool {
         let (now_ms, warm_ms, poll_ms) = (self.now_ms, self.warm_ms, self.poll_ms);
+        let judged = poll_ms.is_finite();
         let runner = self.runner(id);
         match runner.state {
             State::Computing if runner.step == 0 && !runner.traffic.bursts.is_empty() => {
                 runner.poll(now_ms, poll_ms);
-                let release_ms = runner.turns.pass(runner.slot, now_ms);
+                let Told { slot, unpaced_ms } = runner.told;
+                let allowed = if judged { runner.judge.allow(slot) } else { slot };
+                let release_ms = runner.turns.pass(allowed, now_ms);
+                runner.tally.holds += f64::from(release_ms > now_ms);
+                // The job's measurement of its own period is taken to be right.
+                if let Some(before_ms) = runner.arrived_ms.replace(now_ms) {
+                    runner.judge.observe(
+                        slot,
+                        now_ms - before_ms,
+                        runner.traffic.alone_ms,
+                        unpaced_ms,
+                    );
+                }
                 self.wake(id, State::AtGate, release_ms);
             }
             State::Computing | State::AtGate if runner.step < runner.traffic.bursts.len() => {
                 (runner.state, runner.since_ms) = (State::Sending, now_ms);
-                (runner.left_ms, runner.speed) = (runner.traffic.bursts[runner.step].length_ms, 0.0);
+                (runner.left_ms, runner.speed) =
+                    (runner.traffic.bursts[runner.step].length_ms, 0.0);
                 if let Some(timeline) = &mut self.timeline {
                     timeline.push(Span { job: id, from_ms: now_ms, to_ms: f64::INFINITY });
                 }
@@ -158,7 +179,8 @@ impl Exact {
                 (runner.step, runner.bottleneck) = (runner.step + 1, None);
                 let until_ms = now_ms + runner.gaps_ms[runner.step];
                 self.wake(id, State::Computing, until_ms);
-                if let Some(span) = self.timeline.iter_mut().flatten().rfind(|span| span.job == id) {
+                if let Some(span) = self.timeline.iter_mut().flatten().rfind(|span| span.job == id)
+                {
                     span.to_ms = now_ms;
                 }
                 self.share_around(id);
@@ -166,7 +188,7 @@ impl Exact {
             state => {
                 if state == State::Launching || runner.iteration_start_ms < warm_ms {
                     runner.tally.lost_ms.clear();
-                    runner.turns.missed = 0;
+                    runner.tally.holds = 0.0;
                 } else {
                     runner.tally.times_ms.push(((now_ms - runner.iteration_start_ms) as f32, 1.0));
                     runner.tally.iterations += 1.0;
@@ -246,8 +268,10 @@ impl Network for Exact {
             bottleneck: None,
             stamp: 0,
             turns: Turns::default(),
-            slot: None,
-            published: None,
+            judge: Judge::default(),
+            arrived_ms: None,
+            told: Told::default(),
+            published: Told::default(),
             next_poll_ms: first_ms,
             polls,
             tally: Tally::default(),
@@ -259,11 +283,11 @@ impl Network for Exact {
         self.runner(id).rivals.clone().into_iter().for_each(|rival| self.meet(rival));
     }
 
-    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+    fn publish(&mut self, id: JobId, told: Told) {
         let (now_ms, poll_ms) = (self.now_ms, self.poll_ms);
         let runner = self.runner(id);
         runner.poll(now_ms, poll_ms);
-        runner.published = slot;
+        runner.published = told;
     }
 
     fn advance(&mut self, until_ms: f64) -> Option<JobId> {
@@ -286,6 +310,6 @@ impl Network for Exact {
         if runner.state == State::Sending {
             runner.rivals.iter().for_each(|&rival| self.share_around(rival));
         }
-        Tally { missed: runner.turns.missed as f64, ..runner.tally }
+        runner.tally
     }
 }

@@ -3,10 +3,8 @@
 use crate::config::Cluster;
 use crate::config::scenario::Wants;
 use crate::fabric::NodeId;
+use crate::place::gpus::Holding;
 use crate::place::{GpuNode, Gpus, Offer};
-
-/// Some GPUs on each of some nodes.
-pub type Holding = Vec<(NodeId, u32)>;
 
 pub struct Ledger {
     pub node_gpus: u32,
@@ -33,21 +31,41 @@ impl Ledger {
         }
     }
 
-    /// `None` if there are too few.
-    pub fn offer(&self, wants: &Wants) -> Option<Offer> {
+    pub fn has_room(&self, holding: &Holding) -> bool {
+        holding.iter().all(|&(node, gpus)| self.used[node.index()] + gpus <= self.node_gpus)
+    }
+
+    /// `None` if there are too few. GPUs that fill whole nodes are offered as such, where they
+    /// can be, unless the placer goes `by_gpus`.
+    pub fn offer(&self, wants: &Wants, by_gpus: bool) -> Option<Offer> {
         let nodes = (0..).map(NodeId).zip(&self.used);
         let with_room = |room: u32| {
             let node = |(id, &used): (NodeId, &u32)| {
                 let (free, total) = (self.node_gpus.saturating_sub(used), self.node_gpus);
-                (free >= room).then(|| GpuNode { id, free, total, worked_s: self.worked_s[id.index()] })
+                (free >= room).then(|| GpuNode {
+                    id,
+                    free,
+                    total,
+                    worked_s: self.worked_s[id.index()],
+                })
             };
             nodes.clone().filter_map(node).collect::<Vec<_>>()
         };
         match *wants {
+            Wants::Gpus(gpus)
+                if !by_gpus
+                    && gpus % self.node_gpus == 0
+                    && gpus / self.node_gpus <= self.idle_nodes as u32 =>
+            {
+                self.offer(&Wants::Count((gpus / self.node_gpus) as usize), false)
+            }
             Wants::Count(count) if count <= self.idle_nodes => {
                 let idle = with_room(self.node_gpus);
                 let worked_s = idle.iter().map(|node| node.worked_s).collect();
-                Some(Offer { worked_s, ..Offer::plain(count, idle.iter().map(|node| node.id).collect()) })
+                Some(Offer {
+                    worked_s,
+                    ..Offer::plain(count, idle.iter().map(|node| node.id).collect())
+                })
             }
             Wants::Gpus(wanted) if wanted as usize <= self.free_gpus => {
                 let gpus = Gpus { wanted, nodes: with_room(1), max_nodes: usize::MAX };

@@ -8,13 +8,19 @@
 //! The network shares nothing with the planner's prediction but the routes, and it is
 //! deterministic for a seed.
 
+pub mod batch;
+mod elastic;
 pub mod exact;
 pub mod ledger;
 pub mod network;
 pub mod outcome;
+pub mod paper;
 mod queue;
+pub mod replay;
 mod sampled;
 mod share;
+pub mod timeline;
+pub mod traces;
 pub mod traffic;
 pub mod workload;
 mod world;
@@ -22,10 +28,10 @@ mod world;
 use std::fmt;
 use std::str::FromStr;
 
-pub use outcome::{JobOutcome, Outcome, mean};
+pub use outcome::{JobOutcome, Outcome};
 
-use crate::config::Policy;
 use crate::config::scenario::Scenario;
+use crate::config::{Placer, Policy};
 use crate::input::InputError;
 
 /// Up to this many iterations in all, every one is simulated.
@@ -37,14 +43,23 @@ pub enum Driver {
     Queue,
     /// The queue, on random nodes.
     Random,
-    /// The queue, with each job's ranks in random order.
-    Shuffled,
+    /// The queue, on partly used nodes before idle ones, as HiveD does.
+    FragmentFirst,
     /// The queue, with a private network for each job.
     Dedicated,
+    Themis,
+    Pollux,
+    /// Where and when a site's jobs really ran.
+    Recorded,
 }
 
-const DRIVERS: [(&str, Driver); 3] =
-    [("random", Driver::Random), ("shuffled", Driver::Shuffled), ("dedicated", Driver::Dedicated)];
+const DRIVERS: [(&str, Driver); 5] = [
+    ("random", Driver::Random),
+    ("fragment-first", Driver::FragmentFirst),
+    ("dedicated", Driver::Dedicated),
+    ("themis", Driver::Themis),
+    ("pollux", Driver::Pollux),
+];
 
 /// A policy, or a scheduler that exists only here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,10 +90,14 @@ impl FromStr for Contender {
 
 impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match DRIVERS.iter().find(|entry| entry.1 == self.driver) {
+        match DRIVERS
+            .iter()
+            .chain(&[("recorded", Driver::Recorded)])
+            .find(|entry| entry.1 == self.driver)
+        {
             None => self.policy.fmt(f),
             Some((name, _)) if self.policy == Policy::SLURM => f.pad(name),
-            Some((name, _)) => f.pad(&format!("{name}+{}", self.policy)),
+            Some((name, _)) => f.pad(&format!("{name}+{}", self.policy).replace("+slurm", "")),
         }
     }
 }
@@ -94,17 +113,29 @@ pub struct Options<'a> {
 }
 
 impl Options<'_> {
+    /// The more jobs there are, the more their samples' errors cancel.
+    pub fn sample_length(scenario: &Scenario) -> u32 {
+        (200_000 / scenario.jobs.len().max(1)).clamp(16, 1000) as u32
+    }
+
     /// As exact as the scenario's size allows.
     pub fn new(scenario: &Scenario, contender: impl Into<Contender>, seed: u64) -> Self {
         let iterations: f64 = scenario.jobs.iter().map(|job| job.iterations).sum();
-        let length = (200_000 / scenario.jobs.len().max(1)).clamp(16, 1000) as u32;
-        let sample = (iterations > MAX_EXACT_ITERATIONS).then_some(length);
+        let sample = (iterations > MAX_EXACT_ITERATIONS).then(|| Self::sample_length(scenario));
         Self { contender: contender.into(), seed, sample, progress: &|_| {} }
     }
 }
 
 pub fn simulate(scenario: &Scenario, options: Options) -> Result<Outcome, InputError> {
     let mut world = world::World::new(scenario, options);
-    queue::run(&mut world)?;
+    let Contender { driver, policy } = options.contender;
+    let batch = (driver == Driver::Queue && policy.placer == Placer::SjfBco)
+        .then(|| batch::schedule(scenario));
+    match (driver, batch.flatten()) {
+        (Driver::Recorded, _) => replay::run(&mut world),
+        (Driver::Themis | Driver::Pollux, _) => elastic::run(&mut world)?,
+        (_, Some(schedule)) => batch::run(&mut world, schedule),
+        (_, None) => queue::run(&mut world)?,
+    }
     Ok(world.outcome())
 }

@@ -15,12 +15,19 @@ pub trait Network {
     fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64);
 
     /// The controller has a new slot for a job, which learns of it at its next poll.
-    fn publish(&mut self, id: JobId, slot: Option<Slot>);
+    fn publish(&mut self, id: JobId, told: Told);
 
     /// Runs until a job has done its iterations, and names it, or else until `until_ms`.
     fn advance(&mut self, until_ms: f64) -> Option<JobId>;
 
     fn stop(&mut self, id: JobId) -> Tally;
+}
+
+/// What a job's token says.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Told {
+    pub slot: Option<Slot>,
+    pub unpaced_ms: f64,
 }
 
 /// What happened to a job over some time.
@@ -31,7 +38,8 @@ pub struct Tally {
     pub iterations: f64,
     /// The time lost to each link.
     pub lost_ms: Vec<(LinkId, f64)>,
-    pub missed: f64,
+    /// How often its gate made it wait.
+    pub holds: f64,
 }
 
 impl Tally {
@@ -45,7 +53,7 @@ impl Tally {
     pub fn add(&mut self, other: &Self, times: f64) {
         self.times_ms.extend(other.times_ms.iter().map(|&(ms, count)| (ms, count * times as f32)));
         self.iterations += other.iterations * times;
-        self.missed += other.missed * times;
+        self.holds += other.holds * times;
         other.lost_ms.iter().for_each(|&(link, lost_ms)| self.lose(link, lost_ms * times));
     }
 

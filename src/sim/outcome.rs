@@ -5,7 +5,7 @@ use super::network::Tally;
 use crate::config::scenario::Scenario;
 use crate::fabric::NodeId;
 use crate::scheduler::JobId;
-use crate::stats::Histogram;
+use crate::stats::{Histogram, mean};
 
 #[derive(Clone, Debug, Default)]
 pub struct JobOutcome {
@@ -24,7 +24,7 @@ pub struct JobOutcome {
     /// To full links.
     pub lost_s: f64,
     pub paced: bool,
-    pub missed: f64,
+    pub holds: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -34,18 +34,14 @@ pub struct Outcome {
     pub iteration_ms: Histogram,
     /// By link, the node-seconds that jobs lost to it.
     pub lost_s: Vec<f64>,
+    /// By link, the job that lost most to it, and how much.
+    pub worst_hit: Vec<Option<(JobId, f64)>>,
     pub span_s: f64,
     nodes: usize,
     straggling_ms: f64,
     /// Integrals over time.
     node_s: f64,
     fragmentation_s: f64,
-}
-
-/// The mean of some numbers, or 0.
-pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(n, sum), value| (n + 1.0, sum + value));
-    sum / f64::max(count, 1.0)
 }
 
 impl Outcome {
@@ -55,6 +51,7 @@ impl Outcome {
             jobs: vec![JobOutcome::default(); scenario.jobs.len()],
             iteration_ms: Histogram::default(),
             lost_s: vec![0.0; cluster.fabric.link_count()],
+            worst_hit: vec![None; cluster.fabric.link_count()],
             span_s: 0.0,
             nodes: cluster.fabric.tree.node_count(),
             straggling_ms: cluster.config.pacing.stragglers.mean_ms(),
@@ -70,6 +67,8 @@ impl Outcome {
         }
         for &(link, lost_ms) in &tally.lost_ms {
             self.lost_s[link.index()] += lost_ms / 1000.0 * nodes as f64;
+            let worst = &mut self.worst_hit[link.index()];
+            *worst = worst.filter(|worst| worst.1 >= lost_ms).or(Some((id, lost_ms)));
         }
     }
 
@@ -85,8 +84,27 @@ impl Outcome {
 
     /// Each job's mean iteration over that on a private network.
     pub fn slowdowns(&self) -> impl Iterator<Item = f64> {
-        let ran = self.jobs.iter().filter(|job| job.iterations > 0.0);
+        self.slowdowns_from(1)
+    }
+
+    pub fn spanning_slowdowns(&self) -> impl Iterator<Item = f64> {
+        self.slowdowns_from(2)
+    }
+
+    fn slowdowns_from(&self, nodes: usize) -> impl Iterator<Item = f64> {
+        let ran =
+            self.jobs.iter().filter(move |job| job.iterations > 0.0 && job.nodes.len() >= nodes);
         ran.map(|job| job.mean_ms / (job.ideal_ms + self.straggling_ms))
+    }
+
+    /// The same over the jobs that span nodes, each counting for the node-time of its work.
+    pub fn weighted_slowdown(&self) -> f64 {
+        let spanning = || self.jobs.iter().filter(|job| job.nodes.len() > 1);
+        let node_ms = |ms: &dyn Fn(&JobOutcome) -> f64| {
+            spanning().map(|job| job.nodes.len() as f64 * job.iterations * ms(job)).sum::<f64>()
+        };
+        let ideal_ms = node_ms(&|job| job.ideal_ms + self.straggling_ms);
+        if ideal_ms > 0.0 { node_ms(&|job| job.mean_ms) / ideal_ms } else { 1.0 }
     }
 
     pub fn mean_of(&self, value: impl Fn(&JobOutcome) -> f64) -> f64 {

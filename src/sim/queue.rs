@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use rustc_hash::FxHashMap;
 
 use super::world::World;
+use crate::config::Placer;
 use crate::config::scenario::Wants;
 use crate::input::InputError;
 use crate::scheduler::JobId;
@@ -64,7 +65,9 @@ impl Queue {
         };
         let waiting = Waiting { id, gpus, limit_ms };
         if !matches!(job.wants, Wants::Nodes(_)) || !self.start(world, &waiting) {
-            self.waiting.push_back(waiting);
+            let shortest_first = world.options.contender.policy.placer == Placer::SjfBco;
+            let at = self.waiting.partition_point(|other| !shortest_first || other.gpus <= gpus);
+            self.waiting.insert(at, waiting);
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::exact::Exact;
-use super::network::{Agenda, Network, Tally};
+use super::network::{Agenda, Network, Tally, Told};
 use super::traffic::{Lanes, Traffic};
 use crate::phase::{Slot, Stragglers};
 use crate::scheduler::JobId;
@@ -97,7 +97,7 @@ impl Sampled {
             let runner = &self.runners[&id];
             let iterations = if measured.contains(&id) { self.length } else { f64::INFINITY };
             exact.start(id, runner.traffic.clone(), iterations);
-            exact.publish(id, runner.slot);
+            exact.publish(id, Told { slot: runner.slot, ..Told::default() });
         }
         // A job that has its sample goes on sending until all have theirs.
         for _ in 0..count {
@@ -126,7 +126,7 @@ impl Network for Sampled {
         self.disturb(id);
     }
 
-    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+    fn publish(&mut self, id: JobId, Told { slot, .. }: Told) {
         let runner = self.runners.get_mut(&id).expect("only running jobs are named");
         if std::mem::replace(&mut runner.slot, slot) != slot {
             self.disturb(id);

@@ -39,6 +39,8 @@ pub struct Traffic {
     /// One more than there are bursts.
     pub gaps_ms: Vec<f64>,
     pub bursts: Vec<Sending>,
+    /// An iteration with the fabric to itself, with no noise.
+    pub alone_ms: f64,
     pub jitter: f64,
     pub seed: u64,
     /// Each lane once, with its heaviest load.
@@ -79,7 +81,15 @@ impl Traffic {
         let mut peaks: Vec<LaneLoad> = bursts.iter().flat_map(|b| &b.loads).copied().collect();
         peaks.sort_by(|a, b| a.lane.cmp(&b.lane).then(b.gbps.total_cmp(&a.gbps)));
         peaks.dedup_by_key(|load| load.lane);
-        Self { gaps_ms: profile.gaps_ms(), bursts, jitter: profile.jitter, seed, peaks }
+        let delay_ms: f64 = bursts.iter().map(|b| b.length_ms * (1.0 / b.alone.0 - 1.0)).sum();
+        Self {
+            gaps_ms: profile.gaps_ms(),
+            alone_ms: profile.period_ms + delay_ms,
+            bursts,
+            jitter: profile.jitter,
+            seed,
+            peaks,
+        }
     }
 
     /// An iteration on a private network that never blocks, with no noise.

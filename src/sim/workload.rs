@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::scenario::{Job, Wants};
+use crate::config::scenario::{Job, Scenario, Wants};
 use crate::config::{Cluster, Config};
 use crate::fabric::{SwitchSpec, Tree};
 use crate::input::{InputError, Origin};
@@ -23,9 +23,44 @@ pub fn leaves(
     let switch = |name, nodes, children| SwitchSpec::new(name, Origin::file(file), nodes, children);
     let names = (1..=count).map(|number| format!("leaf{number}"));
     let leaves = names.clone().zip(nodes.chunks(size));
-    let mut switches: Vec<_> = leaves.map(|(name, on)| switch(name, on.to_vec(), Vec::new())).collect();
+    let mut switches: Vec<_> =
+        leaves.map(|(name, on)| switch(name, on.to_vec(), Vec::new())).collect();
     switches.push(switch("root".into(), Vec::new(), names.collect()));
-    Cluster::new(Config::parse(settings, file)?, file, Tree::new(switches)?).map(Arc::new)
+    Cluster::new(Config::parse(settings, file)?, file, Arc::new(Tree::new(switches)?), &[])
+        .map(Arc::new)
+}
+
+/// The 13 models of CASSINI's evaluation.
+pub const PAPER: &[&str] = &[
+    "vgg11",
+    "vgg16",
+    "vgg19",
+    "resnet50",
+    "wideresnet101",
+    "bert",
+    "roberta",
+    "xlm",
+    "camembert",
+    "gpt1",
+    "gpt2",
+    "gpt3",
+    "dlrm",
+];
+
+/// Those of these names that the library has.
+pub fn models(cluster: &Cluster, names: &[impl AsRef<str>]) -> Vec<Arc<Model>> {
+    names.iter().filter_map(|name| cluster.config.models.get(name.as_ref()).cloned()).collect()
+}
+
+/// Gives each job one of these models.
+pub fn deal<'a>(jobs: impl Iterator<Item = &'a mut Job>, models: &[Arc<Model>], seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    jobs.for_each(|job| job.model = random.choice(models).cloned());
+}
+
+/// The rate of the first node.
+pub fn node_gbps(cluster: &Cluster) -> f64 {
+    cluster.fabric.node_gbps(&Vec::from_iter(cluster.fabric.tree.node_ids().take(1)))
 }
 
 /// What jobs are drawn from, each choice as likely as another.
@@ -46,14 +81,16 @@ impl Mix {
     pub fn poisson(&self, cluster: &Cluster, load: f64, count: usize, seed: u64) -> Vec<Job> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut jobs: Vec<Job> = (1..=count).map(|number| self.job(number, &mut random)).collect();
-        let gbps = cluster.config.fabric.node_gbps.map_or(100.0, |gbps| gbps.get());
+        let gbps = node_gbps(cluster);
         let node_s = |job: &Job| match (&job.model, &job.wants) {
             (Some(model), &Wants::Count(nodes)) => {
                 nodes as f64 * job.iterations * model.profile(nodes, gbps).period_ms / 1000.0
             }
             _ => 0.0,
         };
-        let apart_s = super::mean(jobs.iter().map(node_s)) / load / cluster.fabric.tree.node_count() as f64;
+        let apart_s = crate::stats::mean(jobs.iter().map(node_s))
+            / load
+            / cluster.fabric.tree.node_count() as f64;
         let mut now_s = 0.0;
         for job in &mut jobs {
             job.arrival_s = now_s;
@@ -61,4 +98,13 @@ impl Mix {
         }
         jobs
     }
+}
+
+/// A small cloud that is busy with the library's models.
+pub fn example(seed: u64) -> Scenario {
+    let settings = "[fabric]\nnode_gbps = 50\noversubscription = 4";
+    let cluster = leaves(8, 4, settings, Some(seed)).expect("tests build it");
+    let mix =
+        Mix { models: models(&cluster, PAPER), sizes: vec![2, 3, 4, 6, 8], iterations: 500..=2000 };
+    Scenario { jobs: mix.poisson(&cluster, 0.75, 150, seed), cluster }
 }

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::exact::Exact;
-use super::ledger::{Holding, Ledger};
-use super::network::{Network, Tally};
+use super::ledger::Ledger;
+use super::network::{Network, Tally, Told};
 use super::outcome::{JobOutcome, Outcome};
 use super::sampled::Sampled;
 use super::traffic::Traffic;
-use super::{Driver, Options};
+use super::{Contender, Driver, Options};
 use crate::config::Shifts;
 use crate::config::scenario::{Job, Scenario, Wants};
 use crate::fabric::NodeId;
+use crate::place::gpus::{self, Holding};
 use crate::scheduler::{JobId, Scheduler};
 
 pub struct World<'a> {
@@ -65,14 +66,15 @@ impl<'a> World<'a> {
     /// The jobs in order of arrival.
     pub fn arrivals(&self) -> std::iter::Peekable<std::vec::IntoIter<JobId>> {
         let mut ids: Vec<JobId> = (0..self.scenario.jobs.len() as JobId).collect();
-        let key = |id: &JobId| (self.job(*id).arrival_s, !matches!(self.job(*id).wants, Wants::Nodes(_)));
+        let key =
+            |id: &JobId| (self.job(*id).arrival_s, !matches!(self.job(*id).wants, Wants::Nodes(_)));
         ids.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("arrivals are numbers"));
         ids.into_iter().peekable()
     }
 
     /// An iteration of a job on so many nodes of a private network.
     pub fn ideal_ms(&self, id: JobId, nodes: usize) -> f64 {
-        let gbps = self.scenario.cluster.fabric.node_gbps(&[NodeId(0)]);
+        let gbps = super::workload::node_gbps(&self.scenario.cluster);
         self.scheduler.profile_at(self.job(id).model.as_deref(), nodes, gbps).period_ms
     }
 
@@ -81,10 +83,19 @@ impl<'a> World<'a> {
         if let Wants::Nodes(nodes) = wants {
             return Some(self.ledger.holding(nodes, &[]));
         }
-        let mut offer = self.ledger.offer(wants)?;
-        let request = self.job(id).request(self.options.contender.policy);
+        let Contender { driver, policy } = self.options.contender;
+        let mut offer = self
+            .ledger
+            .offer(wants, policy.placer.goes_by_gpus() || driver == Driver::FragmentFirst)?;
+        if let Some(gpus) = offer.gpus.as_ref().filter(|_| driver == Driver::FragmentFirst) {
+            let tree = &self.scenario.cluster.fabric.tree;
+            return gpus::in_an_island(tree, &gpus.nodes, |nodes| {
+                gpus::fragments_first(nodes, gpus.wanted)
+            });
+        }
+        let request = self.job(id).request(policy);
         let mut best = self.scheduler.offer(request, &offer).into_iter().next()?;
-        if self.options.contender.driver == Driver::Random && offer.gpus.is_none() {
+        if driver == Driver::Random && offer.gpus.is_none() {
             let tree = &self.scenario.cluster.fabric.tree;
             offer.free.retain(|&node| tree.in_one_island(&[best.nodes[0], node]));
             self.random.shuffle(&mut offer.free);
@@ -97,10 +108,7 @@ impl<'a> World<'a> {
 
     pub fn launch(&mut self, id: JobId, holding: Holding, iterations: f64) {
         let (job, contender) = (self.job(id), self.options.contender);
-        let mut nodes: Vec<NodeId> = holding.iter().map(|held| held.0).collect();
-        if contender.driver == Driver::Shuffled {
-            self.random.shuffle(&mut nodes);
-        }
+        let nodes: Vec<NodeId> = holding.iter().map(|held| held.0).collect();
         let order = self.scheduler.start(id, job.request(contender.policy), &nodes).nodes.clone();
         let profile = self.scheduler.profile(job.model.as_deref(), &order);
         let seed = FxBuildHasher.hash_one((self.options.seed, id));
@@ -109,7 +117,10 @@ impl<'a> World<'a> {
             traffic = traffic.dedicated();
         }
         let (ideal_ms, now_ms) = (traffic.ideal_ms(), self.now_ms());
-        self.ledger.take(&holding, if iterations.is_finite() { iterations * ideal_ms / 1000.0 } else { 0.0 });
+        self.ledger.take(
+            &holding,
+            if iterations.is_finite() { iterations * ideal_ms / 1000.0 } else { 0.0 },
+        );
         let record = &mut self.outcome.jobs[id as usize];
         if record.nodes.is_empty() {
             record.wait_s = (now_ms / 1000.0 - job.arrival_s).max(0.0);
@@ -141,7 +152,7 @@ impl<'a> World<'a> {
             p99_ms: tally.p99_ms(),
             iterations: tally.iterations,
             lost_s: tally.lost_ms.iter().map(|lost| lost.1).sum::<f64>() / 1000.0,
-            missed: tally.missed,
+            holds: tally.holds,
             completion_s,
             ..std::mem::take(record)
         };
@@ -158,7 +169,10 @@ impl<'a> World<'a> {
             for id in concerned {
                 let Some(job) = self.scheduler.job(id) else { continue };
                 self.outcome.jobs[id as usize].paced |= job.verdict.slot.is_some();
-                self.network.publish(id, job.verdict.slot);
+                self.network.publish(
+                    id,
+                    Told { slot: job.verdict.slot, unpaced_ms: job.verdict.unpaced_ms },
+                );
             }
         }
         let before_ms = self.now_ms();

@@ -117,6 +117,15 @@ impl Reader {
     }
 }
 
+/// The lines of a text that is no file, and so includes none.
+pub(super) fn of_text(text: &str, name: &Path) -> Result<Vec<Record>, InputError> {
+    let record = |(number, line): (usize, String)| {
+        let origin = Origin::line(name, number);
+        Ok(Record { pairs: pairs(&line).map_err(|cause| origin.error(cause))?, origin })
+    };
+    logical_lines(text).map(record).collect()
+}
+
 /// Each line that says something, with the number of the line that it starts on.
 fn logical_lines(text: &str) -> impl Iterator<Item = (usize, String)> {
     let mut physical = text.lines().zip(1..);

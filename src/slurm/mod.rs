@@ -1,13 +1,18 @@
 //! Slurm's text: configuration files, hostlists, and the comments of a job.
 
+mod blocks;
 pub mod conf;
 pub mod hostlist;
+mod hosts_csv;
 mod lines;
 pub mod queue;
+pub mod report;
+pub mod sacct;
 pub mod tag;
 pub mod token;
 mod topology;
 pub mod variables;
+mod yaml;
 
 use std::str::FromStr;
 

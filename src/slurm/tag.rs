@@ -1,24 +1,39 @@
-//! The user's tag, `model:NAME`, in a job's comment.
+//! The user's words in a job's comment: the tag `model:NAME`, and `stagger:spread`.
 
 /// Slurm's own limit on a comment at submission; `scontrol update` can exceed it.
-const MAX_COMMENT_BYTES: usize = 1024;
+pub(super) const MAX_COMMENT_BYTES: usize = 1024;
+const SPREAD: &str = "stagger:spread";
 
 /// The model that a comment names, in lower case. The first tag counts.
-///
-/// A comment that is a JSON object belongs to another tool, and only its key `stagger` is read.
 pub fn model(comment: &str) -> Option<String> {
+    words(&ours(comment)?).find_map(name).map(str::to_ascii_lowercase)
+}
+
+/// Whether the job may get more nodes than stock would give it.
+pub fn spreads(comment: &str) -> bool {
+    ours(comment).is_some_and(|text| words(&text).any(|word| word.eq_ignore_ascii_case(SPREAD)))
+}
+
+pub(super) fn is_all_ours(comment: &str) -> bool {
+    words(comment).all(|word| name(word).is_some() || word.eq_ignore_ascii_case(SPREAD))
+}
+
+/// A comment that is a JSON object belongs to another tool, and only its key `stagger` is read.
+fn ours(comment: &str) -> Option<String> {
     if comment.len() > MAX_COMMENT_BYTES {
         return None;
     }
     match serde_json::from_str::<serde_json::Map<_, _>>(comment) {
-        Ok(object) => first_tag(object.get("stagger")?.as_str()?),
-        Err(_) => first_tag(comment),
+        Ok(object) => Some(object.get("stagger")?.as_str()?.to_owned()),
+        Err(_) => Some(comment.to_owned()),
     }
 }
 
-fn first_tag(text: &str) -> Option<String> {
-    text.split(|c: char| c.is_whitespace() || c == ',' || c == ';').find_map(|word| {
-        let (key, name) = word.split_once(':')?;
-        (key.eq_ignore_ascii_case("model") && !name.is_empty()).then(|| name.to_ascii_lowercase())
-    })
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|word| !word.is_empty())
+}
+
+fn name(word: &str) -> Option<&str> {
+    let (key, name) = word.split_once(':')?;
+    (key.eq_ignore_ascii_case("model") && !name.is_empty()).then_some(name)
 }

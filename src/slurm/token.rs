@@ -23,6 +23,8 @@ pub struct Token {
     pub lease: Option<Lease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beat_ms: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Class>,
     pub poll_s: u32,
     pub reason: Reason,
     pub predicted_ms: u32,
@@ -32,6 +34,25 @@ pub struct Token {
     pub links: Vec<LinkNote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choice: Option<Choice>,
+}
+
+/// A traffic class, as a `[[classes]]` table of stagger.toml gives it.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Class {
+    pub dscp: u8,
+    /// For `NCCL_IB_TC`; without it, the DSCP value followed by the two bits that allow ECN.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nccl_tc: Option<u8>,
+    /// For `NCCL_IB_SL`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nccl_sl: Option<u8>,
+}
+
+impl Class {
+    pub fn is_sound(&self) -> bool {
+        self.dscp < 64 && self.nccl_sl.is_none_or(|level| level < 16)
+    }
 }
 
 /// A slot, and the Unix time at which it lapses.
@@ -61,7 +82,7 @@ pub struct Choice {
 
 impl Token {
     pub fn find(comment: &str) -> Option<Self> {
-        serde_json::from_str(&comment[span(comment)?][MARK.len()..]).ok()
+        serde_json::from_str(&comment[span(comment, MARK)?][MARK.len()..]).ok()
     }
 
     pub fn text(&self) -> String {
@@ -69,19 +90,20 @@ impl Token {
     }
 }
 
-fn span(comment: &str) -> Option<Range<usize>> {
-    comment.match_indices(MARK).find_map(|(start, _)| {
-        let json = &comment[start + MARK.len()..];
+/// Where `mark` and the JSON object after it are.
+pub(super) fn span(comment: &str, mark: &str) -> Option<Range<usize>> {
+    comment.match_indices(mark).take(8).find_map(|(start, _)| {
+        let json = &comment[start + mark.len()..];
         let mut values =
             serde_json::Deserializer::from_str(json).into_iter::<serde::de::IgnoredAny>();
         values.next().filter(|_| json.starts_with('{'))?.ok()?;
-        Some(start..start + MARK.len() + values.byte_offset())
+        Some(start..start + mark.len() + values.byte_offset())
     })
 }
 
 /// A comment with its token replaced by `text`, or removed.
 pub fn replace(comment: &str, text: Option<&str>) -> String {
-    match (span(comment), text) {
+    match (span(comment, MARK), text) {
         (Some(at), Some(text)) => [&comment[..at.start], text, &comment[at.end..]].concat(),
         (Some(at), None) => {
             let before = &comment[..at.start];

@@ -1,64 +1,147 @@
-//! The switch lines of topology.conf.
+//! The lines of topology.conf, and those that `scontrol show topology` prints.
+
+use std::path::Path;
 
 use super::lines::Record;
-use super::{Release, hostlist};
+use super::{Release, blocks, hostlist};
 use crate::fabric::SwitchSpec;
-use crate::input::{InputError, quoted};
+use crate::input::{InputError, Origin, quoted};
 
 /// The most names that the lists of one file may expand to, together.
 const MAX_NAMES: usize = 1 << 20;
 
-pub(super) fn switches(
-    records: &[Record],
-    release: Option<Release>,
-) -> Result<Vec<SwitchSpec>, InputError> {
-    let mut names = 0;
-    let parse = |record: &Record| {
-        let spec = switch(record, release).map_err(|cause| record.origin.error(cause))?;
-        names += spec.nodes.len() + spec.children.len();
-        if names > MAX_NAMES {
-            return Err(record.origin.error(format!("the file lists more than {MAX_NAMES} names")));
-        }
-        Ok(spec)
-    };
-    records.iter().map(parse).collect()
+/// A topology as a file describes it.
+pub(super) struct Described {
+    pub name: String,
+    pub origin: Origin,
+    pub default: bool,
+    /// Or why stagger leaves it to Slurm.
+    pub switches: Result<Vec<SwitchSpec>, &'static str>,
 }
 
-fn switch(record: &Record, release: Option<Release>) -> Result<SwitchSpec, String> {
-    if ["BlockName", "BlockSizes", "RingName"].iter().any(|key| record.starts_with(key)) {
-        return Err("block and ring topologies are not supported, only trees of SwitchName".into());
-    }
-    let name = record.get("SwitchName").filter(|_| record.starts_with("SwitchName"));
-    let name = name.ok_or("a line must start with SwitchName=NAME")?;
-    let known = |key: &str| {
-        ["SwitchName", "Nodes", "Switches", "LinkSpeed"].iter().any(|k| k.eq_ignore_ascii_case(key))
-    };
-    if let Some((key, _)) = record.pairs.iter().find(|(key, _)| !known(key)) {
-        return Err(format!("unknown key {}", quoted(key)));
-    }
-    let (nodes, children) = (record.get("Nodes"), record.get("Switches"));
-    if nodes.is_some() && children.is_some() {
-        return Err(format!("switch {} has both Nodes and Switches", quoted(name)));
-    }
-    if nodes.is_none() && children.is_none() && release < Some(Release(25, 5)) {
-        let name = quoted(name);
-        return Err(format!("switch {name} has neither Nodes nor Switches (allowed from 25.05)"));
-    }
-    let expand = |list: Option<&str>| {
-        let list = list.unwrap_or_default();
-        if release.is_some_and(|release| release < Release(23, 11)) && hostlist::has_suffix(list) {
-            return Err(format!("hostlist {}: text after ']' needs Slurm 23.11", quoted(list)));
+/// Counts what a file's hostlists expand to.
+#[derive(Default)]
+pub(super) struct Names(usize);
+
+impl Names {
+    pub fn expand(
+        &mut self,
+        list: Option<&str>,
+        origin: &Origin,
+    ) -> Result<Vec<String>, InputError> {
+        let names =
+            hostlist::expand(list.unwrap_or_default()).map_err(|error| origin.error(error))?;
+        self.0 += names.len();
+        if self.0 > MAX_NAMES {
+            return Err(origin.error(format!("the file lists more than {MAX_NAMES} names")));
         }
-        hostlist::expand(list).map_err(|error| error.to_string())
+        Ok(names)
+    }
+}
+
+pub(super) fn describe(
+    path: &Path,
+    records: &[Record],
+    release: Option<Release>,
+) -> Result<Described, InputError> {
+    let first =
+        |keys: &[&str]| records.first().is_some_and(|r| keys.iter().any(|key| r.starts_with(key)));
+    let switches = if first(&["RingName"]) {
+        Err("a ring is not supported")
+    } else if first(&["TorusName"]) {
+        Err("a torus is not supported")
+    } else if first(&["BlockName", "BlockSizes"]) && release.is_none_or(|r| r >= Release(23, 11)) {
+        Ok(block_lines(records)?)
+    } else {
+        let shown =
+            records.iter().all(|r| r.get("Level").is_some() && r.get("LinkSpeed").is_some());
+        let mut names = Names::default();
+        let switch = |record| switch(record, shown, release, &mut names);
+        Ok(records.iter().map(switch).collect::<Result<_, _>>()?)
     };
+    let origin = records.first().map_or_else(|| Origin::file(path), |record| record.origin.clone());
+    Ok(Described { name: "default".into(), origin, default: true, switches })
+}
+
+fn only_keys(record: &Record, keys: &[&str]) -> Result<(), InputError> {
+    let known = |key: &str| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
+    match record.pairs.iter().find(|(key, _)| !known(key)) {
+        Some((key, _)) => Err(record.origin.error(format!("unknown key {}", quoted(key)))),
+        None => Ok(()),
+    }
+}
+
+fn block_lines(records: &[Record]) -> Result<Vec<SwitchSpec>, InputError> {
+    let (mut blocks, mut names) = (Vec::new(), Names::default());
+    let (mut sizes, mut sizes_origin) = (Vec::new(), &records[0].origin);
+    for record in records {
+        let origin = &record.origin;
+        if let Some(name) = record.get("BlockName") {
+            only_keys(record, &["BlockName", "Nodes", "BlockIndex", "BlockSize"])?;
+            let nodes = names.expand(record.get("Nodes"), origin)?;
+            blocks.push(SwitchSpec::new(name.into(), origin.clone(), nodes, Vec::new()));
+        } else if !record.starts_with("BlockSizes") && !record.starts_with("AggregatedBlock") {
+            return Err(
+                origin.error("among blocks, a line must start with BlockName or BlockSizes")
+            );
+        }
+        // scontrol prints a size on every line.
+        for size in record
+            .get("BlockSizes")
+            .or(record.get("BlockSize"))
+            .into_iter()
+            .flat_map(|list| list.split(','))
+        {
+            let size = size
+                .parse()
+                .map_err(|_| origin.error(format!("{} is not a block size", quoted(size))))?;
+            sizes.push(size);
+            sizes_origin = origin;
+        }
+    }
+    blocks::switches(blocks, &sizes, sizes_origin)
+}
+
+/// With `shown`, the line is scontrol's, which lists the nodes below every switch.
+fn switch(
+    record: &Record,
+    shown: bool,
+    release: Option<Release>,
+    names: &mut Names,
+) -> Result<SwitchSpec, InputError> {
+    let origin = &record.origin;
+    let name = record.get("SwitchName").filter(|_| record.starts_with("SwitchName"));
+    let name = name.ok_or_else(|| origin.error("a line must start with SwitchName=NAME"))?;
+    let keys = ["SwitchName", "Nodes", "Switches", "LinkSpeed", "Level"];
+    only_keys(record, &keys[..if shown { 5 } else { 4 }])?;
+    let children = record.get("Switches");
+    let nodes =
+        record.get("Nodes").filter(|&list| !shown || (children.is_none() && list != "(null)"));
+    if nodes.is_some() && children.is_some() {
+        return Err(origin.error(format!("switch {} has both Nodes and Switches", quoted(name))));
+    }
+    if nodes.is_none() && children.is_none() && !shown && release < Some(Release(25, 5)) {
+        let cause =
+            format!("switch {} has neither Nodes nor Switches (allowed from 25.05)", quoted(name));
+        return Err(origin.error(cause));
+    }
+    if let Some(list) = nodes.or(children).filter(|list| hostlist::has_suffix(list))
+        && release.is_some_and(|release| release < Release(23, 11))
+    {
+        return Err(
+            origin.error(format!("hostlist {}: text after ']' needs Slurm 23.11", quoted(list)))
+        );
+    }
     let link_speed = record.get("LinkSpeed").map(|text| {
-        link_speed(text).ok_or_else(|| format!("LinkSpeed {} is not a plain number", quoted(text)))
+        link_speed(text).ok_or_else(|| {
+            origin.error(format!("LinkSpeed {} is not a plain number", quoted(text)))
+        })
     });
     Ok(SwitchSpec {
         name: name.to_owned(),
-        origin: record.origin.clone(),
-        nodes: expand(nodes)?,
-        children: expand(children)?,
+        origin: origin.clone(),
+        nodes: names.expand(nodes, origin)?,
+        children: names.expand(children, origin)?,
         link_speed: link_speed.transpose()?,
     })
 }

@@ -8,6 +8,8 @@ pub const JOB_ID: &str = "STAGGER_JOB_ID";
 pub const MODEL: &str = "STAGGER_MODEL";
 pub const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
 pub const POLL_S: &str = "STAGGER_POLL_S";
+pub const IB_TC: &str = "STAGGER_IB_TC";
+pub const IB_SL: &str = "STAGGER_IB_SL";
 const SLOT: [&str; 6] = [
     "STAGGER_PERIOD_MS",
     "STAGGER_SHIFT_MS",
@@ -18,7 +20,7 @@ const SLOT: [&str; 6] = [
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [JOB_ID, MODEL, NODE_ORDER, POLL_S].into_iter().chain(SLOT)
+    [JOB_ID, MODEL, NODE_ORDER, POLL_S, IB_TC, IB_SL].into_iter().chain(SLOT)
 }
 
 /// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
@@ -38,7 +40,12 @@ pub fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
     });
     let job =
         [token.job.to_string(), token.model.clone(), order.to_owned(), token.poll_s.to_string()];
-    names().zip(job.into_iter().chain(numbers.unwrap_or_default())).collect()
+    let class =
+        token.class.map(|class| [class.nccl_tc.or(Some(class.dscp << 2 | 2)), class.nccl_sl]);
+    let class = class
+        .unwrap_or_default()
+        .map(|value| value.map(|value| value.to_string()).unwrap_or_default());
+    names().zip(job.into_iter().chain(class).chain(numbers.unwrap_or_default())).collect()
 }
 
 /// The slot in the variables that `get` finds. Only the period is required; a slot with no end

@@ -40,8 +40,14 @@ static void set_variable(void *context, const char *name, const char *value)
 
 static StaggerJob job(uint32_t id, const char *nodes, struct record *record)
 {
-	return (StaggerJob){ id,    false,  "model:half",	record->system_comment,
-			     nodes, record, set_system_comment, set_variable };
+	return (StaggerJob){ .id = id,
+			     .comment = "model:half",
+			     .system_comment = record->system_comment,
+			     .nodes = nodes,
+			     .min_nodes = 2,
+			     .context = record,
+			     .set_system_comment = set_system_comment,
+			     .set_variable = set_variable };
 }
 
 static void keep_line(void *context, bool is_error, const char *line)
@@ -64,15 +70,18 @@ static void sync_jobs(StaggerCore *core, const StaggerJob *jobs, size_t count)
 	CHECK(stagger_sync_end(core, NOW_MS) == STAGGER_RESULT_OK);
 }
 
-static void test_core(const char *slurm_conf)
+static void test_core(const char *slurm_conf, const char *state)
 {
 	static struct record first = { "another plugin's", "" }, second;
 	StaggerJob jobs[] = { job(1, "a1,b1", &first), job(2, "a2,b2", &second) };
 	/* Stock would cross the two busy leaves. */
-	StaggerNode nodes[] = { { "a3", 1, true, true }, { "b3", 1, true, true },
-				{ "c1", 1, true, false }, { "d1", 1, true, false } };
+	StaggerNode nodes[] = { { "a3", 1, true, true, 0, 0 }, { "b3", 1, true, true, 0, 0 },
+				{ "c1", 1, true, false, 0, 0 }, { "d1", 1, true, false, 0, 0 } };
 	size_t picked[2];
-	StaggerOffer offer = { "model:half", nodes, 4, 2, 0, picked, accept_first };
+	StaggerOffer offer = { nodes, 4, 2, 2, 0, picked, accept_first };
+	StaggerJob waiting = { .id = 3, .comment = "model:half", .min_nodes = 2, .limit_s = 60, .waited_s = 60 };
+	StaggerJob untagged = { .id = 4 };
+	uint32_t addition = 0;
 	StaggerCore *core = NULL;
 	char line[512] = "";
 
@@ -83,14 +92,15 @@ static void test_core(const char *slurm_conf)
 	CHECK(stagger_job_start(NULL, &jobs[0], NOW_MS) == STAGGER_RESULT_NULL);
 	CHECK(stagger_job_start(core, &jobs[0], NOW_MS) == STAGGER_RESULT_NOTHING);
 
-	CHECK(stagger_core_load(core, "no/such/slurm.conf", SLURM_24_11) == STAGGER_RESULT_BAD_INPUT);
+	CHECK(stagger_core_load(core, "no/such/slurm.conf", state, SLURM_24_11, NOW_MS) == STAGGER_RESULT_BAD_INPUT);
 	CHECK(stagger_log_drain(keep_line, line) == STAGGER_RESULT_OK);
 	CHECK(strstr(line, "error: no/such/slurm.conf: "));
-	CHECK(stagger_core_load(core, slurm_conf, SLURM_24_11) == STAGGER_RESULT_OK);
+	CHECK(stagger_core_load(core, slurm_conf, state, SLURM_24_11, NOW_MS) == STAGGER_RESULT_OK);
 	CHECK(stagger_sync_due(core, NOW_MS) == STAGGER_RESULT_OK);
 	sync_jobs(core, jobs, 0);
-	CHECK(stagger_job_steered(core, "model:half", true) == STAGGER_RESULT_OK);
-	CHECK(stagger_job_steered(core, NULL, true) == STAGGER_RESULT_NOTHING);
+	CHECK(stagger_job_steered(core, &waiting, true) == STAGGER_RESULT_OK);
+	CHECK(stagger_job_steered(core, &untagged, true) == STAGGER_RESULT_NOTHING);
+	CHECK(stagger_job_priority(core, &waiting, &addition) == STAGGER_RESULT_OK && addition == 500);
 
 	CHECK(stagger_job_start(core, &jobs[0], NOW_MS) == STAGGER_RESULT_OK);
 	CHECK(strstr(first.variables, "STAGGER_JOB_ID=1;") && strstr(first.variables, "PERIOD_MS=;"));
@@ -102,8 +112,9 @@ static void test_core(const char *slurm_conf)
 	CHECK(strstr(first.system_comment, "another plugin's stagger:v1:{") == first.system_comment);
 	CHECK(strstr(first.system_comment, "\"period_ms\":2"));
 
-	CHECK(stagger_job_offer(core, &offer) == STAGGER_RESULT_OK);
+	CHECK(stagger_job_offer(core, &waiting, &offer) == STAGGER_RESULT_OK);
 	CHECK(picked[0] == 2 && picked[1] == 3);
+	CHECK(stagger_core_tend(core, NOW_MS) == STAGGER_RESULT_OK);
 
 	CHECK(stagger_job_end(core, &jobs[0]) == STAGGER_RESULT_OK);
 	CHECK(strcmp(first.system_comment, "another plugin's") == 0);
@@ -111,26 +122,38 @@ static void test_core(const char *slurm_conf)
 	stagger_core_free(NULL);
 }
 
-/* The slot is 50+20. A wait may overshoot, but five turns cannot pass in under four periods. */
+static long now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Steps of 85 ms in a slot of 100. The gate closes once it has seen that they fit. */
 static void test_gate(void)
 {
+	const struct timespec step = { .tv_nsec = 85000000 };
 	StaggerGate *gate = NULL;
-	struct timespec from, to;
+	long waited_ms = 0;
 
 	CHECK(stagger_gate_wait(NULL) == STAGGER_RESULT_NULL);
 	CHECK(stagger_gate_new(&gate) == STAGGER_RESULT_OK);
-	clock_gettime(CLOCK_MONOTONIC, &from);
-	for (int turn = 0; turn < 5; turn++)
+	for (int turn = 0; turn < 200 && waited_ms < 150; turn++) {
+		long from_ms = now_ms();
+
 		CHECK(stagger_gate_wait(gate) == STAGGER_RESULT_OK);
-	clock_gettime(CLOCK_MONOTONIC, &to);
-	CHECK((to.tv_sec - from.tv_sec) * 1000 + (to.tv_nsec - from.tv_nsec) / 1000000 >= 199);
+		waited_ms += now_ms() - from_ms;
+		nanosleep(&step, NULL);
+	}
+	CHECK(waited_ms >= 150);
 	stagger_gate_free(gate);
 }
 
 int main(int argc, char **argv)
 {
-	CHECK(argc == 2);
-	test_core(argv[1]);
+	CHECK(argc == 3);
+	test_core(argv[1], argv[2]);
 	test_gate();
 	return 0;
 }

@@ -34,7 +34,7 @@ def test_install_enable_upgrade_switch_off_and_remove_with_jobs_running(cluster)
         wait_for("a renewal", lambda: cluster.token(jobs[0])["lease"]["until_ms"] > until)
         assert [cluster.slot(job) for job in jobs] == slots
 
-        mimic = "stagger run stagger mimic --model=half --iterations=4 --warmup=0 --json"
+        mimic = "stagger run stagger mimic --model=half --iterations=4 --json"
         step = f"srun --overlap --jobid={jobs[0]} -N2 -n2 {mimic}"
         assert json.loads(cluster.run(step))["waited_ms"] > 0
         cluster.restart("stock")

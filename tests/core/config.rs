@@ -2,7 +2,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use stagger::config::scenario::Scenario;
-use stagger::config::{Cluster, Config, Policy};
+use stagger::config::{Config, Files, Policy};
 use stagger::slurm::tag;
 
 use crate::story::{ROOT, Story, assert_near, assert_says, seeded};
@@ -77,7 +77,16 @@ fn a_scenarios_errors_name_the_job_and_its_line() {
 #[test]
 fn the_examples_load() {
     let conf = Path::new(ROOT).join("conf");
-    assert_eq!(Cluster::load(&conf.join("slurm.conf"), None).unwrap().fabric.tree.node_count(), 16);
+    assert_eq!(
+        Files::load(&conf.join("slurm.conf"), None)
+            .unwrap()
+            .cluster(None, &[])
+            .unwrap()
+            .fabric
+            .tree
+            .node_count(),
+        16
+    );
     assert_eq!(Scenario::load(&conf.join("scenario.toml")).unwrap().jobs.len(), 4);
 }
 

@@ -1,8 +1,8 @@
 //! The controller's picture, and the token in SystemComment.
 
 use proptest::prelude::*;
-use stagger::config::Cluster;
-use stagger::controller::{Controller, SlurmJob};
+use stagger::config::Files;
+use stagger::controller::{Controller, Learned, SlurmJob};
 use stagger::phase::Slot;
 use stagger::slurm::token::{self, Token};
 
@@ -12,7 +12,8 @@ const NOW_MS: u64 = 1_700_000_000_000;
 
 fn controller() -> Controller {
     let folder = Story::leaves(2, 3).model("m", 200, 90).folder();
-    Controller::new(Cluster::load(&folder.path("topology.conf"), None).unwrap())
+    let site = Files::load(&folder.path("topology.conf"), None).unwrap().site(&[]).unwrap();
+    Controller::new(site, Learned::default())
 }
 
 /// Syncs jobs 1, 2 and so on, on `a1,b1`, `a2,b2` and so on, until their SystemComments settle.
@@ -33,7 +34,7 @@ fn sync(controller: &mut Controller, comments: &mut [String], now_ms: u64) {
             }
         }
         controller.finish_sync(now_ms);
-        controller.scheduler.settle();
+        controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
     }
 }
 

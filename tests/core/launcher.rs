@@ -72,15 +72,15 @@ fn the_host_file_lists_tasks_in_rank_order() {
 }
 
 /// Three ranks on loopback, of which the first runs under these variables.
-fn mimic(port: &str, variables: &[(&str, &str)]) -> serde_json::Value {
-    let mut story = Story::leaves(1, 1).model("m", 10, 2);
+fn mimic(port: &str, pattern: &str, variables: &[(&str, &str)]) -> serde_json::Value {
+    let mut story = Story::leaves(1, 1).model("m", 60, 4).set(&format!("pattern = '{pattern}'"));
     story.settings = story.settings.replace("50", "0.1");
     let folder = story.folder();
     let rank = |mut command: Command, rank: &str| {
         command.args([
             "mimic",
             "--model=m",
-            "--iterations=10",
+            "--iterations=8",
             "--seed=1",
             "--json",
             "--port",
@@ -99,17 +99,55 @@ fn mimic(port: &str, variables: &[(&str, &str)]) -> serde_json::Value {
 }
 
 #[test]
-fn a_slot_holds_every_iteration() {
-    let report = mimic("23100", &[("STAGGER_PERIOD_MS", "80"), ("STAGGER_SHIFT_MS", "5")]);
-    assert_eq!(report["slot"]["period_ms"], 80);
-    assert!(report["mean_ms"].as_f64().unwrap() > 60.0);
+fn a_slot_that_fits_holds_the_job() {
+    let report = mimic("23100", "ring", &[("STAGGER_PERIOD_MS", "68"), ("STAGGER_SHIFT_MS", "5")]);
+    assert_eq!(report["slot"]["period_ms"], 68);
+    assert!(report["waited_ms"].as_f64().unwrap() > 0.0);
 }
 
 #[test]
-fn with_a_lapsed_or_broken_slot_the_job_runs_free() {
-    let lapsed = [("STAGGER_PERIOD_MS", "80"), ("STAGGER_UNTIL_MS", "1000")];
-    for variables in [&lapsed[..], &[("STAGGER_PERIOD_MS", "0")], &[("STAGGER_PERIOD_MS", "x")]] {
-        let report = mimic("23200", variables);
-        assert!(report["slot"].is_null() && report["waited_ms"] == 0.0);
+fn with_a_lapsed_broken_or_unfit_slot_the_job_runs_free_in_any_pattern() {
+    let lapsed = [("STAGGER_PERIOD_MS", "68"), ("STAGGER_UNTIL_MS", "1000")];
+    for (pattern, variables) in [
+        ("ring", &lapsed[..]),
+        ("all-to-all", &[("STAGGER_PERIOD_MS", "0")]),
+        ("parameter-server", &[("STAGGER_PERIOD_MS", "40")]),
+        ("tree", &[("STAGGER_PERIOD_MS", "500")]),
+    ] {
+        let report = mimic("23200", pattern, variables);
+        assert!(report["slot"].is_null() && report["waited_ms"] == 0.0, "{pattern}");
     }
+}
+
+#[test]
+fn ranks_are_renumbered_on_every_node_or_on_none() {
+    let step = [
+        ("SLURM_STEP_NODELIST", "n[1-4]"),
+        ("SLURM_STEP_TASKS_PER_NODE", "2(x4)"),
+        ("SLURM_LOCALID", "1"),
+        ("SLURM_NODEID", "1"),
+        ("SLURM_PROCID", "3"),
+        ("RANK", "3"),
+    ];
+    let ranks = |change: &[(&str, &str)]| {
+        echo(&mut in_job(&[&step, change].concat()), "$SLURM_NODEID $SLURM_PROCID $RANK")
+    };
+    assert_eq!(ranks(&[]), "3 7 7");
+    for uneven in [
+        ("SLURM_STEP_TASKS_PER_NODE", "2(x3),1"),
+        ("SLURM_DISTRIBUTION", "cyclic"),
+        ("SLURM_STEP_NODELIST", "n[2-4]"),
+        ("STAGGER_NODE_ORDER", "n[1,3,2]"),
+    ] {
+        assert_eq!(ranks(&[uneven]), "1 3 3", "{uneven:?}");
+    }
+    assert_eq!(echo(in_job(&step).arg("--keep-ranks"), "$SLURM_PROCID"), "3");
+}
+
+#[test]
+fn a_traffic_class_reaches_nccl() {
+    assert_eq!(
+        echo(&mut in_job(&[("STAGGER_IB_TC", "106")]), "$NCCL_IB_TC [$NCCL_IB_SL]"),
+        "106 []"
+    );
 }

@@ -7,7 +7,10 @@ use stagger::slurm::conf::load_tree;
 use crate::story::{Folder, assert_says, seeded};
 
 /// Loads the first of these files.
-fn load(files: &[(&str, &str)], release: Option<Release>) -> Result<Tree, InputError> {
+fn load(
+    files: &[(&str, &str)],
+    release: Option<Release>,
+) -> Result<std::sync::Arc<Tree>, InputError> {
     load_tree(&Folder::with(files).path(files[0].0), release)
 }
 
@@ -51,7 +54,7 @@ fn errors_give_file_line_and_cause() {
         ("Include t.conf", "line 2", "an include loop"),
         ("Include nowhere.conf", "line 2", "No such file"),
         (" Include t.conf", "line 2", "first column"),
-        ("BlockName=b Nodes=n2", "line 2", "not supported"),
+        ("BlockName=b Nodes=n2", "line 2", "must start with SwitchName"),
         (&deep, "line 22", "more than 20 levels"),
     ] {
         let text = format!("SwitchName=s0 Nodes=n1\n{text}");

@@ -1,12 +1,22 @@
 //! The `stagger` command.
 
+mod compare;
+mod doctor;
+mod explain;
 mod hostfile;
 mod manual;
 mod mimic;
 mod output;
 mod plan;
+mod profile;
+mod ration;
+mod replay;
+mod report;
 mod run;
+mod simulate;
+mod site;
 mod status;
+mod timeline;
 mod topology;
 
 use std::io::Write;
@@ -24,32 +34,46 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Topology(topology::Args),
-    Plan(plan::Args),
-    Status(status::Args),
     Run(run::Args),
+    Status(status::Args),
+    Explain(explain::Args),
+    Profile(profile::Args),
     Hostfile(hostfile::Args),
     Mimic(mimic::Args),
+    Topology(topology::Args),
+    Plan(plan::Args),
+    Simulate(simulate::Args),
+    Replay(replay::Args),
+    Doctor(doctor::Args),
+    Ration(ration::Args),
     #[command(hide = true)]
     Manual(manual::Args),
 }
 
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("STAGGER_LOG", "warn"))
-        .format(|out, record| writeln!(out, "stagger: {}", record.args()))
+        .format(|out, record| {
+            writeln!(out, "stagger: {}", output::plain(&record.args().to_string()))
+        })
         .init();
     let result = match Cli::parse().command {
-        Command::Topology(args) => topology::main(&args),
-        Command::Plan(args) => plan::main(&args),
-        Command::Status(args) => status::main(&args),
         Command::Run(args) => return run::main(&args),
+        Command::Status(args) => status::main(&args),
+        Command::Explain(args) => explain::main(&args),
+        Command::Profile(args) => profile::main(&args),
         Command::Hostfile(args) => hostfile::main(&args),
         Command::Mimic(args) => mimic::main(&args),
+        Command::Topology(args) => topology::main(&args),
+        Command::Plan(args) => plan::main(&args),
+        Command::Simulate(args) => simulate::main(&args),
+        Command::Replay(args) => replay::main(&args),
+        Command::Doctor(args) => doctor::main(&args),
+        Command::Ration(args) => ration::main(&args),
         Command::Manual(args) => manual::main(&args),
     };
     match result {
         Err(error) if !output::reader_left(&error) => {
-            eprintln!("stagger: {error:#}");
+            eprintln!("stagger: {}", output::plain(&format!("{error:#}")));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

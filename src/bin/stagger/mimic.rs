@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use stagger::config::Config;
 use stagger::input::quoted;
 use stagger::launch::job;
 use stagger::launch::mimic::Mimic;
-use stagger::slurm::{conf, hostlist, variables};
+use stagger::slurm::{hostlist, variables};
 
 use crate::output::{self, Format};
 
-/// Stand in for a training job: follow a model's profile with a real ring all-reduce over TCP
+/// Stand in for a training job: follow a model's profile with real collectives over TCP
 ///
 /// Start one on each node: srun --ntasks-per-node=1 stagger run stagger mimic. Rank 0 prints the
 /// iteration times.
@@ -23,8 +22,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     iterations: u32,
-    /// Iterations that run first and are not counted
-    #[arg(long, default_value_t = 5)]
+    /// Iterations that run first, while the job measures itself, and are not counted
+    #[arg(long, default_value_t = 15)]
     warmup: u16,
     /// For the starting phase, the jitter and the stragglers [default: the job's id]
     #[arg(long)]
@@ -52,11 +51,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let config = match (&args.config, conf::find()) {
-        (Some(file), _) => Config::load(file)?,
-        (None, Some(slurm_conf)) => Config::beside(&slurm_conf)?,
-        (None, None) => Config::parse("", "stagger.toml".as_ref())?,
-    };
+    let config = crate::site::config(args.config.as_deref())?;
     let name = args.model.clone().or_else(|| job::own_variable(variables::MODEL));
     let name = name.context("no model: give --model, or tag the job with --comment=model:NAME")?;
     let model =

@@ -44,6 +44,24 @@ pub fn plain(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
+/// The same for HTML and SVG.
+pub fn escaped(text: &str) -> String {
+    let entity =
+        |c: char| if "&<>\"'".contains(c) { format!("&#{};", u32::from(c)) } else { c.into() };
+    plain(text).chars().map(entity).collect()
+}
+
+/// Okabe and Ito's, which the colour-blind can tell apart.
+pub const COLOURS: [&str; 7] =
+    ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555"];
+
+pub fn list(title: &str, items: &[String]) -> String {
+    format!(
+        "\n{title}:\n{}",
+        items.iter().map(|item| format!("- {}\n", plain(item))).collect::<String>()
+    )
+}
+
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
-use stagger::launch::unix_ms;
 use stagger::phase::{Reason, Slot};
 use stagger::slurm::{hostlist, queue};
+use stagger::time::now_ms;
 
 use crate::output::{self, Format, Link};
 
@@ -41,7 +41,7 @@ pub fn main(args: &Args) -> Result<()> {
             let link = Link { name: note.name.clone(), jobs: Vec::new(), score: note.score };
             links.entry(note.name).or_insert(link).jobs.push(token.job);
         }
-        let lapsed = token.lease.is_some_and(|lease| (lease.until_ms as f64) < unix_ms());
+        let lapsed = token.lease.is_some_and(|lease| (lease.until_ms as f64) < now_ms());
         jobs.push(Job {
             id: token.job,
             model: token.model,

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use stagger::config::Cluster;
+use stagger::config::Files;
 use stagger::slurm::{Release, conf, hostlist};
 
 use crate::output::{self, Format};
@@ -10,8 +10,12 @@ use crate::output::{self, Format};
 /// Show the switch tree as stagger reads it, with the capacities from the stagger.toml beside it
 #[derive(clap::Args)]
 pub struct Args {
-    /// A topology.conf, or a slurm.conf with one beside it [default: this cluster's slurm.conf]
+    /// A topology.conf or topology.yaml, the output of `scontrol show topology`, or a slurm.conf
+    /// with a topology beside it [default: this cluster's slurm.conf]
     file: Option<PathBuf>,
+    /// Which of a topology.yaml's topologies [default: the cluster's default]
+    #[arg(long, value_name = "NAME")]
+    topology_name: Option<String>,
     /// Read it by the grammar of this release, such as 24.11
     #[arg(long, value_name = "RELEASE")]
     slurm_version: Option<Release>,
@@ -43,7 +47,9 @@ pub fn main(args: &Args) -> Result<()> {
         .or_else(conf::find)
         .context("no slurm.conf found: name a file, or set SLURM_CONF")?;
 
-    let fabric = Cluster::load(&file, args.slurm_version.or_else(Release::built_for))?.fabric;
+    let fabric = Files::load(&file, args.slurm_version.or_else(Release::built_for))?
+        .cluster(args.topology_name.as_deref(), &[])?
+        .fabric;
     let tree = &fabric.tree;
     let switch = |id| {
         let switch = tree.switch(id);

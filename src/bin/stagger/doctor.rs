@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use stagger::doctor::{self, Finding, Level, Options};
+use stagger::slurm::conf;
+
+use crate::output::{Format, plain};
+
+/// Check the configuration and the live cluster, and say what to do about each finding
+///
+/// Run it as root on the controller. It exits with 1 if it finds an error.
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: this cluster's]
+    slurm_conf: Option<PathBuf>,
+    /// Check only the files, and ask no controller. Naming a slurm.conf implies it
+    #[arg(long)]
+    offline: bool,
+    /// Check the plugins against this program, such as a new slurmctld before the restart
+    #[arg(long, value_name = "FILE")]
+    slurmctld: Option<PathBuf>,
+    /// Also visit the nodes, with one short job on each that has room, for folders and clocks
+    #[arg(long, conflicts_with_all = ["offline", "slurm_conf"])]
+    nodes: bool,
+    /// Visit all nodes with this command instead, such as ssh
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["offline", "slurm_conf"])]
+    remote_shell: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Report {
+    findings: Vec<Finding>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let slurm_conf = args
+        .slurm_conf
+        .clone()
+        .or_else(conf::find)
+        .context("no slurm.conf found: name one, or set SLURM_CONF")?;
+    let report = Report {
+        findings: doctor::examine(&Options {
+            slurm_conf,
+            slurmctld: args.slurmctld.clone(),
+            live: !args.offline && args.slurm_conf.is_none(),
+            visit_nodes: args.nodes || args.remote_shell.is_some(),
+            remote_shell: args.remote_shell.clone(),
+        }),
+    };
+    args.format.print(&report, |report| {
+        let line = |found: &Finding| {
+            format!("{:?}: {}\n  {}\n", found.level, plain(&found.problem), found.advice)
+        };
+        if report.findings.is_empty() {
+            "All is well.\n".into()
+        } else {
+            report.findings.iter().map(line).collect()
+        }
+    })?;
+    let errors = report.findings.iter().filter(|finding| finding.level == Level::Error).count();
+    ensure!(errors == 0, "{errors} of the findings must be put right");
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! From the nodes that Slurm offers to the node sets that it is asked to validate.
+
+use super::{Controller, SlurmJob};
+use crate::config::{Placer, Policy};
+use crate::fabric::NodeId;
+use crate::place::{GpuNode, Gpus, Offer, OfferedNode};
+use crate::scheduler::{Placing, Source};
+use crate::slurm::tag;
+
+/// The run time of a job with no limit, for `sjf-bco`.
+pub(super) const UNLIMITED_S: u32 = 86_400;
+const MAX_NODE_GPUS: u32 = 64;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SlurmNode<'a> {
+    pub name: &'a str,
+    pub weight: u64,
+    pub idle: bool,
+    /// Stock chose it.
+    pub chosen: bool,
+    pub gpus: u32,
+    pub free_gpus: u32,
+}
+
+pub struct SlurmOffer<'a> {
+    pub nodes: &'a [SlurmNode<'a>],
+    pub wanted: usize,
+    pub max_nodes: usize,
+    pub max_leaves: Option<usize>,
+}
+
+/// A ranking, and for each candidate up to stock's own, its nodes' places in the offer.
+pub struct Proposals {
+    placing: Placing,
+    pub indices: Vec<Vec<usize>>,
+}
+
+impl Controller {
+    /// Whether it has anything to say about this job's nodes, with or without stock's choice.
+    pub fn steers(&mut self, job: SlurmJob, stock_asked: bool) -> bool {
+        let policy = self.site.config.policy_for(job.partition);
+        let fast = policy.placer == Placer::Stagger
+            && !policy.observed
+            && self.site.config.placement.fast_path;
+        if policy.placer == Placer::Slurm
+            || !(stock_asked || fast)
+            || self.model_name(job).is_none()
+        {
+            return false;
+        }
+        if job.pinned {
+            self.metrics.fall_back("pinned")
+        } else if self.schedulers[self.site.topology_of(job.partition)].is_none() {
+            self.metrics.fall_back("topology")
+        } else {
+            return true;
+        }
+        false
+    }
+
+    /// `None` if stock's choice stands.
+    pub fn propose(&mut self, job: SlurmJob, given: &SlurmOffer) -> Option<Proposals> {
+        let name = self.model_name(job)?;
+        let topology = self.site.topology_of(job.partition);
+        let cluster = self.site.clusters[topology].clone()?;
+        let tree = &cluster.fabric.tree;
+        let mut index_of = vec![usize::MAX; tree.node_count()];
+        let known = |(index, node): (usize, &SlurmNode)| {
+            let id = tree.node(node.name)?;
+            let first = std::mem::replace(&mut index_of[id.index()], index) == usize::MAX;
+            first.then_some(OfferedNode {
+                id,
+                weight: node.weight,
+                idle: node.idle,
+                chosen: node.chosen,
+            })
+        };
+        let offered: Vec<OfferedNode> = given.nodes.iter().enumerate().filter_map(known).collect();
+        // Stock may have reasons for a node outside the topology, such as a lower weight.
+        let chosen = given.nodes.iter().filter(|node| node.chosen).count();
+        if offered.len() < given.nodes.len()
+            && (chosen == 0 || offered.iter().filter(|node| node.chosen).count() < chosen)
+        {
+            self.metrics.fall_back("no-switch");
+            return None;
+        }
+
+        let policy = self.site.config.policy_for(job.partition);
+        let source = |node: NodeId| &given.nodes[index_of[node.index()]];
+        let offer = if job.gpus > 0 && chosen > 0 && policy.placer.goes_by_gpus() {
+            self.gpu_offer(job, given, &offered, source)
+        } else {
+            Offer::new(given.wanted, &offered, given.max_leaves).map(|offer| {
+                let worked = offer.free.iter().filter(|_| policy.placer == Placer::SjfBco);
+                Offer {
+                    worked_s: worked.map(|&node| self.worked_s(source(node).name)).collect(),
+                    ..offer
+                }
+            })
+        };
+        let Some(offer) = offer else {
+            self.metrics.fall_back("no-choice");
+            return None;
+        };
+        let size = (given.wanted, cluster.fabric.node_gbps(&[offered.first()?.id]));
+        let terms = self.terms(job, name, size, None);
+        let candidates = self.schedulers[topology].as_mut()?.offer(terms.request(), &offer);
+        let ours = candidates.iter().take_while(|c| c.source != Source::Stock && !policy.observed);
+        let indices =
+            ours.map(|c| c.nodes.iter().map(|node| index_of[node.index()]).collect()).collect();
+        (!candidates.is_empty())
+            .then_some(Proposals { placing: Placing { offer, candidates, chosen: 0 }, indices })
+    }
+
+    /// `accepted` is the first of the proposals that stock took, if any.
+    pub fn placed(
+        &mut self,
+        Proposals { mut placing, indices }: Proposals,
+        accepted: Option<usize>,
+    ) {
+        placing.chosen = accepted.unwrap_or(indices.len());
+        if accepted.is_none() && !indices.is_empty() {
+            self.metrics.fall_back("refused");
+        }
+        self.last_placing = (placing.chosen < placing.candidates.len()).then_some(placing);
+    }
+
+    /// Only nodes of the one weight that stock chose, and unless the job or its partition says
+    /// otherwise, no more of them.
+    fn gpu_offer<'a>(
+        &self,
+        job: SlurmJob,
+        given: &SlurmOffer,
+        offered: &[OfferedNode],
+        source: impl Fn(NodeId) -> &'a SlurmNode<'a>,
+    ) -> Option<Offer> {
+        let stock: Vec<_> = offered.iter().filter(|node| node.chosen).collect();
+        let weight = stock.first()?.weight;
+        let gpu_node = |node: &OfferedNode| {
+            let &SlurmNode { name, gpus, free_gpus, .. } = source(node.id);
+            let usable = node.weight == weight && free_gpus > 0 && gpus <= MAX_NODE_GPUS;
+            usable.then(|| GpuNode {
+                id: node.id,
+                free: free_gpus.min(gpus),
+                total: gpus,
+                worked_s: self.worked_s(name),
+            })
+        };
+        let spreads = tag::spreads(job.comment)
+            || self.site.config.partitions.get(job.partition).is_some_and(|p| p.spread);
+        let max_nodes = if spreads { given.max_nodes.max(stock.len()) } else { stock.len() };
+        let gpus = Gpus {
+            wanted: job.gpus,
+            nodes: offered.iter().filter_map(gpu_node).collect(),
+            max_nodes,
+        };
+        let plain = given.max_leaves.is_none() && stock.iter().all(|node| node.weight == weight);
+        plain.then(|| Offer {
+            stock: Some(stock.iter().map(|node| node.id).collect()),
+            gpus: Some(gpus),
+            ..Offer::default()
+        })
+    }
+
+    fn worked_s(&self, node: &str) -> f64 {
+        self.worked_s.get(node).copied().unwrap_or(0.0)
+    }
+
+    /// SJF-BCO's account of what each node has been given.
+    pub(super) fn book_work(&mut self, job: SlurmJob, nodes: &[NodeId]) {
+        let Policy { placer: Placer::SjfBco, .. } = self.site.config.policy_for(job.partition)
+        else {
+            return;
+        };
+        let Some(cluster) = &self.site.clusters[self.site.topology_of(job.partition)] else {
+            return;
+        };
+        let all_gpus = f64::from(cluster.config.placement.node_gpus.get()) * nodes.len() as f64;
+        let share = if job.gpus > 0 { (f64::from(job.gpus) / all_gpus).min(1.0) } else { 1.0 };
+        let run_s = f64::from(if job.limit_s > 0 { job.limit_s } else { UNLIMITED_S });
+        for &node in nodes {
+            *self.worked_s.entry(cluster.fabric.tree.node_name(node).into()).or_default() +=
+                run_s * share;
+        }
+    }
+}

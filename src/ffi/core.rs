@@ -1,0 +1,144 @@
+//! The core's life, and what its worker thread calls.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::{StaggerResult, boundary, logging, release};
+use crate::service::Service;
+use crate::slurm::Release;
+
+/// The scheduler's state. Any thread may use it at any time.
+#[derive(Default)]
+pub struct StaggerCore(Service);
+
+/// Runs `body` inside the panic boundary. True is `OK`, false `NOTHING`, and `None` `NULL`.
+///
+/// # Safety
+/// `core` is NULL or came from `stagger_core_new`.
+pub(super) unsafe fn with(
+    core: *const StaggerCore,
+    body: impl FnOnce(&Service) -> Option<bool>,
+) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    let Some(StaggerCore(service)) = (unsafe { core.as_ref() }) else { return StaggerResult::Null };
+    let result =
+        boundary(|| Some(if body(service)? { StaggerResult::Ok } else { StaggerResult::Nothing }));
+    if result == StaggerResult::Panic {
+        boundary(|| {
+            service.give_up();
+            None
+        });
+    }
+    result
+}
+
+/// Makes a core. It has nothing to say until it has been loaded and synced.
+///
+/// # Safety
+/// `core` points to room for a pointer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_new(core: *mut *mut StaggerCore) -> StaggerResult {
+    boundary(|| {
+        logging::install();
+        // SAFETY: the caller's promise; the old value is not read.
+        unsafe { std::ptr::NonNull::new(core)?.write(Box::into_raw(Box::default())) };
+        Some(StaggerResult::Ok)
+    })
+}
+
+/// # Safety
+/// `core` is NULL or came from `stagger_core_new`, and no thread uses it again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_free(core: *mut StaggerCore) {
+    // SAFETY: the caller's promise.
+    unsafe { release(core) }
+}
+
+/// Reads slurm.conf, the topology and stagger.toml beside it, and what was learned from the folder
+/// `stagger` in `state_folder`. They take effect at the next sync; on an error, the last good ones
+/// stay. `slurm_version` is Slurm's `SLURM_VERSION_NUMBER`. It does I/O: hold none of Slurm's locks.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_load(
+    core: *const StaggerCore,
+    slurm_conf: *const c_char,
+    state_folder: *const c_char,
+    slurm_version: u32,
+    now_ms: u64,
+) -> StaggerResult {
+    let path = |text: *const c_char| {
+        // SAFETY: the caller's promise, and NULL is ruled out first.
+        (!text.is_null())
+            .then(|| Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes())))
+    };
+    let release = Release::of_version(slurm_version);
+    // SAFETY: the caller's promise.
+    match unsafe {
+        with(core, |service| {
+            Some(service.load(path(slurm_conf)?, path(state_folder)?, release, now_ms))
+        })
+    } {
+        StaggerResult::Nothing => StaggerResult::BadInput,
+        result => result,
+    }
+}
+
+/// Plans one group of jobs in full, or returns `NOTHING` if none needs it. It may take tens of
+/// milliseconds, without holding other callers up: hold none of Slurm's locks.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_work(core: *const StaggerCore) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { with(core, |service| Some(service.work())) }
+}
+
+/// Writes the journal, the learned profiles and the metrics, and reads the monitoring's files, as
+/// each is due. It does I/O: hold none of Slurm's locks.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_tend(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
+    let tend = |service: &Service| {
+        service.tend(now_ms);
+        Some(true)
+    };
+    // SAFETY: the caller's promise.
+    unsafe { with(core, tend) }
+}
+
+/// `OK` if it is time for a sync: `stagger_sync_begin`, `stagger_sync_job` for every running or
+/// suspended job, and `stagger_sync_end`, with no job starting or ending in between.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_sync_due(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { with(core, |service| Some(service.sync_due(now_ms))) }
+}
+
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_sync_begin(core: *const StaggerCore) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { with(core, |service| Some(service.begin_sync())) }
+}
+
+/// Forgets the jobs that the sync did not mention.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_sync_end(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe {
+        with(core, |service| Some(service.with(|active| active.finish_sync(now_ms)).is_some()))
+    }
+}

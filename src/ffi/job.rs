@@ -1,0 +1,272 @@
+//! What the shims call about one job, under Slurm's locks.
+
+use std::ffi::{c_char, c_void};
+
+use super::core::{StaggerCore, with};
+use super::{StaggerResult, c_string, text};
+use crate::controller::{Controller, Edits, SlurmJob, SlurmNode, SlurmOffer};
+
+/// A job, and how to change it. NULL strings read as empty.
+#[repr(C)]
+pub struct StaggerJob {
+    pub id: u32,
+    pub user: u32,
+    pub partition: *const c_char,
+    pub account: *const c_char,
+    pub name: *const c_char,
+    pub comment: *const c_char,
+    pub extra: *const c_char,
+    pub system_comment: *const c_char,
+    /// A hostlist, once it runs.
+    pub nodes: *const c_char,
+    /// What it asked for on each node, such as "gres:gpu:8".
+    pub shape: *const c_char,
+    pub min_nodes: u32,
+    /// The GPUs that it asked for, if it left their nodes open; else 0.
+    pub gpus: u32,
+    /// Its time limit, or 0.
+    pub limit_s: u32,
+    pub waited_s: u32,
+    /// It has a say in its own nodes, as with --nodelist.
+    pub pinned: bool,
+    pub suspended: bool,
+    /// Passed to the two functions below, which are called after the strings above have been read.
+    pub context: *mut c_void,
+    pub set_system_comment: Option<unsafe extern "C" fn(context: *mut c_void, text: *const c_char)>,
+    pub set_variable: Option<
+        unsafe extern "C" fn(context: *mut c_void, name: *const c_char, value: *const c_char),
+    >,
+}
+
+#[repr(C)]
+pub struct StaggerNode {
+    pub name: *const c_char,
+    /// Lower is used first.
+    pub weight: u64,
+    pub idle: bool,
+    /// Stock's selection took it.
+    pub chosen: bool,
+    /// These two matter only if the job has `gpus`.
+    pub gpus: u32,
+    pub free_gpus: u32,
+}
+
+/// The nodes that a job may use: the idle ones, those that stock chose if it was asked, and for a
+/// job with `gpus`, those with a GPU free.
+#[repr(C)]
+pub struct StaggerOffer {
+    pub nodes: *const StaggerNode,
+    pub node_count: usize,
+    /// How many the job needs, and how many it may have.
+    pub wanted: usize,
+    pub max_nodes: usize,
+    /// The job's `--switches`, or 0.
+    pub max_leaves: usize,
+    pub context: *mut c_void,
+    /// Says whether the job can run on exactly these of `nodes`.
+    pub accept: Option<
+        unsafe extern "C" fn(context: *mut c_void, indices: *const usize, count: usize) -> bool,
+    >,
+}
+
+/// Lends a job to `body` as Rust sees it.
+///
+/// # Safety
+/// `job` is NULL or as its fields describe, and its strings stay until `body` returns.
+unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> Option<T> {
+    // SAFETY: the caller's promise.
+    let job = unsafe { job.as_ref() }?;
+    let pointers = [
+        job.partition,
+        job.account,
+        job.name,
+        job.comment,
+        job.extra,
+        job.system_comment,
+        job.nodes,
+        job.shape,
+    ];
+    // SAFETY: the caller's promise.
+    let texts = pointers.map(|pointer| unsafe { text(pointer) });
+    let [partition, account, name, comment, extra, system_comment, nodes, shape] =
+        texts.each_ref().map(|text| &**text);
+    let &StaggerJob { id, user, min_nodes, gpus, limit_s, waited_s, pinned, suspended, .. } = job;
+    Some(body(SlurmJob {
+        id,
+        user,
+        partition,
+        account,
+        name,
+        comment,
+        extra,
+        system_comment,
+        nodes,
+        shape,
+        min_nodes,
+        gpus,
+        limit_s,
+        waited_s,
+        pinned,
+        suspended,
+    }))
+}
+
+/// Runs one job through the controller, and makes the changes that it asks for.
+///
+/// # Safety
+/// As for `with` and `read`.
+unsafe fn edit(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    event: impl FnOnce(&mut Controller, SlurmJob) -> Edits,
+) -> StaggerResult {
+    let body = |service: &crate::service::Service| {
+        // SAFETY: the caller's promise.
+        let &StaggerJob { context, set_system_comment, set_variable, .. } =
+            unsafe { job.as_ref() }?;
+        let (set_system_comment, set_variable) = (set_system_comment?, set_variable?);
+        // SAFETY: the caller's promise. The borrows end here, before a callback can free a string.
+        let Some(edits) = (unsafe { read(job, |job| service.with(|active| event(active, job))) })?
+        else {
+            return Some(false);
+        };
+        for (name, value) in &edits.variables {
+            // SAFETY: the caller's promise, and the strings outlive the call.
+            unsafe { set_variable(context, c_string(name).as_ptr(), c_string(value).as_ptr()) };
+        }
+        if let Some(comment) = &edits.system_comment {
+            // SAFETY: as above.
+            unsafe { set_system_comment(context, c_string(comment).as_ptr()) };
+        }
+        Some(true)
+    };
+    // SAFETY: the caller's promise.
+    unsafe { with(core, body) }
+}
+
+/// Adopts a job that the core does not know, and brings its SystemComment up to date.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_sync_job(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    now_ms: u64,
+) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { edit(core, job, |controller, job| controller.sync(job, now_ms)) }
+}
+
+/// `OK` if an offer is worth making for this job: one with stock's choice in it if `stock_asked`,
+/// else one without.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_steered(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    stock_asked: bool,
+) -> StaggerResult {
+    // SAFETY: the caller's promise, for both pointers.
+    unsafe {
+        with(core, |service| {
+            read(job, |job| service.with(|active| active.steers(job, stock_asked)) == Some(true))
+        })
+    }
+}
+
+/// Proposes node sets to `accept`, the best first. `OK` means that the last one was accepted;
+/// anything else, that stock's choice stands.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_offer(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    offer: *const StaggerOffer,
+) -> StaggerResult {
+    let body =
+        |service: &crate::service::Service| {
+            // SAFETY: the caller's promise.
+            let given = unsafe { offer.as_ref() }.filter(|given| !given.nodes.is_null())?;
+            let accept = given.accept?;
+            // SAFETY: the caller's promise, and the array is not NULL.
+            let listed = unsafe { std::slice::from_raw_parts(given.nodes, given.node_count) };
+            // SAFETY: the caller's promise.
+            let names: Vec<_> = listed.iter().map(|node| unsafe { text(node.name) }).collect();
+            let nodes =
+                listed.iter().zip(&names).map(
+                    |(&StaggerNode { weight, idle, chosen, gpus, free_gpus, .. }, name)| {
+                        SlurmNode { name, weight, idle, chosen, gpus, free_gpus }
+                    },
+                );
+            let max_leaves = Some(given.max_leaves).filter(|&limit| limit > 0);
+            let offer = SlurmOffer {
+                nodes: &nodes.collect::<Vec<_>>(),
+                wanted: given.wanted,
+                max_nodes: given.max_nodes,
+                max_leaves,
+            };
+            // SAFETY: the caller's promise, and the array outlives the call.
+            let accept = |indices: &[usize]| unsafe {
+                accept(given.context, indices.as_ptr(), indices.len())
+            };
+            // SAFETY: the caller's promise. `offer` reads the job only before it first calls `accept`.
+            unsafe { read(job, |job| service.offer(job, &offer, accept)) }
+        };
+    // SAFETY: the caller's promise.
+    unsafe { with(core, body) }
+}
+
+/// A job starts. If it is tagged, it gets its variables and its token.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_start(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    now_ms: u64,
+) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { edit(core, job, |controller, job| controller.start(job, now_ms)) }
+}
+
+/// A job ends or is requeued, and loses its token.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_end(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { edit(core, job, Controller::end) }
+}
+
+/// Sets `addition` to what is to be added to a waiting job's priority.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_priority(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    addition: *mut u32,
+) -> StaggerResult {
+    // SAFETY: the caller's promise, for all three pointers; the old value is not read.
+    unsafe {
+        with(core, |service| {
+            let out = std::ptr::NonNull::new(addition)?;
+            Some(
+                read(job, |job| service.with(|active| active.priority(job)))?
+                    .map(|value| out.write(value))
+                    .is_some(),
+            )
+        })
+    }
+}

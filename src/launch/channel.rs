@@ -1,0 +1,113 @@
+//! How tokens reach a job and its reports reach the controller: through Slurm's own commands or,
+//! from a container that has none, through a folder to an outer `stagger run`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use crate::service::store::replace;
+use crate::slurm::queue;
+use crate::slurm::report::Report;
+use crate::slurm::token::Token;
+
+/// A job with no token may still be tagged later, but hardly ever is.
+const POLL_UNTAGGED: Duration = Duration::from_secs(300);
+const POLL_FOLDER: Duration = Duration::from_millis(500);
+/// After a report, the controller's answer is worth asking for soon.
+const POLL_ANSWER: Duration = Duration::from_secs(3);
+const NO_FIELD: &str = "this job is not re-planned: its comment belongs to another tool, and Slurm has no empty Extra field for it";
+
+pub(super) enum Channel {
+    /// It also serves any folder.
+    Slurm(Option<PathBuf>),
+    Folder(PathBuf),
+}
+
+pub(super) enum News {
+    Token(Option<Box<Token>>),
+    Say(String),
+}
+
+impl Channel {
+    /// Polls for ever, and sends what comes from `reports`. It has a thread to itself, since a
+    /// controller that is down keeps Slurm's commands waiting.
+    pub fn serve(
+        &self,
+        job: u32,
+        mut poll: Duration,
+        reports: &Receiver<Report>,
+        news: &Sender<News>,
+    ) {
+        let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
+        loop {
+            if Instant::now() >= next_poll {
+                let sent = unsent.take_if(|report| self.send(report, news).is_ok()).is_some();
+                // While the controller does not answer, the last lease runs its course.
+                if let Ok(token) = self.fetch(job, news) {
+                    let told =
+                        token.as_ref().map(|token| Duration::from_secs(token.poll_s.max(1).into()));
+                    poll = told.unwrap_or(POLL_UNTAGGED.min(2 * poll));
+                    let _ = news.send(News::Token(token.map(Box::new)));
+                }
+                let wait = match self {
+                    Self::Folder(_) => POLL_FOLDER,
+                    Self::Slurm(_) if sent => poll.min(POLL_ANSWER),
+                    Self::Slurm(_) => poll,
+                };
+                // Jitter keeps the jobs that started together from asking together.
+                next_poll = Instant::now() + wait.mul_f64(0.75 + 0.5 * fastrand::f64());
+            }
+            let mut wait = next_poll.saturating_duration_since(Instant::now());
+            if let Self::Slurm(Some(folder)) = self {
+                wait = wait.min(POLL_FOLDER);
+                let found =
+                    read::<Report>(&folder.join("report")).ok().filter(|report| report.job == job);
+                if found.is_some() && found != relayed {
+                    (unsent, relayed, next_poll) = (found.clone(), found, Instant::now());
+                }
+            }
+            match reports.recv_timeout(wait) {
+                Ok(report) => (unsent, next_poll) = (Some(report), Instant::now()),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn fetch(&self, job: u32, news: &Sender<News>) -> io::Result<Option<Token>> {
+        match self {
+            Self::Slurm(folder) => {
+                let token = queue::running(Some(job))?.pop().map(|found| found.token);
+                folder.iter().for_each(|folder| _ = write(&folder.join("token"), &token));
+                Ok(token)
+            }
+            Self::Folder(folder) => {
+                if folder.join("refused").exists() {
+                    let _ = news.send(News::Say(NO_FIELD.into()));
+                }
+                Ok(read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job))
+            }
+        }
+    }
+
+    fn send(&self, report: &Report, news: &Sender<News>) -> io::Result<()> {
+        match self {
+            Self::Folder(folder) => write(&folder.join("report"), report)?,
+            Self::Slurm(_) if queue::deliver(report)? => {}
+            Self::Slurm(folder) => {
+                folder.iter().for_each(|folder| _ = write(&folder.join("refused"), &()));
+                let _ = news.send(News::Say(NO_FIELD.into()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read<T: serde::de::DeserializeOwned>(file: &Path) -> io::Result<T> {
+    Ok(serde_json::from_str(&crate::input::read(file)?)?)
+}
+
+fn write(file: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    replace(file, &serde_json::to_vec(value)?, 0o600)
+}

@@ -1,0 +1,119 @@
+//! Placing a job GPU by GPU, on nodes that it may share: the plain rules, and SJF-BCO's two.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use super::GpuNode;
+use crate::bounded::{Count, Ratio, Share};
+use crate::fabric::{NodeId, Tree};
+
+/// Some GPUs on each of some nodes.
+pub type Holding = Vec<(NodeId, u32)>;
+
+/// The `[sjf_bco]` table of stagger.toml. The paper gives no values for alpha and the two xi.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SjfBco {
+    /// Jobs of up to this many GPUs are packed, and larger ones go to the least used nodes.
+    pub kappa: Count<262_144>,
+    /// How many times its size a large job may choose from.
+    pub lambda: Ratio,
+    /// The loss of bandwidth for each further job that contends.
+    pub alpha: Share,
+    /// The share of the jobs on a node that contend at any time.
+    pub xi1: Share,
+    /// The seconds that each node adds to an iteration.
+    pub xi2: Share,
+}
+
+impl Default for SjfBco {
+    fn default() -> Self {
+        Self {
+            kappa: Count(8),
+            lambda: Ratio(1.0),
+            alpha: Share(0.1),
+            xi1: Share(1.0),
+            xi2: Share(0.0002),
+        }
+    }
+}
+
+/// Takes from the nodes in their order.
+pub fn in_order<'a>(
+    nodes: impl IntoIterator<Item = &'a GpuNode>,
+    mut wanted: u32,
+) -> Option<Holding> {
+    let mut holding = Holding::new();
+    for node in nodes.into_iter().filter(|node| node.free > 0) {
+        holding.push((node.id, node.free.min(wanted)));
+        wanted -= node.free.min(wanted);
+        if wanted == 0 {
+            return Some(holding);
+        }
+    }
+    None
+}
+
+/// Best fit: the nodes with most room, until one can take the rest, and then the tightest such.
+/// Of equals it takes the least used. This is also FA-FFP, as the paper's text has it.
+pub fn best_fit(nodes: &[GpuNode], mut wanted: u32) -> Option<Holding> {
+    let (mut left, mut holding) = (nodes.to_vec(), Holding::new());
+    while wanted > 0 {
+        let rank = |node: &GpuNode| {
+            (node.free < wanted, node.free.abs_diff(wanted), node.worked_s as u64, node.id)
+        };
+        let node = left.swap_remove((0..left.len()).min_by_key(|&at| rank(&left[at]))?);
+        holding.push((node.id, node.free.min(wanted)));
+        wanted -= node.free.min(wanted);
+    }
+    Some(holding)
+}
+
+/// As HiveD does: partly used nodes before any idle one.
+pub fn fragments_first(nodes: &[GpuNode], wanted: u32) -> Option<Holding> {
+    let (idle, used): (Vec<GpuNode>, Vec<GpuNode>) = nodes.iter().partition(|node| node.is_idle());
+    let room: u32 = used.iter().map(|node| node.free).sum();
+    Some(
+        [best_fit(&used, wanted.min(room))?, best_fit(&idle, wanted.saturating_sub(room))?]
+            .concat(),
+    )
+}
+
+/// LBSGF: of the least used nodes that together hold `lambda` times the job, those with most room.
+pub fn least_busy(nodes: &[GpuNode], wanted: u32, lambda: f64) -> Option<Holding> {
+    let mut nodes = nodes.to_vec();
+    nodes.sort_by(|a, b| a.worked_s.total_cmp(&b.worked_s).then(b.free.cmp(&a.free)));
+    let mut short = lambda.max(1.0) * f64::from(wanted);
+    nodes.retain(|node| {
+        let needed = short > 0.0;
+        short -= f64::from(node.free);
+        needed
+    });
+    nodes.sort_by_key(|node| Reverse(node.free));
+    in_order(&nodes, wanted)
+}
+
+impl SjfBco {
+    pub fn place(&self, nodes: &[GpuNode], wanted: u32) -> Option<Holding> {
+        if wanted <= self.kappa.get() {
+            best_fit(nodes, wanted)
+        } else {
+            least_busy(nodes, wanted, self.lambda.get())
+        }
+    }
+}
+
+/// Tries the nodes below each root in turn.
+pub fn in_an_island(
+    tree: &Tree,
+    nodes: &[GpuNode],
+    rule: impl Fn(&[GpuNode]) -> Option<Holding>,
+) -> Option<Holding> {
+    let mut islands: std::collections::BTreeMap<_, Vec<GpuNode>> = Default::default();
+    for node in nodes {
+        let roots = tree.above(tree.home(node.id)).filter(|&id| tree.switch(id).parents.is_empty());
+        roots.for_each(|root| islands.entry(root).or_default().push(*node));
+    }
+    islands.values().find_map(|nodes| rule(nodes))
+}

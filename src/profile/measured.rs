@@ -1,0 +1,97 @@
+//! A profile that was measured, on some nodes that it does not name.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Burst, Profile};
+use crate::fabric::{Pattern, Traffic};
+
+/// The most bursts that a job may report.
+pub const MAX_REPORTED_BURSTS: usize = 8;
+const PERIODS_MS: std::ops::RangeInclusive<f64> = 5.0..=600_000.0;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Measured {
+    pub period_ms: f64,
+    pub jitter: f64,
+    /// In order of time. In a job's report, time 0 is its gate.
+    pub bursts: Vec<MeasuredBurst>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct MeasuredBurst {
+    pub start_ms: f64,
+    pub length_ms: f64,
+    pub gbps: f64,
+}
+
+impl Measured {
+    /// Whether it is within the bounds on what a job may report.
+    pub fn is_sound(&self) -> bool {
+        let follows = |free_ms: f64, burst: &MeasuredBurst| {
+            let sound = burst.start_ms >= free_ms - 1e-6
+                && burst.length_ms > 0.0
+                && (1e-6..=1e5).contains(&burst.gbps);
+            sound.then_some(burst.start_ms + burst.length_ms)
+        };
+        PERIODS_MS.contains(&self.period_ms)
+            && (0.0..=1.0).contains(&self.jitter)
+            && self.bursts.len() <= MAX_REPORTED_BURSTS
+            && self
+                .bursts
+                .iter()
+                .try_fold(0.0, follows)
+                .is_some_and(|end_ms| end_ms <= self.period_ms + 1e-6)
+    }
+
+    pub(super) fn profile(&self, pattern: Pattern) -> Profile {
+        let traffic = Traffic::whole(pattern);
+        let burst = |&MeasuredBurst { start_ms, length_ms, gbps }| Burst {
+            start_ms,
+            length_ms,
+            gbps,
+            traffic,
+        };
+        // The planner puts the gate at the first burst, so one that sends nothing marks it.
+        let lead_ms = self.bursts.first().map(|first| first.start_ms).filter(|&ms| ms > 1.0);
+        let gate = lead_ms.map(|_| Burst { start_ms: 0.0, length_ms: 0.001, gbps: 0.0, traffic });
+        let bursts = gate.into_iter().chain(self.bursts.iter().map(burst)).collect();
+        Profile { period_ms: self.period_ms, jitter: self.jitter, bursts }
+    }
+
+    /// Whether a plan for the one would serve the other.
+    pub fn resembles(&self, other: &Profile) -> bool {
+        let outline = |profile: &Profile| {
+            let ends = profile.bursts.first().zip(profile.bursts.last());
+            let reach_ms =
+                ends.map_or(0.0, |(first, last)| last.start_ms + last.length_ms - first.start_ms);
+            [profile.period_ms, profile.duty() * profile.period_ms, reach_ms]
+        };
+        let bits =
+            |profile: &Profile| profile.bursts.iter().map(|b| b.gbps * b.length_ms).sum::<f64>();
+        let own = self.profile(Pattern::Ring);
+        outline(&own)
+            .iter()
+            .zip(outline(other))
+            .all(|(a, b)| (a - b).abs() <= 0.03 * other.period_ms)
+            && (bits(&own) - bits(other)).abs() <= 0.2 * bits(other)
+    }
+
+    pub fn resembles_measured(&self, other: &Self) -> bool {
+        self.resembles(&other.profile(Pattern::Ring))
+    }
+
+    /// To a tenth of a millisecond, with no burst past the next or the period's end.
+    pub fn rounded(mut self) -> Self {
+        let to = |value: f64, steps: f64| (value * steps).round() / steps;
+        (self.period_ms, self.jitter) = (to(self.period_ms, 10.0), to(self.jitter.min(1.0), 1e3));
+        let mut next_ms = self.period_ms;
+        for burst in self.bursts.iter_mut().rev() {
+            let start_ms = to(burst.start_ms, 10.0).min(next_ms);
+            let length_ms = to(burst.length_ms.min(next_ms - start_ms), 10.0);
+            *burst = MeasuredBurst { start_ms, length_ms, gbps: to(burst.gbps, 1e4) };
+            next_ms = start_ms;
+        }
+        self.bursts.retain(|burst| burst.length_ms > 0.0 && burst.gbps > 0.0);
+        self
+    }
+}

@@ -1,0 +1,74 @@
+//! `decisions.jsonl`: one line for each decision. When it is full it becomes `decisions.old`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::store;
+use crate::controller::Decision;
+use crate::explain::Explanation;
+
+const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Entry {
+    pub version: u32,
+    pub time_ms: u64,
+    /// The job has just started, or started again.
+    pub first: bool,
+    pub decision: Explanation,
+}
+
+pub(super) fn append(
+    folder: &Path,
+    decisions: impl IntoIterator<Item = Decision>,
+) -> io::Result<()> {
+    store::make(folder)?;
+    let [old, current] = FILES.map(|name| folder.join(name));
+    if current.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        std::fs::rename(&current, old)?;
+    }
+    let mut text = String::new();
+    for Decision { time_ms, model, reason, view, placing, first } in decisions {
+        let decision = Explanation {
+            reason,
+            ..Explanation::new(&view, &model, placing.as_ref(), |id| id.to_string())
+        };
+        text += &serde_json::to_string(&Entry { version: 1, time_ms, first, decision })?;
+        text.push('\n');
+    }
+    let mut file = File::options()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(&current)
+        .map_err(store::about(&current))?;
+    let length = file.metadata()?.len();
+    // Half a line would spoil the next one too.
+    file.write_all(text.as_bytes())
+        .inspect_err(|_| _ = file.set_len(length))
+        .map_err(store::about(&current))
+}
+
+/// The entries of a job's last run, oldest first.
+pub fn of_job(folder: &Path, job: u32) -> io::Result<Vec<Entry>> {
+    let (mut entries, id) = (Vec::new(), job.to_string());
+    for name in FILES {
+        let file = match File::open(folder.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.exists() => continue,
+            file => file?,
+        };
+        for line in BufReader::new(file).split(b'\n') {
+            let entry = serde_json::from_slice::<Entry>(&line?).ok();
+            if let Some(entry) = entry.filter(|entry| entry.decision.job == id) {
+                entries.retain(|_| !entry.first);
+                entries.push(entry);
+            }
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,83 @@
+//! `profiles.json`: `{"version": 1, "profiles": [...]}`, always replaced as a whole.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::controller::{Learned, LearnedProfile};
+
+pub const FILE: &str = "profiles.json";
+const VERSION: u32 = 1;
+
+#[derive(Deserialize, Serialize)]
+struct Stored<Profiles> {
+    version: u32,
+    profiles: Profiles,
+}
+
+/// A missing file holds no profiles. `InvalidData` means that the file is corrupt.
+pub fn read(file: &Path) -> io::Result<Vec<LearnedProfile>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let text = match crate::input::read(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        text => text?,
+    };
+    let corrupt = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+    match serde_json::from_str::<Versioned>(&text).map_err(corrupt)?.version {
+        VERSION => Ok(serde_json::from_str::<Stored<_>>(&text).map_err(corrupt)?.profiles),
+        later => Err(io::Error::other(format!("version {later} is a later stagger's"))),
+    }
+}
+
+/// Also returns whether the file may be overwritten. One that cannot be read never is.
+pub(super) fn open(folder: &Path) -> (Learned, bool) {
+    let (file, aside) = (folder.join(FILE), folder.join("profiles.corrupt"));
+    match read(&file) {
+        Ok(profiles) => (Learned::new(profiles), true),
+        Err(error) => {
+            let moved = error.kind() == io::ErrorKind::InvalidData
+                && std::fs::rename(&file, &aside).is_ok();
+            let outcome = if moved {
+                "it is kept as profiles.corrupt, and learning starts afresh"
+            } else {
+                "it stays as it is, and nothing is saved"
+            };
+            log::error!("{}: {error}; {outcome}", file.display());
+            (Learned::default(), moved)
+        }
+    }
+}
+
+pub(super) fn save(folder: &Path, profiles: &[Arc<LearnedProfile>]) -> io::Result<()> {
+    make(folder)?;
+    replace(&folder.join(FILE), &serde_json::to_vec(&Stored { version: VERSION, profiles })?, 0o600)
+}
+
+/// What is in it concerns every user's jobs, so only SlurmUser may look.
+pub(super) fn make(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(about(folder))
+}
+
+pub(super) fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// A reader finds the old file or the new one, whenever the writer dies.
+pub fn replace(file: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let draft = file.with_extension("new");
+    let write = || {
+        let mut out =
+            File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
+        out.write_all(bytes)?;
+        out.sync_data()?;
+        std::fs::rename(&draft, file)
+    };
+    write().inspect_err(|_| _ = std::fs::remove_file(&draft)).map_err(about(file))
+}

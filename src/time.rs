@@ -1,0 +1,52 @@
+//! The clock, and dates as exports spell them.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::input::quoted;
+
+const SPELLINGS: [&str; 7] = [
+    "%Y/%m/%d %H:%M:%S",
+    "%Y/%m/%d %H:%M",
+    "%d.%m.%Y %H:%M:%S",
+    "%d.%m.%Y %H:%M",
+    "%a %b %e %H:%M:%S %Y",
+    "%d %b %Y %H:%M:%S",
+    "%b %d %Y %H:%M:%S",
+];
+
+/// Unix seconds. A date with no zone is read as UTC.
+pub fn unix_s(text: &str) -> Result<f64, String> {
+    if let Some(seconds) = text.parse::<f64>().ok().filter(|seconds| (0.0..1e11).contains(seconds))
+    {
+        return Ok(seconds);
+    }
+    let civil = || {
+        let spelt =
+            || SPELLINGS.iter().find_map(|spelling| DateTime::strptime(spelling, text).ok());
+        TimeZone::UTC.to_timestamp(text.parse().ok().or_else(spelt)?).ok()
+    };
+    match text.parse::<Timestamp>().ok().or_else(civil) {
+        Some(time) => Ok(time.as_duration().as_secs_f64()),
+        None if text.matches('/').count() == 2 => Err(format!(
+            "{} may have its day or its month first; write the year first",
+            quoted(text)
+        )),
+        None => Err(format!("{} is not a time such as 2026-09-04T18:52:13", quoted(text))),
+    }
+}
+
+pub fn iso(unix_ms: u64) -> String {
+    Timestamp::from_second((unix_ms / 1000) as i64).unwrap_or_default().to_string()
+}
+
+pub fn now_ms() -> f64 {
+    let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH);
+    now.unwrap_or_default().as_secs_f64() * 1000.0
+}
+
+/// Unix seconds, from a date in this host's zone.
+pub fn local_s(text: &str) -> Option<f64> {
+    Some(TimeZone::system().to_timestamp(text.parse().ok()?).ok()?.as_duration().as_secs_f64())
+}
