@@ -31,6 +31,11 @@ core:
 	install -D -C $(TARGET)/release/libstagger.so build/lib/libstagger.so
 	build/bin/stagger manual build/manual
 
+# The command with no need of any library, to be mounted into containers.
+static: core
+	$(CARGO) rustc --release --locked --bin stagger -- -C target-feature=+crt-static -C strip=symbols
+	install -D -C $(TARGET)/release/stagger build/bin/stagger-static
+
 shims: slurm-source
 	@test -n "$(SLURM_PLUGINS)" || { echo "Set SLURM_PLUGINS to Slurm's plugin folder." >&2; exit 1; }
 	$(SHIMS)
@@ -112,7 +117,8 @@ test:
 	$(AGAIN) compose-test
 
 lab-test: for-tests
-	$(AGAIN) shims faulty-shims
+	@scripts/install-deps torch
+	$(AGAIN) static shims faulty-shims
 	$(VENV)/pytest
 
 compose-test: for-tests
@@ -140,6 +146,6 @@ faulty-shims: slurm-source
 	cp build/lib/libstagger.so build/faulty/layout/
 	cp build/lib/libstagger.so build/faulty/version/
 
-.PHONY: all core shims check-shims slurm-source deps header clean install install-command \
+.PHONY: all core static shims check-shims slurm-source deps header clean install install-command \
 	install-plugin uninstall deb demo lint test lab-test compose-test compose compose-down \
 	for-tests faulty-shims

@@ -50,11 +50,3 @@ mod table;
 pub mod time;
 
 pub use launch::gate::Gate;
-
-pub(crate) fn tune(i: usize, default: f64) -> f64 {
-    static V: std::sync::OnceLock<Vec<Option<f64>>> = std::sync::OnceLock::new();
-    V.get_or_init(|| {
-        (0..10).map(|i| std::env::var(format!("T{i}")).ok().map(|v| v.parse().unwrap())).collect()
-    })[i]
-        .unwrap_or(default)
-}

@@ -79,7 +79,7 @@ impl<'a> Cohort<'a> {
                     mean += chance * extra_ms;
                     square += chance * extra_ms * extra_ms;
                 }
-                variance += crate::tune(4, RUN_OF_ENCOUNTERS) * (square - mean * mean).max(0.0);
+                variance += RUN_OF_ENCOUNTERS * (square - mean * mean).max(0.0);
                 delay_ms += mean;
                 sent_ms += burst.length_ms;
                 let mate = |(bit, &(other, burst)): (usize, &(usize, usize))| {

@@ -10,6 +10,10 @@ use super::{Stragglers, Timing};
 /// Beyond this many combinations of rivals, this many are sampled.
 const MAX_ENCOUNTERS: usize = 128;
 
+/// The chance that a job is slower than its profile says, and by what share. Without it, a plan
+/// would leave one job no margin for the sake of a trifle to another.
+const DOUBT: (f64, f64) = (0.15, 0.025);
+
 /// Who may be sending when a burst starts, among the rivals that keep no step with it, and the
 /// chance of each set.
 pub(super) fn encounters(
@@ -91,7 +95,10 @@ pub(super) struct Lap {
 /// The mean iteration time in a slot of `period_ms` that may be entered up to `late_ms` late.
 pub(super) fn paced_ms(lap: Lap, period_ms: f64, late_ms: f64, stragglers: &Stragglers) -> f64 {
     let slack_ms = period_ms - lap.mean_ms;
-    let missed = missed_to_jitter(slack_ms / lap.deviation_ms, late_ms / lap.deviation_ms)
+    let to_jitter =
+        |slack_ms: f64| missed_to_jitter(slack_ms / lap.deviation_ms, late_ms / lap.deviation_ms);
+    let missed = (1.0 - DOUBT.0) * to_jitter(slack_ms)
+        + DOUBT.0 * to_jitter(slack_ms - DOUBT.1 * lap.mean_ms)
         + missed_to_stragglers(stragglers, period_ms, slack_ms + late_ms);
     (period_ms * (1.0 + missed)).max(lap.mean_ms + stragglers.mean_ms())
 }

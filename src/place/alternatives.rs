@@ -54,12 +54,12 @@ impl Terrain {
         let burden = |free: usize, later: f64| match free {
             0 => 0.0,
             _ if free == size => later,
-            _ => later + crate::tune(0, BROKEN_LEAF) * toll.crowded,
+            _ => later + BROKEN_LEAF * toll.crowded,
         };
         let free = pool.free_on(leaf).len();
         let after =
             burden(free.saturating_sub(count), if crosses { toll.later_with } else { toll.later });
-        let crossing = if crosses { crate::tune(5, CROSSING) * toll.crowded } else { 0.0 };
+        let crossing = if crosses { CROSSING * toll.crowded } else { 0.0 };
         self.foresight * (after - burden(free, toll.later) + crossing)
     }
 }

@@ -46,7 +46,7 @@ impl Default for Placement {
             rank_order: true,
             fast_path: true,
             background: Share(0.1),
-            fragment_charge: Share(0.5),
+            fragment_charge: Share(0.6),
             node_gpus: Count(8),
         }
     }

@@ -16,6 +16,10 @@ use crate::profile::{Demand, Profile};
 
 /// The id under which a candidate is tried. Slurm's ids stay far below it.
 const TRIAL: JobId = JobId::MAX;
+/// Pacing needs a gate and a true profile, so only this much of what it promises is counted on.
+const PACING_TRUST: f64 = 0.75;
+/// The part of an uplink's toll that remains where all its jobs could keep step.
+const PACED_TOLL: f64 = 0.6;
 /// Best fit is left only for a cost that is lower by this much.
 const WORTH_LEAVING: f64 = 0.005;
 
@@ -201,7 +205,7 @@ impl Scheduler {
         let own = slowdown(with.outcomes[new].predicted_ms);
         let own_rise = own - slowdown(without.outcomes[new].predicted_ms);
         let (neighbours, pacing) =
-            ((with.cost - without.cost - own_rise).max(0.0), with.cost - likely);
+            ((with.cost - without.cost - own_rise).max(0.0), PACING_TRUST * (with.cost - likely));
         Some(Appraisal {
             own,
             neighbours,
@@ -235,7 +239,7 @@ impl Scheduler {
             // An uplink may be too slow for the job even when it is alone there.
             let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
             let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
-            let own_share = if users.iter().all(fits) { crate::tune(1, 0.6) } else { 1.0 };
+            let own_share = if users.iter().all(fits) { PACED_TOLL } else { 1.0 };
             Toll {
                 own: later * own_share + narrow,
                 later: later + narrow,
@@ -248,8 +252,7 @@ impl Scheduler {
             / fabric.tree.node_count() as f64;
         Terrain {
             tolls: fabric.tree.switch_ids().map(toll).collect(),
-            foresight: crate::tune(3, config.placement.fragment_charge.get())
-                * (1.0 - free).powf(crate::tune(2, 1.0)),
+            foresight: config.placement.fragment_charge.get() * (1.0 - free).powi(3),
         }
     }
 }

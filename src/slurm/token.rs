@@ -92,7 +92,7 @@ impl Token {
 
 /// Where `mark` and the JSON object after it are.
 pub(super) fn span(comment: &str, mark: &str) -> Option<Range<usize>> {
-    comment.match_indices(mark).take(8).find_map(|(start, _)| {
+    comment.match_indices(mark).find_map(|(start, _)| {
         let json = &comment[start + mark.len()..];
         let mut values =
             serde_json::Deserializer::from_str(json).into_iter::<serde::de::IgnoredAny>();

@@ -50,7 +50,10 @@ pub(super) fn describe(
         Err("a ring is not supported")
     } else if first(&["TorusName"]) {
         Err("a torus is not supported")
-    } else if first(&["BlockName", "BlockSizes"]) && release.is_none_or(|r| r >= Release(23, 11)) {
+    } else if first(&["BlockName", "BlockSizes"]) {
+        if release.is_some_and(|release| release < Release(23, 11)) {
+            return Err(records[0].origin.error("blocks need Slurm 23.11"));
+        }
         Ok(block_lines(records)?)
     } else {
         let shown =

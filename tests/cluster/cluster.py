@@ -90,8 +90,8 @@ class Cluster(ABC):
             "overlay": f"PluginDir={self.lib}/stagger/backfill:{self.stock_plugins}\n",
         }[form]
 
-    def stop_controller(self, signal: str = "TERM") -> None:
-        pid_file = self.folder / "run/slurmctld.pid"
+    def stop_controller(self, signal: str = "TERM", pid_file: Path | None = None) -> None:
+        pid_file = pid_file or self.folder / "run/slurmctld.pid"
         if pid_file.exists():
             pid = int(pid_file.read_text())
             gone = f"while ps -o stat= -p {pid} | grep -qv Z; do sleep 0.05; done"
@@ -112,13 +112,24 @@ class Cluster(ABC):
 
     def nodes_ready(self) -> bool:
         states = self.run("sinfo -h -N -o %t", check=False).split()
-        return bool(states) and all(state in ("idle", "alloc", "mix", "resv") for state in states)
+        usable = ("idle", "alloc", "mix", "resv", "idle~")
+        return bool(states) and all(state in usable for state in states)
 
     def reconfigure(self) -> None:
         self.mark_log()
         self.run("scontrol reconfigure")
         wait_for("stagger to load", self.stagger_log)
         wait_for("the nodes", self.nodes_ready)
+
+    def configure(self, policy: str = "stagger", more: str = "", top: str = "") -> None:
+        """Loads the usual stagger.toml, with `top` before it and `more` after."""
+        self.write("stagger.toml", top + self.layout.stagger_toml(policy, more))
+        self.reconfigure()
+
+    def metrics(self) -> dict[str, float]:
+        text = self.run(f"cat {self.folder}/state/stagger/metrics.prom", "ctl", check=False)
+        samples = (line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
+        return {name.removeprefix("stagger_"): float(value) for name, value in samples}
 
     def mark_log(self) -> None:
         self.log_start += len(self.log())

@@ -5,8 +5,15 @@ from lab import lab
 from layout import Layout
 
 # Files that only make sense in one of the two clusters.
-COMPOSE_ONLY = {"test_packages.py"}
-LAB_ONLY = set()
+COMPOSE_ONLY = {"test_packages.py", "test_privacy.py"}
+LAB_ONLY = {
+    "test_container.py",
+    "test_history.py",
+    "test_hook.py",
+    "test_mishaps.py",
+    "test_pytorch.py",
+    "test_ration.py",
+}
 
 
 def pytest_addoption(parser):

@@ -114,6 +114,7 @@ class DockerCluster(Cluster):
 def docker_cluster() -> Iterator[DockerCluster]:
     build_image()
     folder = Path(tempfile.mkdtemp(prefix="stagger-compose-"))
+    folder.chmod(0o755)
     cluster = DockerCluster(f"stagger-test-{os.getpid()}", folder)
     try:
         cluster.up()

@@ -12,6 +12,15 @@ def even_leaves(names: str, size: int) -> dict[str, list[str]]:
     return {leaf: [f"{leaf}{number}" for number in range(1, size + 1)] for leaf in names}
 
 
+def shuffled_leaves(names: str, size: int) -> dict[str, list[str]]:
+    """The nodes n1, n2 and so on are dealt across the leaves, as in a cloud."""
+    count = len(names)
+    return {
+        leaf: [f"n{first + count * place}" for place in range(size)]
+        for first, leaf in enumerate(names, start=1)
+    }
+
+
 def model(name: str, period_ms: int, burst_ms: int) -> str:
     """A stagger.toml table for a model that ends each iteration with one burst at full rate."""
     burst = f"start_ms = {period_ms - burst_ms}, length_ms = {burst_ms}, gbps = {LINK_MBIT / 1000}"
@@ -29,7 +38,7 @@ class Layout:
 
     @property
     def nodes(self) -> list[str]:
-        return [node for nodes in self.leaves.values() for node in nodes]
+        return sorted(node for nodes in self.leaves.values() for node in nodes)
 
     def topology_conf(self) -> str:
         lines = [f"SwitchName={leaf} Nodes={','.join(on)}" for leaf, on in self.leaves.items()]

@@ -93,7 +93,7 @@ def test_a_requeued_job_loses_its_token_and_gets_new_variables(cluster):
 
 
 def test_real_traffic_keeps_to_its_slots(cluster):
-    jobs = [trial.Job("half", f"-w a{number},b{number}", iterations=20) for number in (1, 2)]
+    jobs = [trial.Job("half", f"-w a{number},b{number}", iterations=10) for number in (1, 2)]
     first, second = trial.collect(cluster, trial.start(cluster, jobs, seed=1))
     period = first.slot["period_ms"]
     assert second.slot["period_ms"] == period

@@ -1,0 +1,147 @@
+"""After each mishap, with jobs running, the core's picture equals Slurm's."""
+
+import json
+
+import pytest
+
+from cluster import wait_for
+
+TAG = "--exclusive --comment=model:half"
+
+
+@pytest.fixture
+def jobs(cluster):
+    started = [cluster.start(f"{TAG} -w a{number},b{number},c{number}") for number in (1, 2)]
+    wait_for("slots", lambda: all(cluster.slot(job) for job in started))
+    yield started
+    cluster.run("scontrol update NodeName=c2 State=RESUME", check=False)
+
+
+def agrees(cluster, metrics=True):
+    """The same jobs on the same nodes, paced exactly if they have a neighbour."""
+
+    def same():
+        rows = [line.split() for line in cluster.run("squeue -h -t R -o '%A %N'").splitlines()]
+        slurms = {
+            int(job): cluster.run(f"scontrol show hostnames {on}").split() for job, on in rows
+        }
+        status = json.loads(cluster.run("stagger status --json"))["jobs"]
+        counts = cluster.metrics()
+        return (
+            {job["id"]: sorted(job["nodes"]) for job in status} == slurms
+            and all(bool(job["slot"]) == (len(slurms) > 1) for job in status)
+            and (not metrics or counts["running_jobs"] == counts["tagged_jobs"] == len(slurms))
+        )
+
+    return wait_for("the pictures to agree", same, seconds=30)
+
+
+def test_the_controller_is_killed(cluster, jobs):
+    slots = [cluster.slot(job) for job in jobs]
+    # Slurm saves its jobs every few seconds, and loses what is newer.
+    saved = cluster.folder / "state/job_state"
+    wait_for(
+        "the save",
+        lambda: all(
+            f'"job":{job},"model":"half","lease"'.encode() in saved.read_bytes() for job in jobs
+        ),
+    )
+    cluster.stop_controller("KILL")
+    cluster.restart("sched")
+    assert agrees(cluster)
+    assert [cluster.slot(job) for job in jobs] == slots
+
+
+def test_a_backup_takes_over(cluster, jobs):
+    slots = [cluster.slot(job) for job in jobs]
+    cluster.restart("sched", site="SlurmctldHost=login\n")
+    cluster.reconfigure()
+    backup, pid_file = cluster.folder / "etc/backup.conf", cluster.folder / "run/backup.pid"
+    backup.write_text(f"Include slurm.conf\nSlurmctldPidFile={pid_file}\n")
+    cluster.mark_log()
+    cluster.run(f"slurmctld -f {backup}")
+    try:
+        wait_for("the backup", lambda: "background mode" in cluster.log())
+        cluster.run("scontrol takeover")
+        wait_for("stagger on the backup", cluster.stagger_log)
+        assert agrees(cluster)
+        assert [cluster.slot(job) for job in jobs] == slots
+        cluster.cancel(jobs[1])
+        assert agrees(cluster)
+    finally:
+        cluster.stop_controller(pid_file=pid_file)
+        cluster.restart("sched")
+        cluster.reconfigure()
+
+
+@pytest.mark.parametrize("options", ["ro", "size=4k"])
+def test_the_state_folder_is_read_only_or_full(cluster, jobs, options):
+    folder = cluster.folder / "state/stagger"
+    cluster.run(f"mount -t tmpfs -o {options} none {folder}", "ctl")
+    try:
+        cluster.run(f"head -c 4096 /dev/zero > {folder}/filler", "ctl", check=False)
+        cluster.cancel(jobs[1])
+        wait_for("the complaints", lambda: cluster.log().count("scheduling goes on") == 2)
+        cluster.start(f"{TAG} -w a3,b3")
+        assert agrees(cluster, metrics=False)
+        assert cluster.log().count("scheduling goes on") == 2
+    finally:
+        cluster.run(f"umount --lazy {folder}", "ctl")
+    assert agrees(cluster)
+
+
+def test_a_corrupt_store_is_put_aside(cluster, jobs):
+    (cluster.folder / "state/stagger/profiles.json").write_text('{"version": 1, "prof')
+    cluster.restart("sched")
+    assert "learning starts afresh" in cluster.log()
+    assert (cluster.folder / "state/stagger/profiles.corrupt").read_text().endswith("prof")
+    assert agrees(cluster)
+
+
+def test_a_node_goes_down(cluster, jobs):
+    cluster.run(f"scontrol update job={jobs[1]} Requeue=0")
+    cluster.run("scontrol update NodeName=c2 State=DOWN Reason=test")
+    assert agrees(cluster)
+    assert cluster.field(jobs[1], "State") != "RUNNING"
+
+
+def test_suspend_resume_and_resize(cluster, jobs):
+    for command in ("suspend {}", "resume {}", "update job={} NodeList=a2,b2"):
+        cluster.run("scontrol " + command.format(jobs[1]))
+        assert agrees(cluster)
+    wait_for("one link less", lambda: len(cluster.token(jobs[0])["links"]) == 2)
+
+
+def test_shutdown_and_reconfigure_while_the_worker_is_busy(cluster):
+    array = f"--array=1-24 -N2 --mem=50 --comment=model:third --wrap 'sleep 600'"
+    cluster.run(f"sbatch -w a1,b1 --overcommit {array}; sbatch {array}")
+    for _ in range(3):
+        cluster.run("scontrol reconfigure")
+    cluster.restart("sched")
+
+    def same():
+        running = len(cluster.run("squeue -h -r -t R").splitlines())
+        tokens = json.loads(cluster.run("stagger status --json"))["jobs"]
+        return running == len(tokens) == cluster.metrics()["running_jobs"] > 10
+
+    assert wait_for("the pictures to agree", same)
+
+
+def test_nodes_come_and_go_and_one_on_no_switch_gets_stock_placement(cluster, jobs):
+    topology = cluster.layout.topology_conf()
+    cloud = "NodeName=e[1-2],lost State=CLOUD CPUs=4 RealMemory=4000\n"
+    power = (
+        "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=9999\nResumeTimeout=999\n"
+    )
+    partitions = "PartitionName=cloud Nodes=e[1-2]\nPartitionName=lost Nodes=lost\n"
+    cluster.write("topology.conf", topology.replace("d1,", "e1,e2,d1,"))
+    try:
+        cluster.restart("sched", site=cloud + power + partitions)
+        on_cloud, lost = (cluster.start(f"{TAG} -p {name}") for name in ("cloud -N2", "lost"))
+        assert cluster.token(on_cloud)["reason"] == "alone"
+        assert (cluster.nodes(lost), cluster.token(lost)) == (["lost"], {})
+        cluster.run(f"scancel {on_cloud} {lost}")
+    finally:
+        cluster.write("topology.conf", topology)
+        cluster.restart("sched")
+    assert agrees(cluster)
