@@ -2,6 +2,7 @@
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
 # make test          every test
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
+# make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
 # make install       into DESTDIR and PREFIX; `make deb` makes packages in build/deb
 # make compose       a cluster in Docker, until `make compose-down`
 
@@ -101,6 +102,20 @@ demo:
 	$(AGAIN) all
 	/usr/bin/python3 tests/cluster/demo.py
 
+bench:
+	@scripts/install-deps test && scripts/install-deps torch
+	$(AGAIN) all
+	$(CARGO) bench --locked --bench targets -- $(ONLY)
+	/usr/bin/python3 tests/cluster/bench.py $(ONLY)
+
+paper:
+	$(AGAIN) bench ONLY=paper
+
+soak:
+	@scripts/install-deps demo
+	$(AGAIN) all
+	/usr/bin/python3 tests/cluster/soak.py
+
 lint:
 	@scripts/install-deps test
 	$(CARGO) fmt --check
@@ -147,5 +162,5 @@ faulty-shims: slurm-source
 	cp build/lib/libstagger.so build/faulty/version/
 
 .PHONY: all core static shims check-shims slurm-source deps header clean install install-command \
-	install-plugin uninstall deb demo lint test lab-test compose-test compose compose-down \
+	install-plugin uninstall deb demo bench paper soak lint test lab-test compose-test compose compose-down \
 	for-tests faulty-shims

@@ -34,6 +34,7 @@ typedef struct xlist list_t;
 #define JOB_TEST_TAIL(prefix) prefix excluded_cores
 
 #define JOB_HAS_SEGMENTS(job) false
+#define JOB_EXTRA(job) NULL
 
 #elif SLURM_RELEASE == SLURM_VERSION_NUM(24, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(25, 5, 0) || \
 	SLURM_RELEASE == SLURM_VERSION_NUM(25, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(26, 5, 0)
@@ -48,6 +49,7 @@ typedef struct xlist list_t;
 #define JOB_TEST_TAIL(prefix) prefix reserved, prefix will_run
 
 #define JOB_HAS_SEGMENTS(job) ((job)->details->segment_size != 0)
+#define JOB_EXTRA(job) ((job)->extra)
 
 #else
 /* The compiler cannot check a plugin's signatures against the table that calls them. */

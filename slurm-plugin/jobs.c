@@ -73,7 +73,7 @@ StaggerJob view_of(job_record_t *job)
 		.account = job->account,
 		.name = job->name,
 		.comment = job->comment,
-		.extra = job->extra,
+		.extra = JOB_EXTRA(job),
 		.system_comment = job->system_comment,
 		.nodes = job->nodes,
 		.shape = job->tres_per_node,

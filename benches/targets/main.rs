@@ -1,22 +1,31 @@
 //! The figures of docs/benchmarks.md that need no Slurm. Arguments pick some of them.
 
+mod latency;
+mod methods;
+mod paper;
+mod replay;
 mod scenarios;
 mod solver;
 mod traces;
 
-const PARTS: [(&str, fn()); 5] = [
-    ("tune", traces::tune),
+const PARTS: [(&str, fn()); 10] = [
+    ("latency", latency::one_decision),
+    ("replay", replay::a_month),
     ("solver", solver::against_exhaustive_search),
     ("scenarios", scenarios::never_worse),
     ("traces", traces::against_ordered_best_fit),
     ("shuffled", traces::with_shuffled_names),
+    ("sjf-bco", methods::sjf_bco),
+    ("titan", methods::titan),
+    ("prediction", methods::prediction),
+    ("paper", paper::experiments),
 ];
 
 fn main() {
     let only: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, part) in PARTS {
-        if only.is_empty() || only.iter().any(|word| word == name) {
+        if only.is_empty() && name != "paper" || only.iter().any(|word| word == name) {
             println!("\n== {name}");
             part();
         }

@@ -56,35 +56,6 @@ pub fn never_worse() {
         let slowdown = |outcome: &Outcome| mean(outcome.slowdowns());
         let paced = ours.jobs.iter().any(|job| job.paced);
         let worst = losses.fold(0.0, f64::max);
-        if std::env::var("DEBUG").is_ok()
-            && (worst > 0.02 || slowdown(&ours) / slowdown(&published) > 1.01)
-        {
-            let mut text = format!(
-                "seed {seed} worst {worst:.3} vs cassini {:.3}\n",
-                slowdown(&ours) / slowdown(&published)
-            );
-            let plan = stagger::plan::all_at_once(&scenario, None).unwrap().scheduler;
-            for (id, job) in scenario.jobs.iter().enumerate() {
-                let j = plan.job(id as u32).unwrap();
-                let tree = &scenario.cluster.fabric.tree;
-                text += &format!(
-                    "  {} {:?} {:.0}/{:.0} slot {:?} pred {:.0} unp {:.0} | sim {:.0} unp {:.0} cas {:.0} {} {:?}\n",
-                    job.name,
-                    j.nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>(),
-                    j.demand.period_ms,
-                    j.demand.period_ms - j.demand.compute_ms(),
-                    j.verdict.slot.map(|s| (s.period_ms, s.open_ms(), s.late_ms)),
-                    j.verdict.predicted_ms,
-                    j.verdict.unpaced_ms,
-                    ours.jobs[id].mean_ms,
-                    unpaced.jobs[id].mean_ms,
-                    published.jobs[id].mean_ms,
-                    published.jobs[id].paced,
-                    published.jobs[id].nodes.iter().map(|n| tree.home(*n).0).collect::<Vec<_>>()
-                );
-            }
-            print!("{text}");
-        }
         (
             worst,
             slowdown(&ours) / slowdown(&published) - 1.0,

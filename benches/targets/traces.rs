@@ -31,22 +31,17 @@ fn measure<const N: usize>(
     let (leaves, size, ratio, sizes) = FABRICS[fabric];
     let models = MODELS.iter().zip(0..).map(|(m, number)| model(&format!("m{number}"), m.0, m.1));
     let settings = format!(
-        "[fabric]\nnode_gbps = 50\noversubscription = {ratio}\n{}{}",
-        models.collect::<String>(),
-        std::env::var("SET").unwrap_or_default().replace(';', "\n")
+        "[fabric]\nnode_gbps = 50\noversubscription = {ratio}\n{}",
+        models.collect::<String>()
     );
-    let runs = each_seed(std::env::var("N").map_or(SEEDS, |v| v.parse::<u64>().unwrap()), |seed| {
-        let seed = seed + std::env::var("OFF").map_or(0, |v| v.parse::<u64>().unwrap());
+    let runs = each_seed(SEEDS, |seed| {
         let cluster = workload::leaves(leaves, size, &settings, shuffled.then_some(seed)).unwrap();
         let model = |number| cluster.config.models.get(&format!("m{number}")).unwrap().clone();
         let models = (0..MODELS.len()).map(model).collect();
-        let mix = Mix { models, sizes: sizes.to_vec(), iterations: 1000..=5000 };
+        let mix = Mix { models, sizes: sizes.to_vec(), iterations: 500..=2500 };
         let scenario = Scenario { jobs: mix.poisson(&cluster, 0.95, JOBS, seed), cluster };
         policies.map(|policy| {
-            let mut options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
-            if std::env::var("FAST").is_ok() {
-                options.sample = Some(40);
-            }
+            let options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
             let outcome = sim::simulate(&scenario, options).unwrap();
             (mean(outcome.slowdowns()), outcome.mean_of(|job| job.wait_s))
         })
@@ -75,15 +70,6 @@ pub fn against_ordered_best_fit() {
             verdict(removed >= 1.0 / 3.0 && wait <= 0.02)
         );
     }
-}
-
-pub fn tune() {
-    for fabric in 0..FABRICS.len() {
-        let (_, [fit, ours]) = measure(fabric, false, ["slurm+order", "stagger"]);
-        let r = |x: (f64, f64)| 100.0 * (fit.0 - x.0) / (fit.0 - 1.0);
-        print!("{:.3} all{:3.0} w{:+3.0} | ", fit.0, r(ours), 100.0 * (ours.1 / fit.1 - 1.0));
-    }
-    println!();
 }
 
 pub fn with_shuffled_names() {

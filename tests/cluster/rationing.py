@@ -1,9 +1,9 @@
-"""A lab whose node a1 rations its link."""
+"""A lab whose node a2 rations its link."""
 
 from cluster import ROOT, Cluster
 from layout import LINK_MBIT
 
-NODE = "a1"
+NODE = "a2"
 
 
 def models(period_ms: int, burst_ms: int) -> str:

@@ -29,7 +29,7 @@ def test_tasks_get_classes_shares_and_marks_until_the_last_job_ends(node):
     node.configure(more=rationing.models(200, 90) + model("slow", 1100, 900) + classes)
     before = qdiscs(node)
     script = "srun stagger run stagger mimic --iterations=900"
-    for name, other in (("server", "a2"), ("slow", "a3")):
+    for name, other in (("server", "a1"), ("slow", "a3")):
         node.start(f"--comment=model:{name} -w {NODE},{other}", script)
 
     def one_goes_first():
@@ -56,8 +56,8 @@ def test_the_queueing_is_restored_after_a_crash(node):
 
 
 def test_someone_elses_qdisc_is_left_alone(node):
-    before = node.run("tc qdisc show dev eth0", "a2")
+    before = node.run("tc qdisc show dev eth0", "a1")
     with pytest.raises(RuntimeError, match=r"has a tbf qdisc.*that stagger did not make"):
-        node.run(RATION.format("start"), "a2")
-    node.run(RATION.format("stop"), "a2")
-    assert node.run("tc qdisc show dev eth0", "a2") == before
+        node.run(RATION.format("start"), "a1")
+    node.run(RATION.format("stop"), "a1")
+    assert node.run("tc qdisc show dev eth0", "a1") == before

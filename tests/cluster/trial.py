@@ -15,6 +15,7 @@ class Job:
     # sbatch options, such as "-N4" or "-N2 -w a1,b1".
     where: str
     iterations: int = 100
+    whole_nodes: bool = True
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> li
     for number, job in enumerate(jobs):
         options = f"--model {job.model} --iterations {job.iterations} --seed {100 * seed + number}"
         script = f"srun stagger run bash -c '{wait}; exec stagger mimic {options} --json'"
-        ids.append(cluster.start(f"--exclusive --comment=model:{job.model} {job.where}", script))
+        where = f"{job.where} --exclusive" if job.whole_nodes else job.where
+        ids.append(cluster.start(f"--comment=model:{job.model} {where}", script))
     return ids
 
 
@@ -46,3 +48,7 @@ def collect(cluster: Cluster, ids: list[int]) -> list[Result]:
 
 def mean_ms(results: list[Result]) -> float:
     return statistics.fmean(result.mean_ms for result in results)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

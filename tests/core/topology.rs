@@ -97,3 +97,52 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn blocks_yaml_an_inventory_and_scontrols_output_describe_the_same_tree() {
+    let leaves = |name: &str, text: &str| {
+        let tree = load(&[(name, text)], None).unwrap();
+        assert!(tree.in_one_island(&tree.node_ids().collect::<Vec<_>>()));
+        tree.switches
+            .iter()
+            .filter(|switch| switch.level == 0)
+            .map(|switch| tree.hostlist(&switch.nodes))
+            .collect::<Vec<_>>()
+    };
+    for (name, text) in [
+        ("t", "BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n[3-4]\nBlockSizes=2,4"),
+        (
+            "t",
+            "BlockName=a BlockIndex=0 Nodes=n[1-2] BlockSize=2\nBlockName=b BlockIndex=1 Nodes=n[3-4] BlockSize=2\nAggregatedBlock=a,b BlockIndex=2 Nodes=n[1-4] BlockSize=4",
+        ),
+        (
+            "t",
+            "SwitchName=a Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=b Level=0 LinkSpeed=1 Nodes=n[3-4]\nSwitchName=r Level=1 LinkSpeed=1 Nodes=n[1-4] Switches=a,b",
+        ),
+        (
+            "t.yaml",
+            "- topology: t\r\n  tree:\r\n    switches:\r\n    - {switch: a, nodes: 'n[1-2]'}\r\n    - {switch: b, nodes: 'n[3-4]'}\r\n    - {switch: r, children: 'a,b'}",
+        ),
+        ("t.csv", "Host;Spine;Leaf\nn1;r;a\nn2;r;a\n\nn3;r;b\nn4;r;b"),
+    ] {
+        assert_eq!(leaves(name, text), ["n[1-2]", "n[3-4]"], "{text}");
+    }
+}
+
+#[test]
+fn what_is_not_supported_or_is_past_a_limit_is_refused() {
+    for (name, text, cause) in [
+        ("t", "RingName=r Nodes=n[1-4]", "a ring is not supported"),
+        ("t.yaml", "- topology: t\n  torus3d: {toruses: []}", "a torus is not supported"),
+        (
+            "t.yaml",
+            "- topology: t\n  tree:\n    switches:\n    - {switch: a, children: x}",
+            "line 4: ",
+        ),
+        ("t", "BlockName=a Nodes=n1\nBlockSizes=2,6", "line 2: block size 6"),
+        ("t", "SwitchName=a Nodes=n[1-65536]x[1-65536]", "more than 262144 names"),
+        ("t", &"#".repeat(17 << 20), "larger than 16 MiB"),
+    ] {
+        assert_says(load(&[(name, text)], None).unwrap_err(), &[cause]);
+    }
+}

@@ -1,0 +1,26 @@
+"""The figures of docs/benchmarks.md that need a real Slurm. Arguments pick some of them."""
+
+import sys
+
+import bench_methods
+import bench_pacing
+import bench_pytorch
+import bench_starts
+
+PARTS = {
+    "starts": bench_starts.jobs_started,
+    "pacing": bench_pacing.five_cases,
+    "loops": bench_pacing.beyond_cassini,
+    "hook": bench_pytorch.overheads,
+    "pytorch": bench_pytorch.interleaving,
+    "ranks": bench_pytorch.rank_order,
+    "zone": bench_methods.zone,
+    "ration": bench_methods.ration,
+    "paper": bench_pacing.trace,
+}
+
+if __name__ == "__main__":
+    for name, part in PARTS.items():
+        if name in sys.argv[1:] or (len(sys.argv) == 1 and name != "paper"):
+            print(f"\n== {name}", flush=True)
+            part()

@@ -1,0 +1,79 @@
+"""Unmodified PyTorch on CPUs, with gloo, through sbatch and torchrun."""
+
+import statistics
+import subprocess
+import sys
+import time
+
+import pytorch
+from cluster import ROOT
+from lab import Lab, lab
+from layout import Layout, even_leaves, shuffled_leaves
+from trial import verdict
+
+SEEDS = range(1, 6)
+# 5.1 MB of gradients, which four ranks reduce in about 130 ms.
+MODEL = "--width=1130"
+STEP = """
+import time, types, stagger._torch
+steps = stagger._torch.Steps(types.SimpleNamespace(cuda=types.SimpleNamespace(is_initialized=bool)))
+started = time.perf_counter()
+for _ in range(100_000):
+    steps.backward(int)
+    steps.stepped(steps)
+print((time.perf_counter() - started) * 10)
+"""
+
+
+def overheads() -> None:
+    job = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "STAGGER_PERIOD_MS": "200", "PATH": "/none"}
+    run = [str(ROOT / "build/bin/stagger"), "run"]
+    step = subprocess.run([*run, sys.executable, "-c", STEP], env=job, capture_output=True, check=True)
+    step_us = float(step.stdout)
+    print(f"the hook, in a step that does not wait: {step_us:.1f} us (target 50): {verdict(step_us < 50)}")
+
+    def start_ms(wrapper: list[str]) -> float:
+        started = time.perf_counter()
+        subprocess.run([*wrapper, sys.executable, "-c", ""], env=job, check=True)
+        return (time.perf_counter() - started) * 1000
+
+    added_ms = statistics.median(start_ms(run) - start_ms([]) for _ in range(50))
+    print(f"stagger run, on Python's start: {added_ms:.1f} ms (target 20): {verdict(added_ms < 20)}")
+
+
+def mean_ms(cluster: Lab, jobs: list[tuple[str, int]], wrapper: str, seed: int, steps: str) -> float:
+    """`jobs` are nodes and compute times. Each is tagged wrongly, and nothing is learned yet."""
+    cluster.stop_controller()
+    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
+    cluster.restart("sched" if wrapper else "stock")
+    begin, ids = time.time() + 5 * sum(len(nodes.split(",")) for nodes, _ in jobs), []
+    for number, (nodes, compute_ms) in enumerate(jobs):
+        arguments = f"{MODEL} {steps} --compute-ms={compute_ms} --seed={10 * seed + number}"
+        script = pytorch.script(f"{arguments} --begin={begin}", "c10d", wrapper)
+        ids.append(cluster.start(f"--exclusive --comment=model:vgg19 -w {nodes}", script))
+    return statistics.fmean(pytorch.result(cluster, job)["mean_ms"] for job in ids)
+
+
+def compare(cluster: Lab, jobs: list[tuple[str, int]], seeds: range, steps: str) -> float:
+    ratios = []
+    for seed in seeds:
+        stock, ours = (mean_ms(cluster, jobs, wrapper, seed, steps) for wrapper in ("", "stagger run"))
+        print(f"  seed {seed}: stock {stock:.1f} ms, stagger {ours:.1f} ms", flush=True)
+        ratios.append(stock / ours)
+    return statistics.fmean(ratios)
+
+
+def interleaving() -> None:
+    first, second = "a1,a2,b1,b2", "a3,a4,b3,b4"
+    with lab(Layout(even_leaves("ab", 4)), "stock") as cluster:
+        ratio = compare(cluster, [(first, 180), (second, 190)], SEEDS, "--warmup=35 --steps=70")
+        print(f"two jobs of 4 ranks: {ratio:.3f}x (target 1.06x): {verdict(ratio >= 1.06)}")
+        for name, jobs in (("alone", [(first, 180)]), ("beside an unfit one", [(first, 180), (second, 290)])):
+            loss = 1 / compare(cluster, jobs, SEEDS[:1], "--warmup=20 --steps=70") - 1
+            print(f"{name}: {loss:+.1%} (target under 1%): {verdict(loss < 0.01)}")
+
+
+def rank_order() -> None:
+    with lab(Layout(shuffled_leaves("ab", 2)), "stock") as cluster:
+        ratio = compare(cluster, [("n1,n2,n3,n4", 180)], SEEDS[:1], "--warmup=3 --steps=30")
+    print(f"one job on shuffled names: {ratio:.2f}x (target 1.2x): {verdict(ratio >= 1.2)}")
