@@ -120,7 +120,7 @@ lint:
 	@scripts/install-deps test
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/* packaging/deb tests/cluster/compose/start
+	shellcheck .ci/run conf/*.sbatch scripts/* packaging/deb tests/cluster/compose/start
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy

@@ -71,8 +71,9 @@ static bool offer(struct attempt *attempt, bitstr_t *chosen)
 			continue;
 		if (offer.node_count == 0 && !node_is_sound(node))
 			goto done;
+		/* The weight's lowest byte is stock's own scratch, for a node's free GPUs. */
 		*shown = (StaggerNode){ .name = node->name,
-					.weight = node->sched_weight,
+					.weight = node->sched_weight >> 8,
 					.idle = bit_test(idle_node_bitmap, i),
 					.chosen = chosen && bit_test(chosen, i) };
 		if (attempt->view.gpus)

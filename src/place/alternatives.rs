@@ -120,7 +120,8 @@ fn search(pool: &Pool, terrain: &Terrain, domain: SwitchId, list: &mut ShortList
     let mut leaves: Vec<Leaf> = pool.leaves(domain).into_iter().map(priced).collect();
     let widest = leaves.iter().map(|leaf| leaf.free).max().unwrap_or(0);
 
-    let orders: [fn(&Leaf) -> (f64, f64); 3] = [
+    type Key = fn(&Leaf) -> (f64, f64);
+    let orders: [Key; 3] = [
         |leaf| (leaf.all / leaf.free as f64, -(leaf.free as f64)),
         |leaf| (-(leaf.free as f64), leaf.all),
         |leaf| (leaf.all, leaf.free as f64),

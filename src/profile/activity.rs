@@ -170,7 +170,13 @@ pub fn from_counters(stretches: &[Stretch], limit: usize) -> Result<Measured, No
     if steps.len() < 3 {
         return Err(NoProfile::Unsteady);
     }
-    fold(stretches, &steps, limit)
+    // Unlike the samples, the bursts have their edges where the steps have theirs.
+    let sharp = |burst: &MeasuredBurst| Stretch {
+        from_ms: burst.start_ms,
+        to_ms: end_ms(burst),
+        gbps: burst.gbps,
+    };
+    fold(&all.iter().map(sharp).collect::<Vec<_>>(), &steps, limit)
 }
 
 fn rough_period_ms(stretches: &[Stretch]) -> Option<f64> {

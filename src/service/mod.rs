@@ -12,7 +12,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::config::{Files, Site};
-use crate::controller::{Controller, Learned, Metrics, SlurmJob, SlurmOffer};
+use crate::controller::{Controller, Learned, SlurmJob, SlurmOffer};
 use crate::input::InputError;
 use crate::monitoring::Monitor;
 use crate::slurm::Release;
@@ -115,8 +115,12 @@ impl Service {
         };
         let Some((at, task)) = self.with(next).flatten() else { return false };
         let solved = task.solve();
-        self.with(|controller| Some(controller.schedulers.get_mut(at)?.as_mut()?.apply(solved)))
-            .is_some()
+        let apply = |controller: &mut Controller| {
+            if let Some(Some(scheduler)) = controller.schedulers.get_mut(at) {
+                scheduler.apply(solved);
+            }
+        };
+        self.with(apply).is_some()
     }
 
     pub fn sync_due(&self, now_ms: u64) -> bool {
@@ -172,8 +176,7 @@ impl Service {
             return;
         }
         chores.done_ms = now_ms;
-        let metrics =
-            self.with(|controller| controller.snapshot()).unwrap_or_else(Metrics::default);
+        let metrics = self.with(|controller| controller.snapshot()).unwrap_or_default();
         // A failure to make the folder shows in the write.
         let _ = store::make(&chores.folder);
         chores

@@ -64,7 +64,9 @@ def ration() -> None:
     jobs = [Job("server", f"-w {nodes}", whole_nodes=False) for nodes in ("a2,a3", "a1,a2")]
     times = []
     with lab(Layout(even_leaves("a", 3)), "stock") as cluster:
-        cluster.write("stagger.toml", cluster.layout.stagger_toml("slurm", rationing.models(200, 100)))
+        cluster.write(
+            "stagger.toml", cluster.layout.stagger_toml("slurm", rationing.models(200, 100))
+        )
         for rationed in (False, True):
             if rationed:
                 rationing.switch_on(cluster)

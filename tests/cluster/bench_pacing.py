@@ -31,7 +31,9 @@ def in_lab(cluster: Lab, policy: str, groups: list[Pinned]) -> list[float]:
     results: list[list[trial.Result]] = [[] for _ in groups]
     for seed in SEEDS:
         jobs = [[Job(name, f"-w {nodes}") for name, nodes in group] for group in groups]
-        for found, ids in zip(results, [trial.start(cluster, each, seed) for each in jobs], strict=True):
+        for found, ids in zip(
+            results, [trial.start(cluster, each, seed) for each in jobs], strict=True
+        ):
             found += trial.collect(cluster, ids)
     return [trial.mean_ms(found) for found in results]
 
@@ -49,13 +51,11 @@ def simulated(cluster: Lab, policy: str, group: Pinned) -> float:
 
 def five_cases() -> None:
     print(f"mean ms in the lab ({len(SEEDS)} seeds) and simulated (10); target: within 8%")
-    links = zip(CASES.values(), ("ab", "cd", "ef", "gh", "ij"), strict=True)
-    groups = [[(name, f"{a}{n},{b}{n}") for n, name in enumerate(names, 1)] for names, (a, b) in links]
-    leaves = {
-        leaf: [node for _, nodes in group for node in nodes.split(",") if node[0] == leaf]
-        for group, pair in zip(groups, ("ab", "cd", "ef", "gh", "ij"), strict=True)
-        for leaf in pair
-    }
+    pairs = [("a", "b"), ("c", "d"), ("e", "f"), ("g", "h"), ("i", "j")]
+    groups, leaves = [], {}
+    for names, (a, b) in zip(CASES.values(), pairs, strict=True):
+        groups.append([(name, f"{a}{n},{b}{n}") for n, name in enumerate(names, 1)])
+        leaves |= even_leaves(a + b, len(names))
     with lab(Layout(leaves), "stock") as cluster:
         for policy in ("slurm", "stagger"):
             # All five at once would keep two cores too busy.
@@ -71,7 +71,9 @@ def beyond_cassini() -> None:
     triangle = [("third", nodes) for nodes in ("a1,b1", "b2,c1", "a2,c2")]
     near = [("half", "d1,e1"), ("p210b90", "d2,e2")]
     with lab(Layout(even_leaves("abcde", 2)), "stock") as cluster:
-        times = [in_lab(cluster, policy, [triangle, near]) for policy in ("slurm", "cassini", "stagger")]
+        times = [
+            in_lab(cluster, policy, [triangle, near]) for policy in ("slurm", "cassini", "stagger")
+        ]
     for at, name in enumerate(("a triangle", "200 and 210 ms")):
         stock, cassini, ours = (row[at] for row in times)
         shown = f"stock {stock:.1f} ms, cassini {cassini:.1f}, stagger {ours:.1f}"
@@ -83,7 +85,8 @@ def trace() -> None:
     sizes = {"vgg11": (156, 507), "bert": (184, 450), "wideresnet101": (233, 243)}
     sizes |= {"camembert": (109, 266), "resnet50": (168, 98)}
     scaled = "".join(
-        f"[models.{name}]\nsteps = [{{ compute_ms = {ms}, tensor_mb = {mb * LINK_MBIT / 50_000} }}]\n"
+        f"[models.{name}]\n"
+        f"steps = [{{ compute_ms = {ms}, tensor_mb = {mb * LINK_MBIT / 50_000} }}]\n"
         for name, (ms, mb) in sizes.items()
     )
     print("mean and p99 ms of 12 jobs on 24 nodes, for each seed, and queue drops in all")
@@ -95,7 +98,11 @@ def trace() -> None:
             for seed in SEEDS:
                 draw = random.Random(seed)
                 jobs = [
-                    Job(draw.choice(list(sizes)), f"-N{draw.choice([2, 3, 3, 5])}", draw.randint(30, 60))
+                    Job(
+                        draw.choice(list(sizes)),
+                        f"-N{draw.choice([2, 3, 3, 5])}",
+                        draw.randint(30, 60),
+                    )
                     for _ in range(12)
                 ]
                 results = trial.collect(cluster, trial.start(cluster, jobs, seed))

@@ -28,9 +28,11 @@ print((time.perf_counter() - started) * 10)
 def overheads() -> None:
     job = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "STAGGER_PERIOD_MS": "200", "PATH": "/none"}
     run = [str(ROOT / "build/bin/stagger"), "run"]
-    step = subprocess.run([*run, sys.executable, "-c", STEP], env=job, capture_output=True, check=True)
+    step = subprocess.run(
+        [*run, sys.executable, "-c", STEP], env=job, capture_output=True, check=True
+    )
     step_us = float(step.stdout)
-    print(f"the hook, in a step that does not wait: {step_us:.1f} us (target 50): {verdict(step_us < 50)}")
+    print(f"a step that does not wait: {step_us:.1f} us (target 50): {verdict(step_us < 50)}")
 
     def start_ms(wrapper: list[str]) -> float:
         started = time.perf_counter()
@@ -38,10 +40,14 @@ def overheads() -> None:
         return (time.perf_counter() - started) * 1000
 
     added_ms = statistics.median(start_ms(run) - start_ms([]) for _ in range(50))
-    print(f"stagger run, on Python's start: {added_ms:.1f} ms (target 20): {verdict(added_ms < 20)}")
+    print(
+        f"stagger run, on Python's start: {added_ms:.1f} ms (target 20): {verdict(added_ms < 20)}"
+    )
 
 
-def mean_ms(cluster: Lab, jobs: list[tuple[str, int]], wrapper: str, seed: int, steps: str) -> float:
+def mean_ms(
+    cluster: Lab, jobs: list[tuple[str, int]], wrapper: str, seed: int, steps: str
+) -> float:
     """`jobs` are nodes and compute times. Each is tagged wrongly, and nothing is learned yet."""
     cluster.stop_controller()
     (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
@@ -57,7 +63,9 @@ def mean_ms(cluster: Lab, jobs: list[tuple[str, int]], wrapper: str, seed: int, 
 def compare(cluster: Lab, jobs: list[tuple[str, int]], seeds: range, steps: str) -> float:
     ratios = []
     for seed in seeds:
-        stock, ours = (mean_ms(cluster, jobs, wrapper, seed, steps) for wrapper in ("", "stagger run"))
+        stock, ours = (
+            mean_ms(cluster, jobs, wrapper, seed, steps) for wrapper in ("", "stagger run")
+        )
         print(f"  seed {seed}: stock {stock:.1f} ms, stagger {ours:.1f} ms", flush=True)
         ratios.append(stock / ours)
     return statistics.fmean(ratios)
@@ -68,7 +76,10 @@ def interleaving() -> None:
     with lab(Layout(even_leaves("ab", 4)), "stock") as cluster:
         ratio = compare(cluster, [(first, 180), (second, 190)], SEEDS, "--warmup=35 --steps=70")
         print(f"two jobs of 4 ranks: {ratio:.3f}x (target 1.06x): {verdict(ratio >= 1.06)}")
-        for name, jobs in (("alone", [(first, 180)]), ("beside an unfit one", [(first, 180), (second, 290)])):
+        for name, jobs in (
+            ("alone", [(first, 180)]),
+            ("beside an unfit one", [(first, 180), (second, 290)]),
+        ):
             loss = 1 / compare(cluster, jobs, SEEDS[:1], "--warmup=20 --steps=70") - 1
             print(f"{name}: {loss:+.1%} (target under 1%): {verdict(loss < 0.01)}")
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from itertools import pairwise
 
 from cloud import cloud, restart
 from cluster import Form, wait_for
@@ -27,7 +28,7 @@ def rate(cluster: Lab, form: Form, options: str) -> float:
         return stamps if len(stamps) == JOBS else []
 
     stamps = [datetime.fromisoformat(stamp) for stamp in wait_for("the jobs", starts, 300)]
-    gaps = [(after - before).total_seconds() for before, after in zip(stamps, stamps[1:], strict=False)]
+    gaps = [(after - before).total_seconds() for before, after in pairwise(stamps)]
     # The scheduler rests between its runs, which is no part of a start.
     working = [gap for gap in gaps if gap < 0.5]
     return len(working) / sum(working)

@@ -78,9 +78,7 @@ def main() -> None:
             cluster.restart(form)
             measure(cluster, name, [placement, shifts])
 
-    print(
-        f"\nReal TCP; {len(SEEDS)} seeds of 100 iterations, with random phases, jitter and stragglers."
-    )
+    print(f"\nReal TCP; {len(SEEDS)} seeds of 100 iterations: random phases, jitter, stragglers.")
     print("A slot is period+shift.")
     placement.show()
     shifts.show()

@@ -43,7 +43,10 @@ class DockerCluster(Cluster):
         plugin = subprocess.run(["docker", "compose", "version"], capture_output=True, check=False)
         program = ["docker", "compose"] if plugin.returncode == 0 else ["docker-compose"]
         command = [*program, f"--file={FILES}/compose.yaml", "-p", self.project, *arguments]
-        subprocess.run(command, env={**os.environ, "FOLDER": str(self.folder)}, check=True)
+        variables = {**os.environ, "FOLDER": str(self.folder)}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise RuntimeError(f"{' '.join(command)} failed: {done.stderr}")
 
     @cached_property
     def containers(self) -> dict[str, str]:

@@ -94,7 +94,8 @@ class Lab(Cluster):
         self.write("resolv.conf", "nameserver 127.0.0.1\n")
         script += [
             f"mount --bind {self.folder}/etc/hosts /etc/hosts",
-            f"[ ! -e /etc/resolv.conf ] || mount --bind {self.folder}/etc/resolv.conf /etc/resolv.conf",
+            "[ ! -e /etc/resolv.conf ] ||",
+            f"mount --bind {self.folder}/etc/resolv.conf /etc/resolv.conf",
         ]
         self.run("\n".join(script), "switches")
 

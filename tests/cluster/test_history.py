@@ -13,7 +13,7 @@ COLUMNS = "JobID,Submit,Eligible,Start,End,TimelimitRaw,NodeList,JobName,Comment
 def start_accounting(cluster):
     data, run = cluster.folder / "mariadb", cluster.folder / "run"
     server = f"--no-defaults --user=root --datadir={data} --innodb-log-file-size=16M"
-    cluster.run(f"mariadb-install-db {server}", "ctl")
+    data.mkdir()
     options = f"--skip-grant-tables --skip-networking --socket={run}/db --pid-file={run}/db.pid"
     cluster.run(f"setsid mariadbd {server} {options} > {run}/db.log 2>&1 &", "ctl")
     wait_for("MariaDB", Path(f"{run}/db").exists)

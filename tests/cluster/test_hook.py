@@ -12,7 +12,7 @@ from cluster import ROOT
 from pytorch import BIN, SCRIPT
 
 JOB = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "GLOO_SOCKET_IFNAME": "lo", "PATH": "/none"}
-SLOT = {"STAGGER_PERIOD_MS": "60", "STAGGER_SHIFT_MS": "7", "STAGGER_LATE_MS": "10"}
+SLOT = {"STAGGER_PERIOD_MS": "100", "STAGGER_SHIFT_MS": "7", "STAGGER_LATE_MS": "10"}
 
 
 def run(*command, **variables):
@@ -33,7 +33,9 @@ def waits(loop, **variables):
 )
 def test_the_gate_is_passed_once_in_each_iteration(style):
     said = run(BIN / "python", SCRIPT, "--steps=6", f"--style={style}").stderr
-    assert re.search(r"stagger: 6 iterations, mean [\d.]+ ms, waited 0.0 s, missed 0 slots", said)
+    # Two models' first iteration has two gates: only then is it known which optimizer leads.
+    count = 7 if style == "two-models" else 6
+    assert re.search(rf"{count} iterations, mean [\d.]+ ms, waited 0.0 s, missed 0 slots", said)
 
 
 def test_with_accumulation_the_gate_is_before_the_pass_that_communicates(tmp_path):
@@ -66,7 +68,7 @@ def test_outside_slurm_the_gate_does_nothing():
 def test_the_gate_closes_once_the_period_fits_and_opens_when_it_doubles():
     seen = waits(
         "for step in range(65):\n"
-        "    time.sleep(0.052 if step < 35 else 0.104)\n"
+        "    time.sleep(0.085 if step < 35 else 0.17)\n"
         "    waits.append(stagger.gate())"
     )
     assert not any(seen[:8])
@@ -77,7 +79,7 @@ def test_the_gate_closes_once_the_period_fits_and_opens_when_it_doubles():
 def test_a_pause_for_a_checkpoint_does_not_end_pacing():
     seen = waits(
         "for step in range(35):\n"
-        "    time.sleep(1.5 if step == 25 else 0.052)\n"
+        "    time.sleep(1.5 if step == 25 else 0.085)\n"
         "    waits.append(stagger.gate())"
     )
     assert any(seen[28:])
@@ -89,11 +91,11 @@ def test_a_step_of_the_clock_costs_at_most_a_period(jump_s):
         "real = time.time\n"
         "for step in range(30):\n"
         f"    time.time = lambda: real() + ({jump_s} if step >= 20 else 0)\n"
-        "    time.sleep(0.052)\n"
+        "    time.sleep(0.085)\n"
         "    waits.append(stagger.gate())"
     )
     assert any(seen[20:])
-    assert max(seen) <= 0.0601
+    assert max(seen) <= 0.1001
 
 
 def test_a_folder_that_others_can_write_to_is_not_used(tmp_path):

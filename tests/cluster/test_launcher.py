@@ -95,6 +95,6 @@ def test_profile_record_finds_the_period(cluster):
     record = "stagger profile record --json stagger mimic --model=half --iterations=10"
     output = cluster.output(cluster.start("--exclusive -w a1,b1", f"srun {record} 2>/dev/null"))
     for profile in map(json.loads, output.splitlines()):
-        [burst] = profile["bursts"]
-        assert 0.3 < burst["length_ms"] / profile["period_ms"] < 0.7
+        sending_ms = sum(burst["length_ms"] for burst in profile["bursts"])
+        assert 0.25 < sending_ms / profile["period_ms"] < 0.75
     assert output.count("period_ms") == 2

@@ -66,8 +66,8 @@ def test_a_backup_takes_over(cluster, jobs):
         wait_for("stagger on the backup", cluster.stagger_log)
         assert agrees(cluster)
         assert [cluster.slot(job) for job in jobs] == slots
-        cluster.cancel(jobs[1])
-        assert agrees(cluster)
+        cluster.run(f"scontrol update job={jobs[1]} Comment=untagged")
+        wait_for("the backup to plan", lambda: not cluster.slot(jobs[0]))
     finally:
         cluster.stop_controller(pid_file=pid_file)
         cluster.restart("sched")
@@ -113,7 +113,7 @@ def test_suspend_resume_and_resize(cluster, jobs):
 
 
 def test_shutdown_and_reconfigure_while_the_worker_is_busy(cluster):
-    array = f"--array=1-24 -N2 --mem=50 --comment=model:third --wrap 'sleep 600'"
+    array = "--array=1-24 -N2 --mem=50 --comment=model:third --wrap 'sleep 600'"
     cluster.run(f"sbatch -w a1,b1 --overcommit {array}; sbatch {array}")
     for _ in range(3):
         cluster.run("scontrol reconfigure")

@@ -14,7 +14,8 @@ def form():
 
 def test_each_component_of_a_heterogeneous_job_has_its_own_slot_or_none(cluster):
     cluster.start(f"{TAG} -w c1,d1")
-    show = "stagger run sh -c 'sleep 2; [ -z $STAGGER_SLOT_FILE ] || head -c 512 $STAGGER_SLOT_FILE; echo'"
+    notice = "[ -z $STAGGER_SLOT_FILE ] || head -c 512 $STAGGER_SLOT_FILE"
+    show = f"stagger run sh -c 'sleep 2; {notice}; echo'"
     script = f"srun --het-group=0 {show}; srun --het-group=1 {show}"
     job = cluster.submit(f"{TAG} -w a1,b1 : {TAG} -w c2,d2", script)
     output = cluster.folder / f"jobs/slurm-{job}.out"

@@ -42,7 +42,8 @@ def test_each_task_of_an_array_has_its_own(cluster):
 
 
 def test_a_running_jobs_slot_comes_and_goes_with_its_neighbour(cluster):
-    script = "srun -N1 stagger run sh -c 'while sleep 0.1; do head -c 512 $STAGGER_SLOT_FILE; echo; done'"
+    watch = "while sleep 0.1; do head -c 512 $STAGGER_SLOT_FILE; echo; done"
+    script = f"srun -N1 stagger run sh -c '{watch}'"
     job = cluster.start(f"{TAG} -w a1,b1", script)
     output = cluster.folder / f"jobs/slurm-{job}.out"
 

@@ -33,7 +33,7 @@ fn exports_as_people_save_them_give_the_same_result() {
     for saved in [
         CLEAN.replace('\n', "|\r\n\r\n"),
         format!("\u{feff}Jobs of September\n{}", CLEAN.replace('|', "^|^").replace("JobID", "JOBID")),
-        CLEAN.replace('|', ",").replace("a1,b1", "\"a1,b1\""),
+        CLEAN.replace('|', ",").replace("a1,b1", "\"a1,b1\"").replace("a[2-3],b2", "\"a[2-3],b2\""),
         CLEAN.replace('|', "\t").replace("2026-09-04T", "04.09.2026 "),
         CLEAN.replace("|one|", "|o|n|e|") + "2.batch|batch|2026-09-04T18:00:00|2026-09-04T18:10:00|2026-09-04T19:00:00|a2|\n",
         CLEAN.to_owned() + "3|x|2026-09-04T18:00:00|None|2026-09-04T18:01:00|None assigned|\n" + CLEAN,

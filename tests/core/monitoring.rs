@@ -69,7 +69,7 @@ fn the_last_good_data_stays_until_it_is_stale() {
     assert_eq!(values(1001), [0.5]);
     std::fs::write(folder.path("h/x.csv"), "src,dst,loss,time\na,b,0,1002\na,").unwrap();
     assert_eq!(values(1003), [0.5]);
-    assert_eq!(values(100_000), []);
+    assert!(values(100_000).is_empty());
 }
 
 #[test]

@@ -23,9 +23,13 @@ fn a_job_keeps_off_a_busy_uplink() {
 #[test]
 fn untagged_jobs_count_as_background_unless_that_is_off() {
     let story = Story::leaves(4, 3).job("nodes = 'a[1-3],b1'").model("m", 200, 90).wanting("m", 4);
-    assert_eq!(story.plan(Policy::STAGGER).shared_links(1).count(), 0);
-    let blind = story.set("[placement]\nbackground = 0\nfragment_charge = 0");
-    assert_eq!(nodes(&blind.plan(Policy::STAGGER), 1), nodes(&blind.plan(Policy::SLURM), 1));
+    let placed = |share: f64| {
+        nodes(
+            &story.clone().set(&format!("[placement]\nbackground = {share}")).plan(Policy::STAGGER),
+            1,
+        )
+    };
+    assert_eq!([placed(0.3), placed(0.0)], ["c[1-3],d1", "b2,c[1-3]"]);
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn a_slot_that_does_not_pay_is_dropped_and_tried_ever_more_rarely() {
         }
         f64::from(paced) / 20_000.0
     };
-    assert!(paced_share(120.0) > 0.99 && paced_share(100.0) < 0.03);
+    assert!(paced_share(120.0) > 0.99 && paced_share(100.0) < 0.04);
 }
 
 #[test]

@@ -145,7 +145,7 @@ impl Queueing {
     /// Each task's bytes so far.
     pub fn sent(&mut self) -> io::Result<Vec<u64>> {
         // The second command's line marks the end of the first's.
-        self.tell(&format!("class show dev {0}\nqdisc show dev {0} root\n", self.device))?;
+        self.tell(&format!("class show dev {0}\nqdisc show dev {0}\n", self.device))?;
         let (mut sent, mut class) = (vec![0; self.shares.len()], None);
         for line in self.replies.by_ref().lines() {
             match line?.split_whitespace().collect::<Vec<_>>()[..] {
@@ -159,7 +159,7 @@ impl Queueing {
                     .and_then(|at| sent.get_mut(at))
                     .into_iter()
                     .for_each(|sent| *sent = bytes.parse().unwrap_or(0)),
-                ["qdisc", ..] => break,
+                ["qdisc", _, handle, ..] if handle != "ffff:" => break,
                 _ => {}
             }
         }

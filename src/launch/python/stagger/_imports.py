@@ -35,7 +35,7 @@ class Watcher:
 
         def run_and_patch(module: ModuleType) -> None:
             run(module)
-            if module.__name__ == name and self.patches.pop(name, None):
+            if module.__name__ == name and self.patches.pop(name, None) is not None:
                 try:
                     patch(module)
                 except Exception as error:
