@@ -176,15 +176,17 @@ impl Header {
         let free = |name: &str| {
             FREE_TEXT.contains(&name) && (self.delimiter == "," || !FREE_TEXT[2..6].contains(&name))
         };
-        let mut readings =
-            (0..self.columns.len()).filter(|&at| free(&self.columns[at])).filter_map(joined_at);
-        let first = readings.next().ok_or_else(mismatch)?;
+        let joinable = (0..self.columns.len()).filter(|&at| free(&self.columns[at]));
+        let mut readings: Vec<Row> = joinable.filter_map(joined_at).collect();
+        // A tag is a whole word, so a reading that finds one has the comment's true start.
+        readings.sort_by_key(|row| matches!(row, Row::Run(Run { model: Some(_), .. })));
+        let best = readings.pop().ok_or_else(mismatch)?;
         let facts = |row: &Row| match row {
-            Row::Run(run) => Some(Run { name: String::new(), ..run.clone() }),
+            Row::Run(run) => Some(Run { name: String::new(), model: None, ..run.clone() }),
             _ => None,
         };
-        if readings.all(|other| facts(&other) == facts(&first)) {
-            return Ok(first);
+        if readings.iter().all(|other| facts(other) == facts(&best)) {
+            return Ok(best);
         }
         Err(format!(
             "{}, and more than one way to join them; export with another --delimiter",

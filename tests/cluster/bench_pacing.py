@@ -52,7 +52,8 @@ def simulated(cluster: Lab, policy: str, group: Pinned) -> float:
 def five_cases() -> None:
     print(f"mean ms in the lab ({len(SEEDS)} seeds) and simulated (10); target: within 8%")
     pairs = [("a", "b"), ("c", "d"), ("e", "f"), ("g", "h"), ("i", "j")]
-    groups, leaves = [], {}
+    groups = []
+    leaves: dict[str, list[str]] = {}
     for names, (a, b) in zip(CASES.values(), pairs, strict=True):
         groups.append([(name, f"{a}{n},{b}{n}") for n, name in enumerate(names, 1)])
         leaves |= even_leaves(a + b, len(names))

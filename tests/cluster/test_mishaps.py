@@ -129,19 +129,23 @@ def test_shutdown_and_reconfigure_while_the_worker_is_busy(cluster):
 
 def test_nodes_come_and_go_and_one_on_no_switch_gets_stock_placement(cluster, jobs):
     topology = cluster.layout.topology_conf()
-    cloud = "NodeName=e[1-2],lost State=CLOUD CPUs=4 RealMemory=4000\n"
-    power = (
-        "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=9999\nResumeTimeout=999\n"
+    # Under topology/tree, Slurm 22.05 itself would refuse new nodes, and those on no switch.
+    site = (
+        "TopologyPlugin=topology/none\nMaxNodeCount=20\nSuspendTime=9999\nResumeTimeout=999\n"
+        "SuspendProgram=/bin/true\nResumeProgram=/bin/true\n"
     )
-    partitions = "PartitionName=cloud Nodes=e[1-2]\nPartitionName=lost Nodes=lost\n"
     cluster.write("topology.conf", topology.replace("d1,", "e1,e2,d1,"))
     try:
-        cluster.restart("sched", site=cloud + power + partitions)
-        on_cloud, lost = (cluster.start(f"{TAG} -p {name}") for name in ("cloud -N2", "lost"))
-        assert cluster.token(on_cloud)["reason"] == "alone"
+        cluster.restart("sched", site=site)
+        cluster.run("scontrol create NodeName=e[1-2],lost State=CLOUD CPUs=4 RealMemory=4000")
+        known, lost = (cluster.start(f"{TAG} -w {nodes}") for nodes in ("e[1-2]", "lost"))
+        assert cluster.token(known)["reason"] == "alone"
         assert (cluster.nodes(lost), cluster.token(lost)) == (["lost"], {})
-        cluster.run(f"scancel {on_cloud} {lost}")
+        assert "lost: on no switch" in cluster.run("stagger doctor", "ctl", check=False)
+        cluster.run(f"scancel {known} {lost}")
+        delete = "scontrol delete NodeName=e[1-2],lost && echo gone"
+        wait_for("the nodes to go", lambda: cluster.run(delete, check=False).endswith("gone"))
+        assert agrees(cluster)
+        assert len(cluster.nodes(cluster.start(f"{TAG} -N3"))) == 3
     finally:
         cluster.write("topology.conf", topology)
-        cluster.restart("sched")
-    assert agrees(cluster)

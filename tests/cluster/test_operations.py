@@ -91,7 +91,7 @@ def test_metrics_count_decisions_fallbacks_slots_and_scores(cluster):
         ("capacities", "stagger.toml", ""),
         ("partitions", "stagger.toml", "[partitions.Main]"),
         ("topology", "topology.conf", "RingName=r Nodes=a[1-3]"),
-        ("no-switch", "topology.conf", "SwitchName=a Nodes=a[1-3]"),
+        ("no-switch", "topology.conf", "SwitchName=a Nodes=a1\nSwitchName=r Switches=a"),
         ("plugin-dir", "site.conf", "PluginDir=/no/such/folder:STOCK"),
         ("plugin-order", "site.conf", "PluginDir=STOCK:LIB/stagger/backfill"),
         ("scheduler", "site.conf", "PluginDir=LIB/stagger/slurm:STOCK"),

@@ -35,6 +35,7 @@ fn exports_as_people_save_them_give_the_same_result() {
         format!("\u{feff}Jobs of September\n{}", CLEAN.replace('|', "^|^").replace("JobID", "JOBID")),
         CLEAN.replace('|', ",").replace("a1,b1", "\"a1,b1\"").replace("a[2-3],b2", "\"a[2-3],b2\""),
         CLEAN.replace('|', "\t").replace("2026-09-04T", "04.09.2026 "),
+        "JobID|Submit|Start|End|NodeList|JobName|Comment\n1|0|0|3600|a1,b1|x|y|\n2|0|600|3600|a[2-3],b2|x|y|model:bert".into(),
         CLEAN.replace("|one|", "|o|n|e|") + "2.batch|batch|2026-09-04T18:00:00|2026-09-04T18:10:00|2026-09-04T19:00:00|a2|\n",
         CLEAN.to_owned() + "3|x|2026-09-04T18:00:00|None|2026-09-04T18:01:00|None assigned|\n" + CLEAN,
         "Comment|NodeList|Elapsed|Start|Submit|JobID\nmodel:bert|a[2-3],b2|50:00|600|0|2\n|a1,b1|01:00:00|0|0|1".into(),
