@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 /// The largest file that stagger reads whole, and the longest line of one that it streams.
 const MAX_FILE_BYTES: u64 = 16 << 20;
-pub(crate) const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// A file, and a line in it where one is known.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +64,23 @@ pub(crate) fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
         return Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file))));
     }
     Ok(Box::new(file))
+}
+
+/// The next line with its end, which is LF, CR or both; empty at the end of the stream.
+pub(crate) fn next_line(stream: &mut dyn BufRead) -> io::Result<String> {
+    let (mut line, mut bytes) = (Vec::new(), stream.take(MAX_LINE_BYTES).bytes());
+    while !matches!(line.last(), Some(b'\n' | b'\r'))
+        && let Some(byte) = bytes.next()
+    {
+        line.push(byte?);
+    }
+    if line.len() as u64 == MAX_LINE_BYTES {
+        return Err(io::Error::other("a line is longer than 1 MiB"));
+    }
+    if line.last() == Some(&b'\r') && stream.fill_buf()?.first() == Some(&b'\n') {
+        stream.consume(1);
+    }
+    Ok(String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Someone's text as it may appear in a message: short, quoted, control characters escaped.

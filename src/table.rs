@@ -1,7 +1,7 @@
 //! Tables as people save them: any common separator, any letter case in the header, a title above
 //! it, and empty rows.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::input::{self, InputError, Origin, quoted};
@@ -38,12 +38,8 @@ impl Table {
     pub fn open(path: &Path, required: &[&[&str]]) -> Result<Self, InputError> {
         let mut lines = input::open(path).map_err(|error| Origin::file(path).error(error))?;
         for header_line in 1..=MAX_TITLE_LINES {
-            let mut line = Vec::new();
-            let mut bounded = lines.by_ref().take(input::MAX_LINE_BYTES);
-            bounded
-                .read_until(b'\n', &mut line)
-                .map_err(|error| Origin::file(path).error(error))?;
-            let text = String::from_utf8_lossy(&line);
+            let text =
+                input::next_line(&mut lines).map_err(|error| Origin::file(path).error(error))?;
             let split = |separator: u8| {
                 (separator, text.split(char::from(separator)).map(key).collect::<Vec<_>>())
             };
@@ -138,11 +134,9 @@ impl Row<'_> {
             .ok_or_else(|| refuse("is not a number of 0 or more"))
     }
 
-    /// Seconds, from a number or a date.
+    /// Unix seconds, from a number or a date.
     pub fn time_s(&self, column: usize) -> Result<f64, InputError> {
-        crate::time::unix_s(self.text(column)).or_else(|why| {
-            self.number(column)
-                .map_err(|_| self.origin().error(format!("{}: {why}", self.table.header[column])))
-        })
+        crate::time::unix_s(self.text(column))
+            .map_err(|why| self.origin().error(format!("{}: {why}", self.table.header[column])))
     }
 }

@@ -20,6 +20,11 @@ const SPELLINGS: [&str; 7] = [
 pub fn unix_s(text: &str) -> Result<f64, String> {
     if let Some(seconds) = text.parse::<f64>().ok().filter(|seconds| (0.0..1e11).contains(seconds))
     {
+        if (30_000.0..70_000.0).contains(&seconds) {
+            return Err(format!(
+                "{text} looks like a spreadsheet's count of days; save it as a date"
+            ));
+        }
         return Ok(seconds);
     }
     let civil = || {

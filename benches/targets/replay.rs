@@ -16,7 +16,7 @@ const NODES: usize = 1000;
 fn export(jobs: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let (mut text, mut free_s, mut now_s) =
-        (String::from("JobID|Submit|Start|End|NodeList\n"), vec![0_u64; NODES], 0);
+        (String::from("JobID|Submit|Start|End|NodeList\n"), vec![0_u64; NODES], 1_790_000_000);
     for id in 1..=jobs {
         now_s += random.u64(..=52);
         let count = random.choice([1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 4, 12]).unwrap();

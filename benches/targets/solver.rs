@@ -49,7 +49,7 @@ fn periods(group: &Group, timings: &mut Vec<Option<Timing>>, best: &mut f64) {
     }
     let (shortest, longest) = group.periods_ms(job);
     let on_beats = |period_ms: u32| {
-        let beats = (1..=MAX_BEATS).filter(move |beats| period_ms % beats == 0);
+        let beats = (1..=MAX_BEATS).filter(move |beats| period_ms.is_multiple_of(*beats));
         beats.map(move |beats| Some(Timing { beat_ms: period_ms / beats, period_ms, open_ms: 0 }))
     };
     for timing in (shortest..=longest).flat_map(on_beats).chain([None]) {

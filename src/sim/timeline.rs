@@ -1,4 +1,4 @@
-//! A close-up of one link: the jobs that met on it, first running free and then paced.
+//! A close-up of one link: the jobs that met on it, as they ran and then under stagger.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct CloseUp {
     pub link: LinkId,
     pub jobs: Vec<JobId>,
     pub window_ms: f64,
-    /// Free and paced, from time 0.
+    /// Before and after, from time 0.
     pub spans: [Vec<Span>; 2],
     pub paced: bool,
 }
@@ -56,26 +56,29 @@ pub fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<
         .fold((0.0, f64::INFINITY), |a, b| (b.0.max(a.0), b.1.min(a.1)));
     jobs.retain(|&id| (span_s(id).0..span_s(id).1).contains(&f64::midpoint(from_s, to_s)));
     jobs.truncate(MAX_JOBS);
-    let traffics: Vec<Arc<Traffic>> = jobs.iter().map(|&id| Arc::new(traffic(id))).collect();
+    let before: Vec<Traffic> = jobs.iter().map(|&id| traffic(id)).collect();
 
-    // The same nodes in the same order, so that only the slots differ.
+    // The same nodes, so that only the rank order and the slots differ.
+    let mut after = Vec::new();
     for &id in &jobs {
-        scheduler.adopt(
-            id,
-            scenario.jobs[id as usize].request(Policy::STAGGER),
-            outcome.jobs[id as usize].nodes.clone(),
-            None,
-        );
+        let request = scenario.jobs[id as usize].request(Policy::STAGGER);
+        let order = scheduler.start(id, request, &outcome.jobs[id as usize].nodes).nodes.clone();
+        after.push(Traffic::new(
+            &scheduler.profile(request.model, &order),
+            &cluster.fabric,
+            &order,
+            id.into(),
+        ));
     }
     scheduler.settle_slots();
     let slot = |id: JobId| scheduler.job(id).and_then(|job| job.verdict.slot);
     let window_ms =
-        SHOWN_PERIODS * traffics.iter().map(|traffic| traffic.alone_ms).reduce(f64::max)?;
-    let spans = [false, true].map(|paced| {
+        SHOWN_PERIODS * before.iter().map(|traffic| traffic.alone_ms).reduce(f64::max)?;
+    let spans = [(before, false), (after, true)].map(|(traffics, paced)| {
         let mut network = Exact::new(cluster.config.pacing.stragglers, f64::INFINITY);
         network.timeline = Some(Vec::new());
-        for (&id, traffic) in jobs.iter().zip(&traffics) {
-            network.start(id, traffic.clone(), f64::INFINITY);
+        for (&id, traffic) in jobs.iter().zip(traffics) {
+            network.start(id, Arc::new(traffic), f64::INFINITY);
             network.publish(id, Told { slot: slot(id).filter(|_| paced), ..Told::default() });
         }
         network.advance((WINDOWS + 1) as f64 * window_ms);

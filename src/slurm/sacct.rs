@@ -4,7 +4,6 @@
 //! read only if every way to join cells that makes sense gives the same job.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, Read};
 use std::path::Path;
 
 use super::{hostlist, tag};
@@ -87,17 +86,13 @@ pub fn read(
     let mut file = input::open(path).map_err(|error| Origin::file(path).error(error))?;
     let (mut header, mut runs, mut skipped) = (None::<Header>, Vec::new(), Skipped::default());
     for number in 1.. {
-        let (mut bytes, origin) = (Vec::new(), || Origin::line(path, number));
-        let length = file.by_ref().take(input::MAX_LINE_BYTES).read_until(b'\n', &mut bytes);
-        match length.map_err(|error| origin().error(error))? as u64 {
-            0 => break,
-            input::MAX_LINE_BYTES => return Err(origin().error("longer than 1 MiB")),
-            _ if runs.len() == MAX_RUNS => {
-                return Err(origin().error(format!("more than {MAX_RUNS} jobs")));
-            }
-            _ => {}
+        let origin = || Origin::line(path, number);
+        let text = input::next_line(&mut file).map_err(|error| origin().error(error))?;
+        if text.is_empty() {
+            break;
+        } else if runs.len() == MAX_RUNS {
+            return Err(origin().error(format!("more than {MAX_RUNS} jobs")));
         }
-        let text = String::from_utf8_lossy(&bytes);
         let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         if !line.contains(char::is_alphanumeric) {
             continue;

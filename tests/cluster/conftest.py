@@ -10,6 +10,7 @@ LAB_ONLY = {
     "test_container.py",
     "test_history.py",
     "test_hook.py",
+    "test_memory.py",
     "test_mishaps.py",
     "test_pytorch.py",
     "test_ration.py",

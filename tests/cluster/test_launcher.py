@@ -33,12 +33,14 @@ def test_a_signal_before_the_time_limit_arrives(cluster):
     )
 
 
-def test_with_no_variables_exported_the_slot_is_fetched(cluster):
+def test_with_no_variables_exported_the_slot_is_fetched(cluster, pytestconfig):
+    # For NONE, slurmd 24.11 makes namespaces, and dies in a container that forbids them.
+    export = "NIL" if pytestconfig.option.compose else "NONE"
     cluster.start(f"{TAG} -w a1,b1")
     stagger, conf = cluster.run("command -v stagger"), f"{cluster.folder}/etc/slurm.conf"
     watch = "until head -c 512 $STAGGER_SLOT_FILE | grep period_ms; do sleep 0.1; done"
     step = f"srun -N1 /usr/bin/env PATH=/usr/bin SLURM_CONF={conf} {stagger} run sh -c '{watch}'"
-    job = cluster.start(f"{TAG} --export=NONE -w a2,b2", f"SLURM_CONF={conf} {step}")
+    job = cluster.start(f"{TAG} --export={export} -w a2,b2", f"SLURM_CONF={conf} {step}")
     assert json.loads(cluster.output(job))["job"] == job
 
 

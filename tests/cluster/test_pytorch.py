@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pytorch
-from cluster import wait_for
+from cluster import ROOT, wait_for
 from lab import lab
 from layout import Layout, shuffled_leaves
 
@@ -28,6 +28,14 @@ def test_ranks_follow_the_leaves_and_the_loss_is_the_same(cluster, without_stagg
     assert without_stagger["nodes"] == ["n1", "n2", "n3", "n4"]
     assert result["nodes"] == ["n1", "n3", "n2", "n4"]
     assert result["loss"] == without_stagger["loss"]
+
+
+@pytest.mark.parametrize("name", ["torchrun", "srun"])
+def test_the_example_scripts_run(cluster, name):
+    variables = f"PATH={pytorch.BIN}:$PATH GLOO_SOCKET_IFNAME=eth0 PER_NODE=1"
+    sbatch = f"sbatch --parsable --ntasks-per-node=1 {ROOT}/conf/{name}.sbatch {pytorch.SCRIPT}"
+    job = int(cluster.run(f"{variables} {sbatch}"))
+    assert pytorch.result(cluster, job)["nodes"] == ["n1", "n3", "n2", "n4"]
 
 
 def test_if_one_node_has_no_hook_none_is_reordered(cluster):

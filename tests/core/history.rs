@@ -32,6 +32,7 @@ fn exports_as_people_save_them_give_the_same_result() {
     assert!(clean["mixes"][0]["gain"].as_f64() > Some(0.03));
     for saved in [
         CLEAN.replace('\n', "|\r\n\r\n"),
+        CLEAN.replace('\n', "\r"),
         format!("\u{feff}Jobs of September\n{}", CLEAN.replace('|', "^|^").replace("JobID", "JOBID")),
         CLEAN.replace('|', ",").replace("a1,b1", "\"a1,b1\"").replace("a[2-3],b2", "\"a[2-3],b2\""),
         CLEAN.replace('|', "\t").replace("2026-09-04T", "04.09.2026 "),

@@ -46,6 +46,7 @@ fn what_is_ambiguous_or_half_written_names_its_cause() {
         ("x.csv", "src;dst;mbps\na;b;1,250", "decimals or thousands"),
         ("x.csv", "src,dst,loss,time\na,b,0,03/04/2026 10:00", "its day or its month first"),
         ("x.csv", "src,dst,loss\na,b,0\na,", "line 3: 2 cells"),
+        ("x.csv", "src,dst,loss,time\ra,b,0,46269.75", "spreadsheet's count of days"),
         ("x.csv", "host,ping\na,1", "no header line"),
         ("a--b.json", "{\"result\": {\"packets-se", "half written"),
         ("x.json", "{\"loss\": 0}", "names no hosts"),

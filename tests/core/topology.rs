@@ -123,7 +123,7 @@ fn blocks_yaml_an_inventory_and_scontrols_output_describe_the_same_tree() {
             "t.yaml",
             "- topology: t\r\n  tree:\r\n    switches:\r\n    - {switch: a, nodes: 'n[1-2]'}\r\n    - {switch: b, nodes: 'n[3-4]'}\r\n    - {switch: r, children: 'a,b'}",
         ),
-        ("t.csv", "Host;Spine;Leaf\nn1;r;a\nn2;r;a\n\nn3;r;b\nn4;r;b"),
+        ("t.csv", "Leaf;Host;Spine\na;n1;r\na;n2;r\n\nb;n3;r\nb;n4;r"),
     ] {
         assert_eq!(leaves(name, text), ["n[1-2]", "n[3-4]"], "{text}");
     }

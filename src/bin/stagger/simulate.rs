@@ -127,7 +127,7 @@ pub fn main(args: &Args) -> Result<()> {
         Page {
             scenario: &scenario,
             runs: &runs,
-            verdict: &[verdict.clone()],
+            verdict: std::slice::from_ref(&verdict),
             assumptions: &assumptions,
         }
         .write(file)?;
