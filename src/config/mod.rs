@@ -24,6 +24,8 @@ use crate::place::gpus::SjfBco;
 use crate::profile::{AUTO, Library};
 use crate::slurm::token::Class;
 
+const FILE: &str = "stagger.toml";
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -113,11 +115,8 @@ impl Config {
 
     /// The stagger.toml beside a slurm.conf. With none there, everything is at its default.
     pub fn beside(slurm_conf: &Path) -> Result<Self, InputError> {
-        let file = slurm_conf.with_file_name("stagger.toml");
-        match input::read(&file) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::parse("", &file),
-            text => Self::parse(&text.map_err(|error| Origin::file(&file).error(error))?, &file),
-        }
+        let file = slurm_conf.with_file_name(FILE);
+        Self::parse(&text_if_any(&file)?, &file)
     }
 
     pub fn load(file: &Path) -> Result<Self, InputError> {
@@ -144,6 +143,13 @@ impl Config {
             return Ok(());
         };
         Err(problem.into())
+    }
+}
+
+fn text_if_any(file: &Path) -> Result<String, InputError> {
+    match input::read(file) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.map_err(|error| Origin::file(file).error(error)),
     }
 }
 

@@ -53,6 +53,7 @@ pub struct Files {
     pub slurm: SlurmFiles,
     pub config: Arc<Config>,
     pub config_file: PathBuf,
+    pub(crate) config_text: String,
 }
 
 /// A cluster for each topology that stagger can plan for.
@@ -67,8 +68,18 @@ pub struct Site {
 impl Files {
     /// `path` is a slurm.conf or a topology file, with any stagger.toml beside it.
     pub fn load(path: &Path, release: Option<Release>) -> Result<Self, InputError> {
-        let (config, slurm) = (Arc::new(Config::beside(path)?), SlurmFiles::load(path, release)?);
-        Ok(Self { slurm, config, config_file: path.with_file_name("stagger.toml") })
+        Self::with_config(path, release, super::text_if_any(&path.with_file_name(super::FILE))?)
+    }
+
+    /// As if stagger.toml held `config_text`.
+    pub(crate) fn with_config(
+        path: &Path,
+        release: Option<Release>,
+        config_text: String,
+    ) -> Result<Self, InputError> {
+        let config_file = path.with_file_name(super::FILE);
+        let config = Arc::new(Config::parse(&config_text, &config_file)?);
+        Ok(Self { slurm: SlurmFiles::load(path, release)?, config, config_file, config_text })
     }
 
     /// The cluster of the topology of that name, or of the default one.

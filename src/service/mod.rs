@@ -2,6 +2,7 @@
 //! does for it. No file is touched while that lock is held.
 
 pub mod journal;
+mod last_good;
 pub mod store;
 
 use std::collections::BTreeSet;
@@ -35,6 +36,12 @@ struct State {
     active: Option<Controller>,
     /// Loaded, and waiting for a sync to tell it the jobs.
     staged: Option<(Site, Learned)>,
+}
+
+impl State {
+    fn has_files(&self) -> bool {
+        self.active.is_some() || self.staged.is_some()
+    }
 }
 
 struct Chores {
@@ -72,29 +79,32 @@ impl Service {
         let mut chores = self.chores.lock();
         let mut monitor =
             chores.as_mut().map(|chores| std::mem::take(&mut chores.monitor)).unwrap_or_default();
-        let loaded = Files::load(slurm_conf, Some(release))
-            .and_then(|files| Ok((site(&files, &mut monitor, now_ms)?, files)));
-        let (site, files) = match loaded {
-            Ok(loaded) => loaded,
-            Err(error) => {
-                let in_force =
-                    self.state.lock().active.is_some() || self.state.lock().staged.is_some();
-                let outcome = if in_force {
-                    "the last good files stay in force"
-                } else {
-                    "Slurm schedules alone"
-                };
-                log::error!("{error}; {outcome}");
-                chores.iter_mut().for_each(|chores| chores.monitor = std::mem::take(&mut monitor));
-                return false;
-            }
-        };
-        announce(&files);
         let folder = state_folder.join(FOLDER);
+        let mut with_site = |files: Files| Ok((site(&files, &mut monitor, now_ms)?, files));
+        let loaded = Files::load(slurm_conf, Some(release)).and_then(&mut with_site);
+        let good = loaded.is_ok();
+        let loaded = loaded.map(Some).unwrap_or_else(|error| {
+            let in_force = self.state.lock().has_files();
+            let kept = if in_force { None } else { last_good::load(&folder, slurm_conf, release) };
+            let kept = kept.and_then(|files| with_site(files).ok());
+            let outcome = if in_force || kept.is_some() {
+                "the last good files stay in force"
+            } else {
+                "Slurm schedules alone"
+            };
+            log::error!("{error}; {outcome}");
+            kept
+        });
+        let Some((site, files)) = loaded else {
+            chores.iter_mut().for_each(|chores| chores.monitor = std::mem::take(&mut monitor));
+            return false;
+        };
+        let saved = last_good::save(&folder, &files);
+        announce(&files);
         let (learned, may_save) = store::open(&folder);
         self.state.lock().staged = Some((site.clone(), learned));
         let metrics = metrics_file(&files, state_folder);
-        *chores = Some(Chores {
+        let fresh = Chores {
             files,
             folder,
             metrics,
@@ -103,8 +113,9 @@ impl Service {
             may_save,
             done_ms: 0,
             failing: BTreeSet::new(),
-        });
-        true
+        };
+        chores.insert(fresh).note("a copy of stagger.toml", saved);
+        good
     }
 
     /// Plans one group of jobs in full. Returns whether there was one.

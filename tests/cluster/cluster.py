@@ -185,7 +185,8 @@ class Cluster(ABC):
 
     def clear(self) -> None:
         """Cancels every job, and waits until the nodes are free."""
-        self.run("scancel --user=root --signal=KILL --full; scancel --user=root", check=False)
+        cancel = "squeue -h -o %F | xargs -r scancel"
+        self.run(f"{cancel} --signal=KILL --full; {cancel}", check=False)
         wait_for("the queue to empty", lambda: not self.run("squeue -h"))
 
     def drops(self) -> int:

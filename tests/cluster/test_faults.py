@@ -27,8 +27,14 @@ def test_a_panic_costs_one_line_and_a_reconfigure_recovers(cluster):
     assert not runs_as_under_stock(cluster)
 
 
-def test_a_broken_file_at_the_start_leaves_slurm_alone(cluster):
+def test_a_broken_file_at_the_start_leaves_the_last_good_one_or_slurm_alone(cluster):
     cluster.write("stagger.toml", "[fabric]\nnode_gbps = fast\n")
+    cluster.restart("sched")
+    assert not runs_as_under_stock(cluster)
+    [line] = errors(cluster)
+    assert line.endswith("the last good files stay in force")
+
+    cluster.run(f"rm {cluster.folder}/state/stagger/last-good.toml", "ctl")
     cluster.restart("sched")
     assert runs_as_under_stock(cluster)
     [line] = errors(cluster)

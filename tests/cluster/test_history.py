@@ -7,6 +7,7 @@ from cluster import wait_for
 from lab import lab
 from layout import Layout
 
+SACCT = "sacct -S now-1hours"
 COLUMNS = "JobID,Submit,Eligible,Start,End,TimelimitRaw,NodeList,JobName,Comment"
 
 
@@ -35,16 +36,17 @@ def start_accounting(cluster):
 def test_every_way_to_export_gives_the_same_replay():
     with lab(Layout(), "stock") as cluster:
         start_accounting(cluster)
-        cluster.run(f"scancel {cluster.submit('--hold')}")
         jobs = [
             cluster.start(
                 f"--exclusive -w a{n},b{n} -J 'x|y {n}' --comment=model:half", "srun sleep 6"
             )
             for n in (1, 2, 3)
         ]
+        cluster.run(f"scancel {cluster.submit('-w a1')}")
         for job in jobs:
             cluster.output(job)
-        wait_for("the records", lambda: cluster.run("sacct -X -n -o State").count("COMPLETED") == 3)
+        states = f"{SACCT} -X -n -o State"
+        wait_for("the records", lambda: cluster.run(states).count("COMPLETED") == 3)
         cluster.run("scontrol show topology > topology.txt")
 
         def replay(export):
@@ -54,11 +56,11 @@ def test_every_way_to_export_gives_the_same_replay():
                 cluster.run(f"stagger replay history.txt topology.txt {config} --json")
             )
 
-        plain = replay(f"sacct -a -X -D -P -o {COLUMNS}")
+        plain = replay(f"{SACCT} -a -X -D -P -o {COLUMNS}")
         assert (plain["jobs"], list(plain["skipped"])) == (3, ["never ran"])
         assert plain["mixes"][0]["recorded"] > 1.2
         for export in (
-            f"sacct -p --delimiter='^|^' -o {','.join(reversed(COLUMNS.split(',')))}",
-            f"SLURM_TIME_FORMAT=%s sacct -P -o {COLUMNS},State,NNodes,AllocTRES",
+            f"{SACCT} -p --delimiter='^|^' -o {','.join(reversed(COLUMNS.split(',')))}",
+            f"SLURM_TIME_FORMAT=%s {SACCT} -P -o {COLUMNS},State,NNodes,AllocTRES",
         ):
             assert replay(export)["policies"] == plain["policies"]

@@ -25,11 +25,12 @@ def test_the_shims_misuse_and_lose_no_memory(cluster):
     wait_for("the nodes", cluster.nodes_ready)
 
     paced = [cluster.start(f"{TAG} --exclusive -w a{n},b{n}") for n in (1, 2)]
+    wait_for("slots", lambda: all(cluster.slot(job) for job in paced))
     for options in ("--exclusive -N3", "-N2 --mem=50", "--gpus=3 -p urgent -w a3"):
         cluster.start(f"{TAG} {options}")
     cluster.submit(f"{TAG} --exclusive --array=1-3 -N12")
     cluster.reconfigure()
-    wait_for("slots", lambda: all(cluster.slot(job) for job in paced))
+    wait_for("the core's picture", lambda: cluster.metrics().get("tagged_jobs") == 5)
     assert cluster.output(cluster.start(f"{TAG} --gpus=1 -p urgent", "echo fine")) == "fine\n"
     cluster.clear()
     cluster.stop_controller()

@@ -74,6 +74,6 @@ def test_the_command_installs_from_git(tmp_path):
     # The dependencies are built already; only stagger itself is built again.
     target = os.environ.get("CARGO_TARGET_DIR", ROOT / "target")
     install = ["cargo", "install", "--locked", f"--git=file://{ROOT}", f"--target-dir={target}"]
-    subprocess.run([*install, f"--root={tmp_path}"], cwd=tmp_path, check=True)
+    subprocess.run([*install, f"--root={tmp_path}", "stagger"], cwd=tmp_path, check=True)
     plan = [tmp_path / "bin/stagger", "plan", ROOT / "conf/scenario.toml", "--json"]
     assert json.loads(subprocess.check_output(plan, cwd=tmp_path))["jobs"][0]["slot"]

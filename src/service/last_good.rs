@@ -1,0 +1,28 @@
+//! A copy of the last stagger.toml that loaded. Memory would not do: from Slurm 23.11 on, a
+//! reconfigure starts a new process.
+
+use std::io;
+use std::path::Path;
+
+use super::store;
+use crate::config::Files;
+use crate::input;
+use crate::slurm::Release;
+
+const FILE: &str = "last-good.toml";
+const FIRST_LINE: &str = "# stagger:last-good:1\n";
+
+pub(super) fn save(folder: &Path, files: &Files) -> io::Result<()> {
+    let (file, text) = (folder.join(FILE), format!("{FIRST_LINE}{}", files.config_text));
+    if input::read(&file).is_ok_and(|kept| kept == text) {
+        return Ok(());
+    }
+    store::make(folder)?;
+    store::replace(&file, text.as_bytes(), 0o600)
+}
+
+/// Slurm's files as they are now, with the copy in place of stagger.toml.
+pub(super) fn load(folder: &Path, slurm_conf: &Path, release: Release) -> Option<Files> {
+    let kept = input::read(&folder.join(FILE)).ok()?;
+    Files::with_config(slurm_conf, Some(release), kept.strip_prefix(FIRST_LINE)?.into()).ok()
+}
