@@ -33,7 +33,7 @@ def test_the_shims_misuse_and_lose_no_memory(cluster):
     wait_for("the core's picture", lambda: cluster.metrics().get("tagged_jobs") == 5)
     assert cluster.output(cluster.start(f"{TAG} --gpus=1 -p urgent", "echo fine")) == "fine\n"
     cluster.clear()
-    cluster.stop_controller()
+    cluster.restart("sched")
 
     [path] = report.parent.glob("valgrind.*")
     found = ElementTree.parse(path)

@@ -143,8 +143,10 @@ def test_nodes_come_and_go_and_one_on_no_switch_gets_stock_placement(cluster, jo
         assert (cluster.nodes(lost), cluster.token(lost)) == (["lost"], {})
         assert "lost: on no switch" in cluster.run("stagger doctor", "ctl", check=False)
         cluster.run(f"scancel {known} {lost}")
-        delete = "scontrol delete NodeName=e[1-2],lost && echo gone"
-        wait_for("the nodes to go", lambda: cluster.run(delete, check=False).endswith("gone"))
+        # With or without stagger, Slurm 22.05 deletes them and may never answer.
+        delete = "timeout 2 scontrol delete NodeName=e[1-2],lost 2>&1"
+        wait_for("the nodes to go", lambda: "Invalid node" in cluster.run(delete, check=False))
+        assert not cluster.run("sinfo -h -n e1,e2,lost -o %N")
         assert agrees(cluster)
         assert len(cluster.nodes(cluster.start(f"{TAG} -N3"))) == 3
     finally:
