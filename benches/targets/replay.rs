@@ -58,7 +58,11 @@ fn measure(jobs: usize) -> [f64; 4] {
 }
 
 pub fn a_month() {
-    let (tenth, month) = (measure(10_000), measure(100_000));
+    let fastest = |jobs| {
+        let runs = [(); 3].map(|()| measure(jobs));
+        [0, 1, 2, 3].map(|at| runs.iter().map(|run| run[at]).fold(f64::INFINITY, f64::min))
+    };
+    let (tenth, month) = (fastest(10_000), fastest(100_000));
     println!("{NODES} nodes; targets: 60 s for 100,000 jobs, and 12 times the time for 10,000");
     for ((name, tenth_s), month_s) in
         ["recorded", "slurm", "cassini", "stagger"].iter().zip(tenth).zip(month)

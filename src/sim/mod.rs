@@ -9,6 +9,7 @@
 //! deterministic for a seed.
 
 pub mod batch;
+mod crowd;
 mod elastic;
 pub mod exact;
 pub mod ledger;

@@ -2,29 +2,40 @@
 //!
 //! Between two changes in its neighbourhood a job's iterations are all alike. So at each change a
 //! few of them are run in full, by [`Exact`], and stand for the rest. Slots take effect at once.
+//!
+//! In a long history a job sees hundreds of changes. There it is sampled when it starts and then
+//! by the clock, at moments that do not depend on the changes and so favour none of them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::crowd::{Crowd, Habit};
 use super::exact::Exact;
 use super::network::{Agenda, Network, Tally, Told};
 use super::traffic::{Lanes, Traffic};
 use crate::phase::{Slot, Stragglers};
 use crate::scheduler::JobId;
+use crate::stats::mean;
 
 /// The most jobs in a sample, unless one job alone has more rivals.
-const MAX_SAMPLED: usize = 24;
+const MAX_SAMPLED: usize = 6;
 /// Iterations that run before a sample counts, so that gates have found their slots.
 const WARM_UP: f64 = 2.0;
+/// Over the running jobs' mean age, there is one round of samples for so many iterations in one.
+const ITERATIONS_A_ROUND: f64 = 4.0;
+/// More rivals than this are a [`Crowd`], unless the job keeps step with some.
+const FEW: usize = 3;
 
 struct Runner {
     traffic: Arc<Traffic>,
     slot: Option<Slot>,
     iterations: f64,
+    started_ms: f64,
     /// It has stood for the job since `since_ms`.
     sample: Tally,
+    habit: Habit,
     since_ms: f64,
     stamp: u64,
     tally: Tally,
@@ -45,7 +56,10 @@ pub struct Sampled {
     /// The iterations in a sample.
     length: f64,
     runners: FxHashMap<JobId, Runner>,
+    /// The jobs that have no sample yet, and those whose samples are out of date.
+    started: BTreeSet<JobId>,
     changed: BTreeSet<JobId>,
+    round_ms: f64,
     lanes: Lanes,
     agenda: Agenda,
 }
@@ -57,7 +71,9 @@ impl Sampled {
             stragglers,
             length: length.into(),
             runners: FxHashMap::default(),
+            started: BTreeSet::new(),
             changed: BTreeSet::new(),
+            round_ms: 0.0,
             lanes: Lanes::default(),
             agenda: Agenda::default(),
         }
@@ -72,12 +88,30 @@ impl Sampled {
         self.changed.insert(id);
     }
 
-    /// Samples a job, and with it every changed job whose rivals all fit in the same sample.
-    fn sample(&mut self, focus: JobId) {
+    /// When the changed jobs are next sampled.
+    fn next_round_ms(&mut self) -> f64 {
+        if self.round_ms <= self.now_ms {
+            let ages_ms = self.runners.values().map(|runner| self.now_ms - runner.started_ms);
+            let step_ms = mean(ages_ms) * ITERATIONS_A_ROUND / self.length;
+            let wait_ms = step_ms - (self.now_ms - self.round_ms) % step_ms;
+            self.round_ms = self.now_ms + if step_ms >= 1.0 { wait_ms } else { 0.0 };
+        }
+        self.round_ms
+    }
+
+    /// Samples a job. In a `round`, also every changed job whose rivals all fit in the same sample.
+    fn sample(&mut self, focus: JobId, round: bool) {
+        let (rivals, runner) = (self.rivals(focus), &self.runners[&focus]);
+        if rivals.len() > FEW && runner.slot.is_none() {
+            let seen = |id| (id, &*self.runners[&id].traffic, &self.runners[&id].habit);
+            let (rivals, salt) = (rivals.into_iter().map(seen).collect(), self.now_ms.to_bits());
+            let crowd = Crowd { lanes: &self.lanes, rivals, stragglers: self.stragglers, salt };
+            return self.adopt(focus, crowd.sample(&runner.traffic, self.length as usize));
+        }
         let (mut members, mut measured) = (vec![focus], Vec::new());
         let mut next = 0;
         while let Some(&id) = members.get(next) {
-            if id == focus || self.changed.contains(&id) {
+            if id == focus || round && self.changed.contains(&id) {
                 let mut unseen = self.rivals(id);
                 unseen.retain(|rival| !members.contains(rival));
                 if id == focus || members.len() + unseen.len() <= MAX_SAMPLED {
@@ -102,14 +136,18 @@ impl Sampled {
         // A job that has its sample goes on sending until all have theirs.
         for _ in 0..count {
             let id = exact.advance(f64::INFINITY).expect("a measured job is still running");
-            let sample = exact.prolong(id);
-            let runner = self.runners.get_mut(&id).expect("only running jobs are sampled");
-            runner.progress(self.now_ms);
-            let left = (runner.iterations - runner.tally.iterations).max(0.0);
-            runner.stamp = self.agenda.push(self.now_ms + left * sample.mean_ms(), id);
-            runner.sample = sample;
-            self.changed.remove(&id);
+            self.adopt(id, exact.prolong(id));
         }
+    }
+
+    fn adopt(&mut self, id: JobId, sample: Tally) {
+        let runner = self.runners.get_mut(&id).expect("only running jobs are sampled");
+        runner.progress(self.now_ms);
+        let left = (runner.iterations - runner.tally.iterations).max(0.0);
+        runner.stamp = self.agenda.push(self.now_ms + left * sample.mean_ms(), id);
+        (runner.habit, runner.sample) = (Habit::new(&runner.traffic, &sample), sample);
+        self.changed.remove(&id);
+        self.started.remove(&id);
     }
 }
 
@@ -121,8 +159,20 @@ impl Network for Sampled {
     fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64) {
         self.lanes.insert(id, &traffic);
         let (sample, tally, since_ms) = (Tally::default(), Tally::default(), self.now_ms);
-        let runner = Runner { traffic, slot: None, iterations, sample, since_ms, stamp: 0, tally };
+        let habit = Habit::new(&traffic, &sample);
+        let runner = Runner {
+            habit,
+            traffic,
+            slot: None,
+            iterations,
+            started_ms: since_ms,
+            sample,
+            since_ms,
+            stamp: 0,
+            tally,
+        };
         self.runners.insert(id, runner);
+        self.started.insert(id);
         self.disturb(id);
     }
 
@@ -134,17 +184,41 @@ impl Network for Sampled {
     }
 
     fn advance(&mut self, until_ms: f64) -> Option<JobId> {
-        while let Some(id) = self.changed.pop_first() {
-            self.sample(id);
+        // The samples of jobs that start together depend on each other.
+        if self.started.len() > FEW {
+            Vec::from_iter(self.started.clone())
+                .repeat(FEW)
+                .into_iter()
+                .for_each(|id| self.sample(id, false));
         }
-        let due = self.agenda.pop(until_ms, |id| self.runners.get(&id).map(|runner| runner.stamp));
-        self.now_ms = due.map_or(until_ms, |due| due.0);
-        due.map(|due| due.1)
+        let mut round_ms =
+            if self.changed.is_empty() { f64::INFINITY } else { self.next_round_ms() };
+        loop {
+            if round_ms <= self.now_ms && !self.changed.is_empty() {
+                while let Some(id) = self.changed.pop_first() {
+                    self.sample(id, true);
+                }
+            }
+            while let Some(id) = self.started.pop_first() {
+                self.sample(id, false);
+            }
+            if self.changed.is_empty() {
+                round_ms = f64::INFINITY;
+            }
+            let stop_ms = until_ms.min(round_ms);
+            let due =
+                self.agenda.pop(stop_ms, |id| self.runners.get(&id).map(|runner| runner.stamp));
+            self.now_ms = due.map_or(stop_ms, |due| due.0);
+            if due.is_some() || stop_ms == until_ms {
+                return due.map(|due| due.1);
+            }
+        }
     }
 
     fn stop(&mut self, id: JobId) -> Tally {
         self.disturb(id);
         self.changed.remove(&id);
+        self.started.remove(&id);
         let mut runner = self.runners.remove(&id).expect("only running jobs are named");
         self.lanes.remove(id, &runner.traffic);
         runner.progress(self.now_ms);

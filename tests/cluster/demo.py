@@ -33,7 +33,7 @@ class Case:
             for number in range(len(self.jobs)):
                 runs = results[number :: len(self.jobs)]
                 slot = runs[-1].slot
-                shown = f"{slot['period_ms']}+{slot['shift_ms']}" if slot else "-"
+                shown = trial.opening(slot) if slot else "-"
                 p99_ms = statistics.fmean(run.p99_ms for run in runs)
                 print(
                     f"  {name:8} {number + 1:3}  {','.join(runs[-1].nodes):13} {shown:9}"
@@ -79,7 +79,7 @@ def main() -> None:
             measure(cluster, name, [placement, shifts])
 
     print(f"\nReal TCP; {len(SEEDS)} seeds of 100 iterations: random phases, jitter, stragglers.")
-    print("A slot is period+shift.")
+    print("A slot is its period + the moment in each period at which the job may send.")
     placement.show()
     shifts.show()
     over = trial.mean_ms(shifts.results["stagger"]) / alone_ms - 1

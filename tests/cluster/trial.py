@@ -50,5 +50,9 @@ def mean_ms(results: list[Result]) -> float:
     return statistics.fmean(result.mean_ms for result in results)
 
 
+def opening(slot: dict[str, Any]) -> str:
+    return f"{slot['period_ms']}+{(slot['shift_ms'] + slot['gate_ms']) % slot['period_ms']}"
+
+
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"

@@ -1,4 +1,5 @@
 use stagger::config::Policy;
+use stagger::config::scenario::Scenario;
 use stagger::sim::workload::PAPER;
 use stagger::sim::{self, Contender, Options, Outcome, paper, traces, workload};
 use stagger::stats::mean;
@@ -97,6 +98,25 @@ fn samples_agree_with_every_iteration() {
     });
     assert!(exact > 1.2);
     assert_near(sampled / exact, 1.0, 0.03);
+}
+
+#[test]
+fn samples_of_a_crowd_agree_with_every_iteration() {
+    for ratio in [4, 10] {
+        let settings = format!("[fabric]\nnode_gbps = 100\noversubscription = {ratio}");
+        let cluster = workload::leaves(10, 10, &settings, None).unwrap();
+        let models = workload::models(&cluster, PAPER);
+        let mix = workload::Mix { models, sizes: vec![2, 2, 4, 12], iterations: 200..=1000 };
+        let scenario = Scenario { jobs: mix.poisson(&cluster, 0.7, 150, 1), cluster };
+        let policy: Contender = "random".parse().unwrap();
+        let [exact, sampled] = [None, Some(16)].map(|sample| {
+            sim::simulate(&scenario, Options { sample, ..Options::new(&scenario, policy, 1) })
+                .unwrap()
+                .weighted_slowdown()
+        });
+        assert!(exact > 1.2);
+        assert_near(sampled / exact, 1.0, 0.02);
+    }
 }
 
 #[test]
