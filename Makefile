@@ -128,12 +128,13 @@ lint:
 test:
 	@scripts/install-deps test
 	$(CARGO) test --locked --all-features -- $(if $(STAGGER_CORPUS),--include-ignored)
-	$(AGAIN) lab-test
-	$(AGAIN) compose-test
+	$(AGAIN) for-tests
+	@scripts/install-deps torch && scripts/install-deps compose
+	$(AGAIN) --jobs=2 --output-sync --keep-going --assume-old=for-tests lab-test compose-test
 
 lab-test: for-tests
 	@scripts/install-deps torch
-	$(AGAIN) static shims faulty-shims
+	$(AGAIN) shims faulty-shims
 	$(VENV)/pytest
 
 compose-test: for-tests
@@ -150,7 +151,7 @@ compose-down:
 # Adds a core that panics on request.
 for-tests:
 	@scripts/install-deps test
-	$(AGAIN) core
+	$(AGAIN) static
 	$(CARGO) test --locked --all-features --no-run --quiet
 	install -D -C $(TARGET)/debug/deps/libstagger.so build/faulty/libstagger.so
 

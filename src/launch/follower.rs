@@ -29,8 +29,9 @@ struct Follower {
     lap_ms: f64,
     judge: Judge,
     meter: Meter,
-    /// The laps in a row that were measured, and those for which the slot went unused.
+    /// The laps in a row that were measured, that kept to a slot, and that left one unused.
     timed_laps: u32,
+    closed_laps: u32,
     open_laps: u32,
     reports: Sender<Report>,
     reported: Option<Report>,
@@ -61,6 +62,7 @@ pub(super) fn follow(
         judge: Judge::default(),
         meter: Meter::default(),
         timed_laps: 0,
+        closed_laps: 0,
         open_laps: 0,
         reports,
         reported: None,
@@ -133,7 +135,11 @@ impl Follower {
         );
         let unused = self.slot().is_some() && self.judge.allow(self.slot()).is_none();
         self.open_laps = if unused { self.open_laps + 1 } else { 0 };
+        let closed = self.judge.allow(self.slot()).is_some();
+        self.closed_laps = if closed { self.closed_laps + 1 } else { 0 };
+        // The laps in a slot meet no contention, so a job that has begun one waits for them.
         if self.is_due()
+            && !(1..=2 * MEASURED_LAPS).contains(&self.closed_laps)
             && self.timed_laps > MEASURED_LAPS
             && self.meter.laps() >= MEASURED_LAPS as usize
         {

@@ -1,7 +1,8 @@
 //! A running job's own profile, from its gate's times and its node's byte counters.
 //!
-//! Contention stretches a job's bursts but not its compute. So the compute time comes from all
-//! iterations, and the bursts from those in which they were shortest.
+//! Contention stretches a job's bursts, and a node that waits for a slower one looks as if it were
+//! computing. Neither ever shortens an iteration, so the profile comes from the short ones. To err
+//! on that side is safe: the job gets a slot, in which it can measure itself undisturbed.
 
 use std::collections::VecDeque;
 
@@ -55,8 +56,9 @@ impl Meter {
         self.stretches.retain(|stretch| stretch.to_ms > from_ms);
         let relative =
             |s: &Stretch| Stretch { from_ms: s.from_ms - from_ms, to_ms: s.to_ms - from_ms, ..*s };
+        // The sample in which the lap ends holds the start of the next one's burst.
         let within: Vec<Stretch> =
-            self.stretches.iter().filter(|s| s.from_ms < to_ms).map(relative).collect();
+            self.stretches.iter().filter(|s| s.to_ms <= to_ms).map(relative).collect();
         let length_ms = to_ms - from_ms;
         let mut bursts = activity::bursts(&within, 0.04 * length_ms, MAX_REPORTED_BURSTS);
         let megabits = |burst: &MeasuredBurst| burst.gbps * burst.length_ms;
@@ -98,6 +100,8 @@ impl Meter {
         let usual = median(&mut self.laps.iter().map(megabits).collect::<Vec<_>>());
         let mut clean: Vec<&Lap> =
             self.laps.iter().filter(|lap| megabits(lap) > 0.8 * usual).collect();
+        let mut computes_ms = without_waits(clean.iter().map(|lap| lap.compute_ms()).collect());
+        clean.retain(|lap| computes_ms.contains(&lap.compute_ms()));
         clean.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
         let shortest_ms = clean.first().filter(|_| usual > 0.0)?.busy_ms;
         clean.retain(|lap| lap.busy_ms <= CLEAN * shortest_ms);
@@ -108,7 +112,6 @@ impl Meter {
             / typical.busy_ms
             / quantile(&mut self.each(|lap| lap.peak_gbps), 0.8);
         let squeeze = if fill < 0.7 { fill / 0.9 } else { 1.0 };
-        let mut computes_ms = self.each(Lap::compute_ms);
         let compute_ms = median(&mut computes_ms);
         let (mut free_from_ms, mut now_ms) = (0.0, 0.0);
         let burst = |burst: &MeasuredBurst| {
@@ -124,4 +127,13 @@ impl Meter {
         let period_ms = compute_ms + typical.busy_ms * squeeze;
         Some(Measured { period_ms, jitter, bursts }.rounded()).filter(Measured::is_sound)
     }
+}
+
+/// Drops the times that lie further up than the spread of the shortest third explains.
+fn without_waits(mut times_ms: Vec<f64>) -> Vec<f64> {
+    // A normal distribution has 1.26 deviations between these two, and 99% within 2.7 more.
+    let [low_ms, third_ms] = [0.05, 0.35].map(|share| quantile(&mut times_ms, share));
+    let deviation_ms = ((third_ms - low_ms) / 1.26).max(0.01 * third_ms);
+    times_ms.retain(|&ms| ms <= third_ms + 2.7 * deviation_ms);
+    times_ms
 }

@@ -52,7 +52,7 @@ def mean_ms(
     cluster.stop_controller()
     (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
     cluster.restart("sched" if wrapper else "stock")
-    begin, ids = time.time() + 5 * sum(len(nodes.split(",")) for nodes, _ in jobs), []
+    begin, ids = time.time() + 3 * sum(len(nodes.split(",")) for nodes, _ in jobs), []
     for number, (nodes, compute_ms) in enumerate(jobs):
         arguments = f"{MODEL} {steps} --compute-ms={compute_ms} --seed={10 * seed + number}"
         script = pytorch.script(f"{arguments} --begin={begin}", "c10d", wrapper)

@@ -1,6 +1,7 @@
 """How fast a real slurmctld starts jobs."""
 
 import re
+import statistics
 from datetime import datetime
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from trial import verdict
 
 NODES = 10_240
 JOBS = 120
+ROUNDS = 3
 KINDS = {
     "the fast path": ("--comment=model:bert -N8 --gres=gpu:8 --exclusive", 8),
     "other tagged jobs": ("--comment=model:bert -N8 --gres=gpu:8", 0.9),
@@ -35,9 +37,14 @@ def rate(cluster: Lab, form: Form, options: str) -> float:
 
 
 def jobs_started() -> None:
-    print(f"jobs a second, of {JOBS} jobs of 8 nodes on {NODES} cloud nodes")
+    print(f"jobs a second, of {JOBS} jobs of 8 nodes on {NODES} cloud nodes; median of {ROUNDS}")
     with cloud(NODES) as cluster:
         for name, (options, target) in KINDS.items():
-            stock, ours = rate(cluster, "stock", options), rate(cluster, "overlay", options)
+            # The two take turns, since stock's own rate wanders by a fifth.
+            rounds = [
+                (rate(cluster, "stock", options), rate(cluster, "overlay", options))
+                for _ in range(ROUNDS)
+            ]
+            stock, ours = map(statistics.median, zip(*rounds, strict=True))
             ratio = f"{ours / stock:.2f}x (target {target}x): {verdict(ours / stock >= target)}"
             print(f"{name}: stock {stock:.1f}, stagger {ours:.1f}, {ratio}", flush=True)

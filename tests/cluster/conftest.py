@@ -5,7 +5,7 @@ from lab import lab
 from layout import Layout
 
 # Files that only make sense in one of the two clusters.
-COMPOSE_ONLY = {"test_packages.py", "test_privacy.py"}
+COMPOSE_ONLY = {"test_blocks.py", "test_packages.py", "test_privacy.py"}
 LAB_ONLY = {
     "test_container.py",
     "test_history.py",

@@ -81,4 +81,7 @@ dist.all_gather_object(hosts, socket.gethostname())
 if dist.get_rank() == 0:
     mean_ms = (ends[-1] - ends[args.warmup]) * 1000 / args.steps
     print(json.dumps({"nodes": hosts, "loss": loss.item().hex(), "mean_ms": mean_ms}))
+dist.barrier()
 dist.destroy_process_group()
+# A gloo thread that lets go of a tensor while Python shuts down aborts the process.
+time.sleep(0.2)

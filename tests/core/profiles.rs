@@ -100,6 +100,23 @@ fn a_job_finds_its_own_period_although_it_always_meets_contention() {
 }
 
 #[test]
+fn waiting_for_a_slower_node_is_not_taken_for_compute_or_jitter() {
+    let (mut meter, mut now_ms) = (Meter::default(), 0.0);
+    for waited in [0, 9, 14, 0, 5, 22, 0, 7, 0, 11, 30, 0] {
+        let from_ms = now_ms;
+        for (ticks, gbps) in [(15, 50.0), (35 + waited, 0.0)] {
+            for _ in 0..ticks {
+                meter.sent(Stretch { from_ms: now_ms, to_ms: now_ms + 4.0, gbps });
+                now_ms += 4.0;
+            }
+        }
+        meter.lap(from_ms, now_ms);
+    }
+    let profile = meter.profile().unwrap();
+    assert_eq!((profile.period_ms, profile.jitter, profile.bursts.len()), (200.0, 0.0, 1));
+}
+
+#[test]
 fn a_slot_that_does_not_pay_is_dropped_and_tried_ever_more_rarely() {
     let slot = Some(Slot { period_ms: 110, shift_ms: 0, gate_ms: 0, early_ms: 0, late_ms: 0 });
     let paced_share = |free_ms: f64| {
