@@ -9,7 +9,7 @@ use super::channel::{Channel, News};
 use super::counters::Counters;
 use super::slot_file::{Notice, Pulse};
 use crate::phase::judge::{FIRST_LAPS, Judge};
-use crate::profile::meter::Meter;
+use crate::profile::meter::{KEPT_LAPS, Meter};
 use crate::slurm::report::Report;
 use crate::time::now_ms;
 
@@ -20,6 +20,8 @@ const REPORT_EVERY: Duration = Duration::from_secs(60);
 const STAY_FREE: Duration = Duration::from_secs(1800);
 /// The laps that a report rests on, and that a slot gets to prove itself in.
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
+/// A period that was measured wholly in a slot is so exact that this difference is news.
+const EXACT: f64 = 0.015;
 
 struct Follower {
     notice: Notice,
@@ -142,6 +144,7 @@ impl Follower {
             && !(1..=2 * MEASURED_LAPS).contains(&self.closed_laps)
             && self.timed_laps > MEASURED_LAPS
             && self.meter.laps() >= MEASURED_LAPS as usize
+            && self.meter.is_settled()
         {
             self.report();
         }
@@ -164,7 +167,10 @@ impl Follower {
         let profile = self.meter.profile();
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) => {
-                now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01
+                let refined = self.closed_laps as usize > KEPT_LAPS
+                    && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT
+                        || then.jitter > 2.0 * now.jitter + 0.01);
+                now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01 && !refined
             }
             (now, _) => now.is_none(),
         };

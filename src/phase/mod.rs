@@ -130,7 +130,7 @@ pub struct Pacing {
 impl Default for Pacing {
     fn default() -> Self {
         Self {
-            slack: Share(0.04),
+            slack: Share(0.02),
             max_padding: Share(0.15),
             min_gain: Share(0.01),
             move_gain: Share(0.01),

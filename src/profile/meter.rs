@@ -10,10 +10,14 @@ use super::activity::{self, Stretch, deviation};
 use super::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
 use crate::stats::{median, quantile};
 
-const KEPT_LAPS: usize = 48;
+pub const KEPT_LAPS: usize = 48;
 const MAX_STRETCHES: usize = 100_000;
 /// Bursts within this factor of the shortest met no contention.
-const CLEAN: f64 = 1.15;
+const CLEAN: f64 = 1.1;
+/// So many laps that met none are enough to go by.
+const CLEAN_LAPS: usize = 8;
+/// Bursts below this share of the highest rate that was seen met contention too.
+const FULL: f64 = 0.7;
 /// The job has changed when this many laps in a row differ from the rest by that share.
 const CHANGE: (usize, f64) = (5, 0.2);
 /// Less than this in an iteration is not training traffic.
@@ -31,6 +35,10 @@ struct Lap {
 impl Lap {
     fn compute_ms(&self) -> f64 {
         self.length_ms - self.busy_ms
+    }
+
+    fn megabits(&self) -> f64 {
+        self.bursts.iter().map(|burst| burst.gbps * burst.length_ms).sum()
     }
 }
 
@@ -93,25 +101,39 @@ impl Meter {
         self.laps.iter().map(value).collect()
     }
 
+    /// The laps that sent as much as usual, by the time that it took, and how many of them were
+    /// about as quick as the first.
+    fn by_busy_time(&self) -> (Vec<&Lap>, usize) {
+        let usual = median(&mut self.each(Lap::megabits));
+        let whole = |lap: &&Lap| usual > 0.0 && lap.megabits() > 0.8 * usual;
+        let mut laps: Vec<&Lap> = self.laps.iter().filter(whole).collect();
+        laps.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
+        let clean = laps.partition_point(|lap| lap.busy_ms <= CLEAN * laps[0].busy_ms);
+        (laps, clean)
+    }
+
+    fn fill(&self, lap: &Lap) -> f64 {
+        lap.megabits() / lap.busy_ms / quantile(&mut self.each(|lap| lap.peak_gbps), 0.8)
+    }
+
+    /// Whether more laps would add little. Jobs that start together collide for dozens in a row.
+    pub fn is_settled(&self) -> bool {
+        let (laps, clean) = self.by_busy_time();
+        let undisturbed = |lap: &&Lap| clean >= CLEAN_LAPS && self.fill(lap) >= FULL;
+        self.laps.len() == KEPT_LAPS || laps.get(clean / 2).is_none_or(undisturbed)
+    }
+
     /// `None` if the counters showed nothing in most laps.
     pub fn profile(&self) -> Option<Measured> {
-        let megabits =
-            |lap: &Lap| lap.bursts.iter().map(|burst| burst.gbps * burst.length_ms).sum::<f64>();
-        let usual = median(&mut self.laps.iter().map(megabits).collect::<Vec<_>>());
-        let mut clean: Vec<&Lap> =
-            self.laps.iter().filter(|lap| megabits(lap) > 0.8 * usual).collect();
-        let mut computes_ms = without_waits(clean.iter().map(|lap| lap.compute_ms()).collect());
-        clean.retain(|lap| computes_ms.contains(&lap.compute_ms()));
-        clean.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
-        let shortest_ms = clean.first().filter(|_| usual > 0.0)?.busy_ms;
-        clean.retain(|lap| lap.busy_ms <= CLEAN * shortest_ms);
-        let typical = clean[clean.len() / 2];
-
-        // If even that lap ran far below a rate that was seen, it too met contention.
-        let fill = megabits(typical)
-            / typical.busy_ms
-            / quantile(&mut self.each(|lap| lap.peak_gbps), 0.8);
-        let squeeze = if fill < 0.7 { fill / 0.9 } else { 1.0 };
+        let (laps, count) = self.by_busy_time();
+        let clean = &laps[..count];
+        let trusted = if count >= CLEAN_LAPS { clean } else { &laps };
+        let mut computes_ms = without_waits(trusted.iter().map(|lap| lap.compute_ms()).collect());
+        let prompt: Vec<_> =
+            clean.iter().filter(|lap| computes_ms.contains(&lap.compute_ms())).collect();
+        let typical = prompt.get(prompt.len() / 2).copied().or(clean.first())?;
+        let fill = self.fill(typical);
+        let squeeze = if fill < FULL { fill / 0.9 } else { 1.0 };
         let compute_ms = median(&mut computes_ms);
         let (mut free_from_ms, mut now_ms) = (0.0, 0.0);
         let burst = |burst: &MeasuredBurst| {

@@ -74,7 +74,8 @@ def compare(cluster: Lab, jobs: list[tuple[str, int]], seeds: range, steps: str)
 def interleaving() -> None:
     first, second = "a1,a2,b1,b2", "a3,a4,b3,b4"
     with lab(Layout(even_leaves("ab", 4)), "stock") as cluster:
-        ratio = compare(cluster, [(first, 180), (second, 190)], SEEDS, "--warmup=35 --steps=70")
+        # The warm-up holds a job's first two reports, which are a minute apart.
+        ratio = compare(cluster, [(first, 180), (second, 190)], SEEDS, "--warmup=230 --steps=100")
         print(f"two jobs of 4 ranks: {ratio:.3f}x (target 1.06x): {verdict(ratio >= 1.06)}")
         for name, jobs in (
             ("alone", [(first, 180)]),

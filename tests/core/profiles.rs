@@ -117,6 +117,26 @@ fn waiting_for_a_slower_node_is_not_taken_for_compute_or_jitter() {
 }
 
 #[test]
+fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
+    let (mut meter, mut now_ms) = (Meter::default(), 0.0);
+    // As ticks of sending at half and at full rate, and of silence, which a collision may shorten.
+    let colliding = (0..14).map(|lap| [24, 3, 25 + lap]);
+    for ticks in colliding.chain([[0, 15, 35]; 8]) {
+        assert!(meter.laps() == 0 || !meter.is_settled());
+        let from_ms = now_ms;
+        for (ticks, gbps) in ticks.into_iter().zip([25.0, 50.0, 0.0]) {
+            for _ in 0..ticks {
+                meter.sent(Stretch { from_ms: now_ms, to_ms: now_ms + 4.0, gbps });
+                now_ms += 4.0;
+            }
+        }
+        meter.lap(from_ms, now_ms);
+    }
+    let profile = meter.profile().unwrap();
+    assert_eq!((meter.is_settled(), profile.period_ms, profile.jitter), (true, 200.0, 0.0));
+}
+
+#[test]
 fn a_slot_that_does_not_pay_is_dropped_and_tried_ever_more_rarely() {
     let slot = Some(Slot { period_ms: 110, shift_ms: 0, gate_ms: 0, early_ms: 0, late_ms: 0 });
     let paced_share = |free_ms: f64| {
