@@ -13,6 +13,7 @@ PARTS = {
     "loops": bench_pacing.beyond_cassini,
     "hook": bench_pytorch.overheads,
     "pytorch": bench_pytorch.interleaving,
+    "unpaced": bench_pytorch.unpaced,
     "ranks": bench_pytorch.rank_order,
     "zone": bench_methods.zone,
     "ration": bench_methods.ration,

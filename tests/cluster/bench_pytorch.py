@@ -12,6 +12,7 @@ from layout import Layout, even_leaves, shuffled_leaves
 from trial import verdict
 
 SEEDS = range(1, 6)
+FIRST, SECOND = "a1,a2,b1,b2", "a3,a4,b3,b4"
 # 5.1 MB of gradients, which four ranks reduce in about 130 ms.
 MODEL = "--width=1130"
 STEP = """
@@ -72,16 +73,20 @@ def compare(cluster: Lab, jobs: list[tuple[str, int]], seeds: range, steps: str)
 
 
 def interleaving() -> None:
-    first, second = "a1,a2,b1,b2", "a3,a4,b3,b4"
     with lab(Layout(even_leaves("ab", 4)), "stock") as cluster:
         # The warm-up holds a job's first two reports, which are a minute apart.
-        ratio = compare(cluster, [(first, 180), (second, 190)], SEEDS, "--warmup=230 --steps=100")
-        print(f"two jobs of 4 ranks: {ratio:.3f}x (target 1.06x): {verdict(ratio >= 1.06)}")
-        for name, jobs in (
-            ("alone", [(first, 180)]),
-            ("beside an unfit one", [(first, 180), (second, 290)]),
+        ratio = compare(cluster, [(FIRST, 180), (SECOND, 190)], SEEDS, "--warmup=230 --steps=100")
+    print(f"two jobs of 4 ranks: {ratio:.3f}x (target 1.06x): {verdict(ratio >= 1.06)}")
+
+
+def unpaced() -> None:
+    """Collisions make the second case noisy, so it has more seeds."""
+    with lab(Layout(even_leaves("ab", 4)), "stock") as cluster:
+        for name, jobs, seeds in (
+            ("alone", [(FIRST, 180)], SEEDS[:1]),
+            ("beside an unfit one", [(FIRST, 180), (SECOND, 290)], SEEDS),
         ):
-            loss = 1 / compare(cluster, jobs, SEEDS[:1], "--warmup=20 --steps=70") - 1
+            loss = 1 / compare(cluster, jobs, seeds, "--warmup=20 --steps=70") - 1
             print(f"{name}: {loss:+.1%} (target under 1%): {verdict(loss < 0.01)}")
 
 
