@@ -9,7 +9,9 @@ from lab import Lab, lab
 from layout import LINK_MBIT, Layout, even_leaves, model
 from trial import Job, verdict
 
-SEEDS = (1, 2)
+SEEDS = range(1, 3)
+# Unpaced jobs collide in spells, so the mean of two short runs can be 8% off.
+MORE_SEEDS = range(1, 5)
 MODELS = "".join(
     model(f"p{period}b{burst}", period, burst)
     for period, burst in ((200, 44), (210, 90), (200, 45), (300, 45))
@@ -24,12 +26,12 @@ CASES = {
 Pinned = list[tuple[str, str]]
 
 
-def in_lab(cluster: Lab, policy: str, groups: list[Pinned]) -> list[float]:
+def in_lab(cluster: Lab, policy: str, groups: list[Pinned], seeds: range = SEEDS) -> list[float]:
     """The mean iteration of each group of models and nodes. The groups run side by side."""
     cluster.write("stagger.toml", cluster.layout.stagger_toml(policy, MODELS))
     cluster.restart("stock" if policy == "slurm" else "sched")
     results: list[list[trial.Result]] = [[] for _ in groups]
-    for seed in SEEDS:
+    for seed in seeds:
         jobs = [[Job(name, f"-w {nodes}") for name, nodes in group] for group in groups]
         for found, ids in zip(
             results, [trial.start(cluster, each, seed) for each in jobs], strict=True
@@ -50,7 +52,7 @@ def simulated(cluster: Lab, policy: str, group: Pinned) -> float:
 
 
 def five_cases() -> None:
-    print(f"mean ms in the lab ({len(SEEDS)} seeds) and simulated (10); target: within 8%")
+    print(f"mean ms in the lab ({len(MORE_SEEDS)} seeds) and simulated (10); target: within 8%")
     pairs = [("a", "b"), ("c", "d"), ("e", "f"), ("g", "h"), ("i", "j")]
     groups = []
     leaves: dict[str, list[str]] = {}
@@ -60,7 +62,8 @@ def five_cases() -> None:
     with lab(Layout(leaves), "stock") as cluster:
         for policy in ("slurm", "stagger"):
             # All five at once would keep two cores too busy.
-            real = in_lab(cluster, policy, groups[:2]) + in_lab(cluster, policy, groups[2:])
+            real = in_lab(cluster, policy, groups[:2], MORE_SEEDS)
+            real += in_lab(cluster, policy, groups[2:], MORE_SEEDS)
             for name, group, real_ms in zip(CASES, groups, real, strict=True):
                 model_ms = simulated(cluster, policy, group)
                 error = model_ms / real_ms - 1
