@@ -52,15 +52,16 @@ pub fn experiments() {
         ];
         let times = each_seed(SEEDS, |seed| {
             let scenario = scenario(seed);
-            policies
-                .map(|policy| run(&scenario, policy, seed).iteration_ms)
-                .map(|times| [times.mean(), times.quantile(0.99)])
+            policies.map(|policy| run(&scenario, policy, seed)).map(|ran| {
+                [ran.iteration_ms.mean(), ran.iteration_ms.quantile(0.99), mean(ran.slowdowns())]
+            })
         });
-        println!("{name}, over {base}");
+        let slowdown = |at: usize| spread(times.iter().map(move |row| row[at][2]));
+        println!("{name}, over {base}, whose own slowdown is {}", slowdown(0));
         for (at, policy) in policies.iter().enumerate().skip(1) {
             let [mean, tail] = [0, 1]
                 .map(|what| spread(times.iter().map(move |row| row[0][what] / row[at][what])));
-            println!("  {policy:15} mean {mean}  p99 {tail}");
+            println!("  {policy:15} mean {mean}  p99 {tail}  slowdown {}", slowdown(at));
         }
     }
     println!("snapshots: mean slowdown, and the adjustments of a job in a minute under cassini");

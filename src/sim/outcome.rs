@@ -15,7 +15,7 @@ pub struct JobOutcome {
     pub gpus: Vec<u32>,
     pub mean_ms: f64,
     pub p99_ms: f64,
-    /// An iteration on a private network, with no noise.
+    /// An iteration on a private network, with no noise; the mean over the sizes that it had.
     pub ideal_ms: f64,
     pub iterations: f64,
     pub wait_s: f64,

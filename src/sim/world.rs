@@ -25,7 +25,8 @@ pub struct World<'a> {
     pub random: fastrand::Rng,
     scheduler: Scheduler,
     network: Box<dyn Network>,
-    running: FxHashMap<JobId, Holding>,
+    /// Each with its ideal iteration time there.
+    running: FxHashMap<JobId, (Holding, f64)>,
     /// Of the jobs that have started and not ended.
     tallies: FxHashMap<JobId, Tally>,
     launched: Vec<JobId>,
@@ -124,21 +125,27 @@ impl<'a> World<'a> {
         let record = &mut self.outcome.jobs[id as usize];
         if record.nodes.is_empty() {
             record.wait_s = (now_ms / 1000.0 - job.arrival_s).max(0.0);
+            record.ideal_ms = ideal_ms;
         }
-        (record.nodes, record.ideal_ms) = (order, ideal_ms);
+        record.nodes = order;
         record.gpus = holding.iter().map(|held| held.1).collect();
         self.network.start(id, Arc::new(traffic), iterations);
-        self.running.insert(id, holding);
+        self.running.insert(id, (holding, ideal_ms));
         self.launched.push(id);
     }
 
     /// Takes a job off its nodes, and returns the iterations that it did on them.
     pub fn halt(&mut self, id: JobId) -> f64 {
-        let holding = self.running.remove(&id).expect("only running jobs are halted");
+        let (holding, ideal_ms) = self.running.remove(&id).expect("only running jobs are halted");
         self.ledger.give_back(&holding);
         self.scheduler.end(id);
         let tally = self.network.stop(id);
-        self.tallies.entry(id).or_default().add(&tally, 1.0);
+        let total = self.tallies.entry(id).or_default();
+        total.add(&tally, 1.0);
+        if tally.iterations > 0.0 {
+            let mean_ms = &mut self.outcome.jobs[id as usize].ideal_ms;
+            *mean_ms += (ideal_ms - *mean_ms) * tally.iterations / total.iterations;
+        }
         tally.iterations
     }
 

@@ -23,17 +23,18 @@ MaxJobCount=50000
 MinJobAge=2
 PreemptType=preempt/none
 PreemptMode=OFF
-SchedulerParameters=default_queue_depth=100000,sched_interval=1,max_sched_time=5,bf_interval=300
+SchedulerParameters=default_queue_depth=100000,sched_interval=1,max_sched_time=5,bf_interval=300,\
+batch_sched_delay=0
 NodeName=n[1-{nodes}] State=CLOUD CPUs=64 Sockets=2 CoresPerSocket=32 RealMemory=500000 Gres=gpu:8
 PartitionName=cloud Nodes=n[1-{nodes}] Default=YES State=DOWN
 """
 
 
-def restart(cluster: Lab, nodes: int, form: Form, variables: str = "") -> None:
+def restart(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str = "") -> None:
     """With no jobs, and the partition down."""
     cluster.stop_controller()
     cluster.run(f"rm -rf {cluster.folder}/state/*", "ctl")
-    cluster.write("site.conf", cluster.site_conf(form) + slurm_lines(nodes))
+    cluster.write("site.conf", cluster.site_conf(form) + slurm_lines(nodes) + site)
     cluster.mark_log()
     cluster.run(f"{variables} slurmctld", "ctl")
     wait_for("the controller", lambda: "Running as primary" in cluster.log(), 300)

@@ -3,6 +3,7 @@
 import random
 import re
 import sys
+import time
 from pathlib import Path
 
 from cloud import cloud, restart
@@ -17,7 +18,12 @@ SHAPES = ["-N{} --exclusive", "-N{} --gres=gpu:4", "-N{} --exclusive --switches=
 def main(jobs: int) -> None:
     draw = random.Random(1)
     with cloud(NODES) as cluster:
-        restart(cluster, NODES, "overlay")
+        # Slurm tells each node of a cancellation. It would retry an unknown name or a closed port
+        # for seconds, but gives up at once on an address to which the lab has no route.
+        with (cluster.folder / "etc/hosts").open("a") as hosts:
+            hosts.writelines(f"10.78.0.1 n{number}\n" for number in range(1, NODES + 1))
+        # After a reconfigure, Slurm gives no job to a node that is still powering up.
+        restart(cluster, NODES, "overlay", site="ResumeRate=1\n")
         pid = int((cluster.folder / "run/slurmctld.pid").read_text())
         arrays: list[int] = []
         memory_mb = []
@@ -30,6 +36,8 @@ def main(jobs: int) -> None:
                 status = cluster.run(f"cat /proc/{pid}/status", "ctl")
                 memory_mb.append(int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024)
                 print(f"{batch * BATCH} jobs, {memory_mb[-1]:.0f} MB", flush=True)
+            # The scheduler needs a turn, or the jobs would be cancelled before they start.
+            time.sleep(0.4)
             if len(arrays) > 4:
                 cluster.run(f"scancel {arrays.pop(draw.randrange(3))}")
         left = set(cluster.run("squeue -h -r -t PD,CF,R -o %F_%K").split())
@@ -46,6 +54,7 @@ def main(jobs: int) -> None:
         print(f"{jobs} jobs, of which {started} started; memory {growth:+.1%} in the second half")
         problems = {
             "jobs were lost": left != expected,
+            "most jobs never started": started < jobs / 2,
             "stagger logged an error": "error: stagger:" in log,
             "slurmctld is gone": not cluster.run(f"ps -o pid= -p {pid}", "ctl", check=False),
             "memory grows": growth > 0.1,

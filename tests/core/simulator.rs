@@ -133,6 +133,16 @@ fn every_scheduler_finishes_the_papers_workload() {
 }
 
 #[test]
+fn a_resized_job_is_judged_by_every_size_that_it_had() {
+    for seed in 1..=5 {
+        let scenario = paper::dynamic(paper::testbed(24, 1), PAPER, seed);
+        let options = Options::new(&scenario, "pollux".parse::<Contender>().unwrap(), seed);
+        let outcome = sim::simulate(&scenario, options).unwrap();
+        assert!(outcome.slowdowns().all(|slowdown| slowdown > 0.97), "{seed}");
+    }
+}
+
+#[test]
 fn pollux_lends_idle_gpus_and_themis_starts_a_newcomer_with_what_is_free() {
     let story = Story::leaves(2, 2).set("[placement]\nnode_gpus = 1");
     assert_eq!(run(&story.clone().wanting("resnet50", 2), "pollux", 1).jobs[0].nodes.len(), 4);
