@@ -20,7 +20,7 @@ LINK = @echo "  CC $(@:$(OUT)/%=%)"; $(CC) $(SHIM_FLAGS) -shared $(LDFLAGS) -o $
 LINK_SCHED = $(LINK) -l:sched_backfill.so -L$(CORE) -lstagger -Wl,-rpath,'$$ORIGIN/../..' -ldl
 
 COMMON = $(wildcard *.h) ../include/stagger.h exports.map Makefile $(OUT)/include/config.h
-SCHED = sched.c find.c gpus.c guard.c jobs.c placement.c worker.c
+SCHED = sched.c find.c gpus.c guard.c jobs.c placement.c sync.c worker.c
 
 all: $(addprefix $(OUT)/stagger/,slurm/sched_stagger.so slurm/select_cons_tres.so \
 	backfill/sched_backfill.so backfill/select_cons_tres.so \

@@ -24,12 +24,14 @@ int place_job(const struct job_test *test, stock_test_fn *stock);
 uint32_t loose_gpus(job_record_t *job);
 void count_gpus(node_record_t *node, StaggerNode *shown);
 
-/* jobs.c: sync_jobs takes Slurm's locks, and the others run under them. */
+/* jobs.c */
 StaggerJob view_of(job_record_t *job);
 void job_began(job_record_t *job);
 void job_ended(job_record_t *job);
-void sync_jobs(void);
 uint64_t now_ms(void);
+
+/* sync.c: it takes Slurm's locks, under which all of the above run. */
+void sync_jobs(void);
 
 /* worker.c */
 bool worker_start(void);

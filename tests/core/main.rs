@@ -1,11 +1,14 @@
 //! Everything that needs no Slurm, in one program, since each would link for seconds.
 
+mod bounds;
 mod cassini;
 mod command;
 mod config;
 mod controller;
 mod corpus;
 mod fabric;
+mod files;
+mod gates;
 mod history;
 mod hostlist;
 mod launcher;
@@ -14,7 +17,9 @@ mod monitoring;
 mod placement;
 mod planner;
 mod profiles;
+mod replay;
 mod reports;
 mod simulator;
 mod story;
 mod topology;
+mod words;

@@ -1,0 +1,1 @@
+//! The limits on what any job or file can cost the controller.

@@ -1,0 +1,1 @@
+//! The gates, and the judge that opens them.

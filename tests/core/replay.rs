@@ -1,0 +1,1 @@
+//! What `replay` claims, and the picture in the README.

@@ -1,0 +1,1 @@
+//! What `explain`, `status` and `doctor` say.
