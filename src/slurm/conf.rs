@@ -19,6 +19,8 @@ pub struct SlurmFiles {
     pub topologies: Vec<Topology>,
     /// The partitions that choose a topology, with its place among them.
     pub partitions: FxHashMap<String, usize>,
+    /// Every partition of slurm.conf, in its order.
+    pub partition_names: Vec<String>,
     /// The nodes of slurm.conf; empty if only a topology was read.
     pub nodes: FxHashSet<String>,
     settings: Vec<Record>,
@@ -55,7 +57,8 @@ pub fn shown_tree(text: &str) -> Result<Arc<Tree>, InputError> {
 pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, InputError> {
     let settings = Reader::new(path, release).read(path)?;
     let (topologies, partitions) = Default::default();
-    Ok(SlurmFiles { topologies, partitions, nodes: nodes(&settings)?, settings })
+    let (partition_names, nodes) = (partition_names(&settings), nodes(&settings)?);
+    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, settings })
 }
 
 impl SlurmFiles {
@@ -131,7 +134,8 @@ impl SlurmFiles {
             let at = topologies.iter().position(|topology| topology.name == name);
             partitions.insert(partition.to_owned(), at.ok_or_else(missing)?);
         }
-        Ok(Self { topologies, partitions, nodes, settings })
+        let partition_names = partition_names(&settings);
+        Ok(Self { topologies, partitions, partition_names, nodes, settings })
     }
 
     /// The tree of that name, or the default one.
@@ -152,8 +156,15 @@ impl SlurmFiles {
     }
 
     pub fn partition_names(&self) -> impl Iterator<Item = &str> {
-        self.settings.iter().filter_map(|record| record.get("PartitionName"))
+        self.partition_names.iter().map(String::as_str)
     }
+}
+
+fn partition_names(records: &[Record]) -> Vec<String> {
+    let mut seen = FxHashSet::default();
+    let names = records.iter().filter_map(|record| record.get("PartitionName"));
+    let names = names.filter(|name| !name.eq_ignore_ascii_case("DEFAULT") && seen.insert(*name));
+    names.map(str::to_owned).collect()
 }
 
 fn nodes(records: &[Record]) -> Result<FxHashSet<String>, InputError> {
