@@ -9,7 +9,7 @@
  *   a handle from its _new function, a string that ends in NUL, an array of the stated length.
  * - The library keeps no pointer beyond the call, and a callback must copy what it wants to keep.
  * - Times are Unix milliseconds.
- * - Only stagger_core_load, stagger_core_tend and the gate do I/O.
+ * - Only stagger_core_load, stagger_core_tend, stagger_core_free and the gate do I/O.
  */
 
 #ifndef STAGGER_H
@@ -22,7 +22,17 @@
 /**
  * The version of the API in this header. It rises when something is added; nothing is removed.
  */
-#define STAGGER_ABI_VERSION 1
+#define STAGGER_ABI_VERSION 2
+
+/**
+ * For `stagger_job_left_to_stock`: the job preempts others.
+ */
+#define STAGGER_CAUSE_PREEMPTS 1
+
+/**
+ * For `stagger_job_left_to_stock`: any other cause, such as a lack of memory.
+ */
+#define STAGGER_CAUSE_OTHER 0
 
 typedef enum StaggerResult {
   STAGGER_RESULT_OK = 0,
@@ -161,6 +171,9 @@ uint32_t stagger_abi_version(void);
 enum StaggerResult stagger_core_new(struct StaggerCore **core);
 
 /**
+ * Saves what was learned, and leaves metrics that say that stagger is not at work. It does I/O:
+ * hold none of Slurm's locks.
+ *
  * # Safety
  * `core` is NULL or came from `stagger_core_new`, and no thread uses it again.
  */
@@ -200,7 +213,8 @@ enum StaggerResult stagger_core_tend(const struct StaggerCore *core, uint64_t no
 
 /**
  * `OK` if it is time for a sync: `stagger_sync_begin`, `stagger_sync_job` for every running or
- * suspended job, and `stagger_sync_end`, with no job starting or ending in between.
+ * suspended job, and `stagger_sync_end`. Jobs may start and end in between, but no two syncs may
+ * overlap. The work between two yields is limited, and what is left makes the next sync due.
  *
  * # Safety
  * See the top of the header.
@@ -212,6 +226,15 @@ enum StaggerResult stagger_sync_due(const struct StaggerCore *core, uint64_t now
  * See the top of the header.
  */
 enum StaggerResult stagger_sync_begin(const struct StaggerCore *core);
+
+/**
+ * Ask it after each job of a sync. `OK` means that a few milliseconds of work are done, and that
+ * the caller lets go of Slurm's lock for a moment before it goes on. Since version 2.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_yield(const struct StaggerCore *core);
 
 /**
  * Forgets the jobs that the sync did not mention.
@@ -277,6 +300,17 @@ enum StaggerResult stagger_job_offer(const struct StaggerCore *core,
                                      const struct StaggerOffer *offer);
 
 /**
+ * Counts a job that is steered, but for which the caller makes no offer. `cause` is one of the
+ * `STAGGER_CAUSE_` constants. Since version 2.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_left_to_stock(const struct StaggerCore *core,
+                                             const struct StaggerJob *job,
+                                             uint32_t cause);
+
+/**
  * A job starts. If it is tagged, it gets its variables and its token.
  *
  * # Safety
@@ -295,7 +329,8 @@ enum StaggerResult stagger_job_start(const struct StaggerCore *core,
 enum StaggerResult stagger_job_end(const struct StaggerCore *core, const struct StaggerJob *job);
 
 /**
- * Sets `addition` to what is to be added to a waiting job's priority.
+ * Sets `addition` to what is to be added to a waiting job's priority. `NOTHING` means that its
+ * priority is to be left alone, as in a partition that stagger only observes.
  *
  * # Safety
  * See the top of the header.

@@ -1,31 +1,91 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* Shows the core every running job. */
+/*
+ * Shows the core every running job, a few milliseconds' worth at a time. Jobs come and go while
+ * the lock is let go, so the walk goes by their ids.
+ */
 
 #include "shim.h"
 
-static int sync_job(void *item, void *now)
+#include <time.h>
+
+/* Long enough for the threads that wait for the lock to wake and take it. */
+#define BREATH_MS 2
+
+struct ids {
+	uint32_t *ids;
+	size_t count, room;
+};
+
+static bool holds_nodes(job_record_t *job)
+{
+	return IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job);
+}
+
+/* One sound record vouches for the layout of all, which keeps a long queue cheap to pass over. */
+static int note_id(void *item, void *list)
 {
 	job_record_t *job = item;
+	struct ids *running = list;
 
-	if (job_is_sound(job) && (IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job))) {
-		StaggerJob view = view_of(job);
-
-		stagger_sync_job(core, &view, *(uint64_t *)now);
-	}
+	if ((running->count || job_is_sound(job)) && holds_nodes(job) && running->count < running->room)
+		running->ids[running->count++] = job->job_id;
 	return 0;
 }
 
-void sync_jobs(void)
+/* False if there is no job table yet, or no memory for the ids. */
+static bool list_running(struct ids *running)
+{
+	slurmctld_lock_t locks = { .job = READ_LOCK };
+
+	lock_slurmctld(locks);
+	if (job_list) {
+		running->room = list_count(job_list);
+		running->ids = try_xcalloc(running->room + 1, sizeof(*running->ids));
+	}
+	/* The core counts a job that starts from here on as seen. */
+	if (running->ids && stagger_sync_begin(core) == STAGGER_RESULT_OK)
+		list_for_each(job_list, note_id, running);
+	else
+		xfree(running->ids);
+	unlock_slurmctld(locks);
+	return running->ids;
+}
+
+/* Returns where the next slice starts. */
+static size_t sync_slice(const struct ids *running, size_t next)
 {
 	slurmctld_lock_t locks = { .job = WRITE_LOCK };
 	uint64_t now;
 
 	lock_slurmctld(locks);
 	now = now_ms();
-	if (job_list && stagger_sync_begin(core) == STAGGER_RESULT_OK) {
-		list_for_each(job_list, sync_job, &now);
-		stagger_sync_end(core, now);
+	while (next < running->count) {
+		job_record_t *job = find_job_record(running->ids[next++]);
+
+		if (job && job_is_sound(job) && holds_nodes(job)) {
+			StaggerJob view = view_of(job);
+
+			stagger_sync_job(core, &view, now);
+			if (stagger_sync_yield(core) == STAGGER_RESULT_OK)
+				break;
+		}
 	}
+	if (next == running->count)
+		stagger_sync_end(core, now);
 	unlock_slurmctld(locks);
+	return next;
+}
+
+void sync_jobs(void)
+{
+	const struct timespec breath = { .tv_nsec = BREATH_MS * 1000000L };
+	struct ids running = { 0 };
+	size_t next = 0;
+
+	if (!list_running(&running))
+		return;
+	while ((next = sync_slice(&running, next)) < running.count)
+		nanosleep(&breath, NULL);
+	xfree(running.ids);
 }

@@ -3,12 +3,19 @@
 use std::cell::Cell;
 
 /// A unit is one step of an inner loop: some ten nanoseconds.
+///
+/// A search stops once the budget is spent, and may finish the step that it is in. Should even that
+/// cost as much again, the budget is overdrawn: inner loops then return at once, with results that
+/// mean nothing, and whoever called them must throw those away.
 #[derive(Debug)]
-pub struct Budget(Cell<u64>);
+pub struct Budget {
+    units: u64,
+    spent: Cell<u64>,
+}
 
 impl Budget {
     pub fn new(units: u64) -> Self {
-        Self(Cell::new(units))
+        Self { units, spent: Cell::new(0) }
     }
 
     pub fn unlimited() -> Self {
@@ -16,7 +23,7 @@ impl Budget {
     }
 
     pub fn spend(&self, units: usize) {
-        self.0.set(self.0.get().saturating_sub(units as u64));
+        self.spent.set(self.spent.get().saturating_add(units as u64));
     }
 
     /// Spends `units` if there are that many.
@@ -29,10 +36,14 @@ impl Budget {
     }
 
     pub fn left(&self) -> u64 {
-        self.0.get()
+        self.units.saturating_sub(self.spent.get())
     }
 
     pub fn is_spent(&self) -> bool {
-        self.left() == 0
+        self.spent.get() >= self.units
+    }
+
+    pub fn is_overdrawn(&self) -> bool {
+        self.spent.get() / 2 > self.units
     }
 }

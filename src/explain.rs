@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::phase::{Reason, Slot};
 use crate::profile::MeasuredBurst;
 use crate::scheduler::{Appraisal, JobId, Neighbour, Placing, Source, View};
+use crate::slurm::token::{Fallback, ReportNote};
 
 /// A longer hostlist is cut, so that a line of the journal stays small.
 const MAX_LIST_BYTES: usize = 4096;
@@ -26,6 +27,10 @@ pub struct Explanation {
     /// `None` if its nodes were given, or if this only revises its slot.
     pub placement: Option<Placement>,
     pub links: Vec<Link>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Fallback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<ReportNote>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -131,6 +136,8 @@ impl Explanation {
             unpaced_ms: job.verdict.unpaced_ms,
             placement: placing.map(placement),
             links: view.links.iter().map(link).collect(),
+            fallback: None,
+            report: None,
         }
     }
 }

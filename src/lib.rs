@@ -17,7 +17,8 @@ pub mod doctor;
 pub mod explain;
 #[doc(hidden)]
 pub mod fabric;
-mod ffi;
+#[doc(hidden)]
+pub mod ffi;
 #[doc(hidden)]
 pub mod import;
 #[doc(hidden)]

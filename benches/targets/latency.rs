@@ -67,6 +67,7 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
     assert!(
         service.load(&folder.path().join("topology.conf"), folder.path(), Release(24, 11), 0)
             && service.begin_sync()
+            && service.finish_sync(0)
     );
     let (mut random, mut idle, mut jobs, mut times_ms) =
         (fastrand::Rng::with_seed(1), vec![true; nodes], VecDeque::new(), Vec::new());

@@ -122,7 +122,7 @@ pub fn against_exhaustive_search() {
     let results = each_seed(CASES, |seed| {
         let sharing = case(seed);
         let budget = Budget::new(1000 * u64::from(Controller::default().worker_budget.get()));
-        let plan = solver::solve(&Group::new(&sharing, &pacing, &budget).unwrap(), 0);
+        let plan = solver::solve(&Group::new(&sharing, &pacing, &budget).unwrap(), 0).unwrap();
         // Only a plan that beats the solver's by more than 1% is of interest.
         let (unlimited, mut best) = (Budget::unlimited(), plan.cost / 1.01);
         periods(&Group::new(&sharing, &pacing, &unlimited).unwrap(), &mut Vec::new(), &mut best);

@@ -14,9 +14,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let neighbour =
         SlurmJob { id: 2, comment: "model:mine", nodes: "n[02,06]", ..SlurmJob::default() };
     for _ in 0..2 {
+        controller.begin_sync();
         controller
             .sync(SlurmJob { id: 1, comment, system_comment, nodes: "n[01,05]", ..neighbour }, 0);
         controller.sync(neighbour, 0);
+        controller.finish_sync(0);
         controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
     }
 });

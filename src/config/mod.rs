@@ -31,6 +31,8 @@ const FILE: &str = "stagger.toml";
 pub struct Config {
     pub policy: Policy,
     pub mode: Mode,
+    /// Stops stagger in every partition, whatever their modes.
+    pub paused: bool,
     pub partitions: BTreeMap<String, rules::Partition>,
     pub rules: Vec<rules::Rule>,
     pub fabric: Capacities,
@@ -144,6 +146,16 @@ impl Config {
         };
         Err(problem.into())
     }
+}
+
+/// Whether the stagger.toml beside a slurm.conf has a line that pauses, wherever it stands and
+/// whatever else is wrong with the file.
+pub(crate) fn asks_for_pause(slurm_conf: &Path) -> bool {
+    let pauses = |line: &str| {
+        let setting = line.split('#').next().unwrap_or("");
+        setting.replace([' ', '\t', '"', '\'', '\u{feff}'], "").eq_ignore_ascii_case("paused=true")
+    };
+    text_if_any(&slurm_conf.with_file_name(FILE)).is_ok_and(|text| text.lines().any(pauses))
 }
 
 fn text_if_any(file: &Path) -> Result<String, InputError> {

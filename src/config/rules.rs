@@ -1,5 +1,7 @@
 //! What the admin says about partitions, and about jobs that carry no tag.
 
+use std::fmt;
+
 use serde::Deserialize;
 
 use super::{Config, Policy};
@@ -11,6 +13,19 @@ pub enum Mode {
     Active,
     /// Decide, record, and change nothing.
     Observe,
+    /// Do nothing at all. Only the key `paused` says so, since no partition may override it.
+    #[serde(skip_deserializing)]
+    Paused,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Active => "active",
+            Self::Observe => "observe",
+            Self::Paused => "paused",
+        })
+    }
 }
 
 /// A `[partitions.NAME]` table. What it leaves out is as for the cluster.
@@ -35,10 +50,14 @@ pub struct Rule {
 }
 
 impl Config {
+    pub fn mode_in(&self, partition: &str) -> Mode {
+        let own = self.partitions.get(partition).and_then(|own| own.mode);
+        if self.paused { Mode::Paused } else { own.unwrap_or(self.mode) }
+    }
+
     pub fn policy_for(&self, partition: &str) -> Policy {
-        let own = self.partitions.get(partition).copied().unwrap_or_default();
-        let observed = own.mode.unwrap_or(self.mode) == Mode::Observe;
-        Policy { observed, ..own.policy.unwrap_or(self.policy) }
+        let own = self.partitions.get(partition).and_then(|own| own.policy);
+        Policy { observed: self.mode_in(partition) != Mode::Active, ..own.unwrap_or(self.policy) }
     }
 
     /// By the first rule that matches.

@@ -1,11 +1,12 @@
 //! A site's files, and the clusters that the scheduler makes of them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Config;
+use super::{Config, Mode};
 use crate::fabric::{Fabric, Health, Measurement, Tree};
 use crate::input::{InputError, Origin};
 use crate::slurm::Release;
@@ -80,6 +81,12 @@ impl Files {
         let config_file = path.with_file_name(super::FILE);
         let config = Arc::new(Config::parse(&config_text, &config_file)?);
         Ok(Self { slurm: SlurmFiles::load(path, release)?, config, config_file, config_text })
+    }
+
+    /// The partitions that slurm.conf or stagger.toml names, each with its mode.
+    pub fn modes(&self) -> BTreeMap<String, Mode> {
+        let names = self.slurm.partition_names.iter().chain(self.config.partitions.keys());
+        names.map(|name| (name.clone(), self.config.mode_in(name))).collect()
     }
 
     /// The cluster of the topology of that name, or of the default one.

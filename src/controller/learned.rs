@@ -1,6 +1,6 @@
 //! The profiles that jobs have reported, each kept for its own user's next job of the same shape.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -28,12 +28,19 @@ type Key = (u32, String, usize, String);
 #[derive(Default)]
 pub struct Learned {
     profiles: BTreeMap<Key, Arc<LearnedProfile>>,
+    /// The same, by when they were last updated.
+    ages: BTreeSet<(u64, Key)>,
     /// Since it was last saved.
     pub changed: bool,
 }
 
-fn key(user: u32, model: &str, nodes: usize, shape: &str) -> Key {
-    (user, Model::key(model), nodes, shape.chars().take(MAX_SHAPE_CHARS).collect())
+/// As much of a job's shape as tells it from another.
+pub(super) fn shape(shape: &str) -> String {
+    shape.chars().take(MAX_SHAPE_CHARS).collect()
+}
+
+fn key(user: u32, model: &str, nodes: usize, its_shape: &str) -> Key {
+    (user, Model::key(model), nodes, shape(its_shape))
 }
 
 impl Learned {
@@ -41,7 +48,9 @@ impl Learned {
         let keyed =
             |it: LearnedProfile| (key(it.user, &it.model, it.nodes, &it.shape), Arc::new(it));
         let sound = profiles.into_iter().filter(|it| it.profile.is_sound()).take(MAX_PROFILES);
-        Self { profiles: sound.map(keyed).collect(), changed: false }
+        let profiles: BTreeMap<_, _> = sound.map(keyed).collect();
+        let ages = profiles.iter().map(|(key, it)| (it.updated_ms, key.clone())).collect();
+        Self { profiles, ages, changed: false }
     }
 
     pub fn all(&self) -> Vec<Arc<LearnedProfile>> {
@@ -72,10 +81,10 @@ impl Learned {
         }
         let key = key(user, model, nodes, shape);
         let (model, shape, profile) = (key.1.clone(), key.3.clone(), profile.clone());
-        self.profiles.insert(
-            key,
-            Arc::new(LearnedProfile { user, model, nodes, shape, updated_ms: now_ms, profile }),
-        );
+        let learned = LearnedProfile { user, model, nodes, shape, updated_ms: now_ms, profile };
+        self.remove(key.clone());
+        self.ages.insert((now_ms, key.clone()));
+        self.profiles.insert(key, Arc::new(learned));
         self.changed = true;
 
         let own = || {
@@ -84,14 +93,18 @@ impl Learned {
                 .take_while(|it| it.0.0 == user)
         };
         let oldest = if own().count() > MAX_PER_USER {
-            own().min_by_key(|it| it.1.updated_ms)
-        } else if self.profiles.len() > MAX_PROFILES {
-            self.profiles.iter().min_by_key(|it| it.1.updated_ms)
+            own().min_by_key(|it| it.1.updated_ms).map(|it| it.0)
         } else {
-            None
+            self.ages.first().filter(|_| self.profiles.len() > MAX_PROFILES).map(|age| &age.1)
         };
-        if let Some(key) = oldest.map(|it| it.0.clone()) {
-            self.profiles.remove(&key);
+        if let Some(key) = oldest.cloned() {
+            self.remove(key);
+        }
+    }
+
+    fn remove(&mut self, key: Key) {
+        if let Some(learned) = self.profiles.remove(&key) {
+            self.ages.remove(&(learned.updated_ms, key));
         }
     }
 }

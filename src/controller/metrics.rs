@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Controller;
+use crate::config::Mode;
 
 const BUCKETS_S: [f64; 7] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, f64::INFINITY];
 const MAX_LINKS: usize = 500;
@@ -14,7 +15,8 @@ pub struct Metrics {
     /// How many decisions took no longer than each bucket.
     decisions: [u64; BUCKETS_S.len()],
     decisions_s: f64,
-    fallbacks: BTreeMap<&'static str, u64>,
+    longest_sync_s: f64,
+    pub(super) fallbacks: BTreeMap<&'static str, u64>,
     pub(super) reports: BTreeMap<&'static str, u64>,
     pub(super) missed_slots: u64,
     pub(super) unrecorded: u64,
@@ -24,6 +26,15 @@ pub struct Metrics {
     tagged_jobs: usize,
     paced_jobs: usize,
     scores: BTreeMap<String, f64>,
+}
+
+/// What the worker knows of the files that it loaded.
+#[derive(Default)]
+pub struct InForce {
+    pub modes: BTreeMap<String, Mode>,
+    /// The last load failed.
+    pub rejected: bool,
+    pub measurements: usize,
 }
 
 impl Controller {
@@ -37,7 +48,11 @@ impl Controller {
                 metrics.paced_jobs += usize::from(slot.is_some() && !policy.observed);
             }
             let mut scores: Vec<_> = scheduler.scores().collect();
-            scores.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+            if scores.len() > MAX_LINKS {
+                scores.select_nth_unstable_by(MAX_LINKS, |a, b| {
+                    a.1.total_cmp(&b.1).then(a.0.cmp(&b.0))
+                });
+            }
             let named = scores
                 .iter()
                 .take(MAX_LINKS)
@@ -55,11 +70,11 @@ impl Metrics {
         self.decisions_s += took.as_secs_f64();
     }
 
-    pub(super) fn fall_back(&mut self, cause: &'static str) {
-        *self.fallbacks.entry(cause).or_default() += 1;
+    pub fn synced(&mut self, held: Duration) {
+        self.longest_sync_s = self.longest_sync_s.max(held.as_secs_f64());
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, in_force: &InForce) -> String {
         let mut text = String::new();
         let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
             let _ = writeln!(text, "# HELP stagger_{name} {help}\n# TYPE stagger_{name} {kind}");
@@ -68,11 +83,14 @@ impl Metrics {
                 .for_each(|(labels, value)| _ = writeln!(text, "stagger_{name}{labels} {value}"));
         };
         let plain = |value: f64| vec![(String::new(), value)];
-        let label = |key: &str, value: &str| {
-            format!(
-                "{{{key}=\"{}\"}}",
-                value.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ")
-            )
+        let pair = |key: &str, value: &str| {
+            let value = value.replace('\\', "\\\\").replace('"', "\\\"");
+            format!("{key}=\"{}\"", value.replace(char::is_control, " "))
+        };
+        let label = |key: &str, value: &str| format!("{{{}}}", pair(key, value));
+        let mode = |(partition, mode): (&String, &Mode)| {
+            let labels = [pair("partition", partition), pair("mode", &mode.to_string())];
+            (format!("{{{}}}", labels.join(",")), 1.0)
         };
         let by = |key: &str, counts: &BTreeMap<&str, u64>| {
             counts.iter().map(|(name, &n)| (label(key, name), n as f64)).collect()
@@ -92,8 +110,32 @@ impl Metrics {
         family(
             "up",
             "gauge",
-            "Whether stagger is scheduling; 0 after an internal error.",
+            "Whether stagger is at work; 0 after an internal error, and once slurmctld has stopped.",
             plain(self.up.into()),
+        );
+        family(
+            "mode",
+            "gauge",
+            "The mode that is in force in each partition.",
+            in_force.modes.iter().filter(|_| self.up).map(mode).collect(),
+        );
+        family(
+            "config_rejected",
+            "gauge",
+            "Whether the files were rejected when they were last loaded.",
+            plain(in_force.rejected.into()),
+        );
+        family(
+            "health_measurements",
+            "gauge",
+            "Fresh measurements from the files of the [health] folder.",
+            plain(in_force.measurements as f64),
+        );
+        family(
+            "longest_sync_seconds",
+            "gauge",
+            "The longest time for which a sync has held Slurm's job lock.",
+            plain(self.longest_sync_s),
         );
         family("decisions_total", "counter", "Offers of nodes that were ranked.", plain(count));
         family(

@@ -1,14 +1,15 @@
 //! The scheduler as slurmctld meets it: jobs by id, comment and hostlist.
 //!
-//! Slurm's job table is the truth. A sync walks it, adopts the jobs that are new here with the
-//! slots that their tokens hold, drops those that are gone, and brings every token up to date.
-//! Nothing here does I/O; [`crate::service`] does it, on the worker's thread.
+//! Slurm's job table is the truth, and [`sync`] keeps up with it. Nothing here does I/O;
+//! [`crate::service`] does it, on the worker's thread.
 
+mod fits;
 mod learned;
 mod metrics;
 mod placing;
 mod priority;
 mod publish;
+mod sync;
 mod terms;
 
 use std::hash::BuildHasher;
@@ -16,22 +17,16 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use learned::{Learned, LearnedProfile};
-pub use metrics::Metrics;
+pub use metrics::{InForce, Metrics};
 pub use placing::{SlurmNode, SlurmOffer};
 pub use publish::Decision;
 
 use crate::config::Site;
 use crate::fabric::NodeId;
-use crate::phase::Reason;
 use crate::scheduler::{JobId, Placing, Request, Scheduler};
-use crate::slurm::token::{self, Choice, Token};
+use crate::slurm::token::{self, Choice, Fallback};
 use crate::slurm::variables;
 use terms::Terms;
-
-/// The longest between two syncs, and so the longest that a report or a resize goes unnoticed.
-const SYNC_MS: u64 = 2000;
-/// After the first change to what a job says about itself, the next is heard no sooner than this.
-const QUIET_MS: u64 = 50_000;
 
 /// A job as Slurm has it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,18 +78,37 @@ struct Tracked {
     words: u64,
     /// When they last changed.
     spoke_ms: Option<u64>,
-    /// The files have changed since.
-    outdated: bool,
-    seen: bool,
+    /// The number of the load that it was adopted under, and of the sync that saw it last.
+    load: u64,
+    seen: u64,
     terms: Option<Terms>,
+    /// Its nodes in rank order, where that is not Slurm's.
+    order: Option<String>,
     choice: Option<Choice>,
+    fallback: Option<Fallback>,
     published: Option<publish::Published>,
     /// When it first had a slot, until it reports that it has a gate.
     unconfirmed_since_ms: Option<u64>,
 }
 
+/// A site, with a scheduler for each of its topologies. Making one takes time, and so does
+/// dropping one, so both are for the worker.
+pub struct Loaded {
+    site: Site,
+    schedulers: Vec<Option<Scheduler>>,
+}
+
+impl From<Site> for Loaded {
+    fn from(site: Site) -> Self {
+        let schedulers = site.clusters.iter().map(|cluster| cluster.clone().map(Scheduler::new));
+        Self { schedulers: schedulers.collect(), site }
+    }
+}
+
 pub struct Controller {
     site: Site,
+    /// How often the files have been loaded again.
+    load: u64,
     /// By topology.
     pub schedulers: Vec<Option<Scheduler>>,
     pub learned: Learned,
@@ -104,66 +118,84 @@ pub struct Controller {
     jobs: FxHashMap<JobId, Tracked>,
     /// Slurm starts a job, if at all, right after it has chosen its nodes.
     last_placing: Option<Placing>,
+    last_fallback: Option<Fallback>,
     /// By node, the run time that `sjf-bco` has given it.
     worked_s: FxHashMap<String, f64>,
-    fits: priority::Fits,
+    fits: fits::Fits,
     unknown_models: FxHashSet<String>,
-    synced_ms: u64,
-    synced_revision: u64,
+    walk: sync::Walk,
 }
 
 fn words(job: SlurmJob) -> u64 {
     FxBuildHasher.hash_one([job.comment, job.extra, job.partition, job.account, job.name])
 }
 
-fn schedulers(site: &Site) -> Vec<Option<Scheduler>> {
-    site.clusters.iter().map(|cluster| cluster.clone().map(Scheduler::new)).collect()
-}
-
 impl Controller {
     /// It knows no jobs until its first sync.
-    pub fn new(site: Site, learned: Learned) -> Self {
+    pub fn new(loaded: impl Into<Loaded>, learned: Learned) -> Self {
+        let Loaded { site, schedulers } = loaded.into();
         Self {
-            schedulers: schedulers(&site),
             site,
+            load: 0,
+            schedulers,
             learned,
             metrics: Metrics::default(),
             decisions: Default::default(),
             jobs: FxHashMap::default(),
             last_placing: None,
+            last_fallback: None,
             worked_s: FxHashMap::default(),
             fits: Default::default(),
             unknown_models: FxHashSet::default(),
-            synced_ms: 0,
-            synced_revision: 0,
+            walk: Default::default(),
         }
     }
 
-    /// New files. A sync must follow at once.
-    pub fn reload(&mut self, site: Site) {
-        (self.schedulers, self.site) = (schedulers(&site), site);
+    /// Takes new files, and returns the old. A sync must follow at once.
+    pub fn reload(&mut self, mut loaded: Loaded) -> Loaded {
+        std::mem::swap(&mut self.site, &mut loaded.site);
+        std::mem::swap(&mut self.schedulers, &mut loaded.schedulers);
         (self.last_placing, self.fits) = Default::default();
-        self.jobs.values_mut().for_each(|tracked| tracked.outdated = true);
+        self.load += 1;
+        loaded
     }
 
     pub fn start(&mut self, job: SlurmJob, now_ms: u64) -> Edits {
-        let placing = self.last_placing.take();
+        let (placing, fallback) = (self.last_placing.take(), self.last_fallback.take());
         let removal = self.end(job);
-        let Some(nodes) = self.track(job, Tracked::default(), now_ms) else { return removal };
+        if self.site.config.paused {
+            return removal;
+        }
+        let nodes = self.resolve(job);
+        let Some(nodes) = self.track(job, nodes, None, Tracked::default(), now_ms) else {
+            return removal;
+        };
         self.book_work(job, &nodes);
+        let plans = self.is_caught_up();
         let tracked = self.jobs.get_mut(&job.id).expect("it was just tracked");
         let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
 
         let observed = tracked.terms.as_ref().is_some_and(|terms| terms.policy.observed);
-        let sorted =
-            |nodes: &[NodeId]| nodes.iter().copied().collect::<std::collections::BTreeSet<_>>();
+        let sorted = |nodes: &[NodeId]| {
+            let mut nodes = nodes.to_vec();
+            nodes.sort_unstable();
+            nodes
+        };
         let is_its = |placing: &Placing| match &placing.offer.stock {
             Some(stock) if observed => sorted(stock) == sorted(&nodes),
             _ => sorted(&placing.candidates[placing.chosen].nodes) == sorted(&nodes),
         };
         let placing = placing.filter(is_its);
-        scheduler.start(job.id, request(&tracked.terms), &nodes);
+        // A plan that missed some neighbours would take slots away for no reason.
+        let started = if plans {
+            scheduler.start(job.id, request(&tracked.terms), &nodes)
+        } else {
+            scheduler.start_unplanned(job.id, request(&tracked.terms), &nodes)
+        };
+        let order = started.nodes.clone();
+        tracked.order = (order != nodes).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
         tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
+        tracked.fallback = fallback;
         let Some(token) = self.token(job.id, now_ms) else { return removal };
         let variables = variables::of_job(&token, token.order.as_deref().unwrap_or(job.nodes));
         let edits = self.publish(job, token, Some(placing), now_ms);
@@ -179,98 +211,44 @@ impl Controller {
         self.schedulers.iter().flatten().map(Scheduler::revision).sum()
     }
 
-    pub fn sync_due(&self, now_ms: u64) -> bool {
-        let every_ms = SYNC_MS.min(self.lease_ms() / 8);
-        self.revision() != self.synced_revision || now_ms.abs_diff(self.synced_ms) >= every_ms
+    /// A job's nodes in Slurm's order, or why its topology does not have them.
+    fn resolve(&self, job: SlurmJob) -> Result<Vec<NodeId>, String> {
+        let cluster = self.site.clusters[self.site.topology_of(job.partition)].as_ref();
+        let nodes = cluster.ok_or(Fallback::Topology.describe())?.fabric.tree.resolve(job.nodes)?;
+        let mut distinct = nodes.clone();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let sound = !nodes.is_empty() && distinct.len() == nodes.len();
+        sound.then_some(nodes).ok_or_else(|| "its list of nodes is empty or repeats one".into())
     }
 
-    pub fn begin_sync(&mut self) {
-        self.jobs.values_mut().for_each(|tracked| tracked.seen = false);
-    }
-
-    /// One running or suspended job of a sync.
-    pub fn sync(&mut self, job: SlurmJob, now_ms: u64) -> Edits {
-        if job.suspended {
-            self.forget(job.id);
-            return publish::withdraw(job, Reason::Undecided);
-        }
-        let confirm_ms = 1000 * u64::from(self.site.config.controller.confirm_s.get());
-        let stands = |tracked: &&mut Tracked| {
-            let quiet =
-                tracked.spoke_ms.is_some_and(|spoke_ms| now_ms.abs_diff(spoke_ms) < QUIET_MS);
-            let speaks = tracked.words != words(job) && !quiet;
-            let paced = tracked.terms.as_ref().is_some_and(|terms| terms.idle.is_none());
-            let silent =
-                tracked.unconfirmed_since_ms.is_some_and(|since| now_ms > since + confirm_ms);
-            !(tracked.outdated || tracked.nodes != job.nodes || speaks || paced && silent)
-        };
-        match self.jobs.get_mut(&job.id).filter(stands) {
-            Some(tracked) => tracked.seen = true,
-            None => self.adopt(job, now_ms),
-        }
-        self.refresh(job, now_ms)
-    }
-
-    /// Drops the jobs that the sync did not mention.
-    pub fn finish_sync(&mut self, now_ms: u64) {
-        (self.synced_ms, self.synced_revision) = (now_ms, self.revision());
-        let gone = self.jobs.iter().filter(|(_, tracked)| !tracked.seen).map(|(&id, _)| id);
-        for id in gone.collect::<Vec<_>>() {
-            self.forget(id);
-        }
-    }
-
-    fn adopt(&mut self, job: SlurmJob, now_ms: u64) {
-        let token = Token::find(job.system_comment).filter(|token| token.job == job.id);
-        let mut before = self.forget(job.id).unwrap_or_else(|| Tracked {
-            choice: token.as_ref().and_then(|token| token.choice),
-            words: words(job),
-            ..Tracked::default()
-        });
-        if before.words != words(job) {
-            before.spoke_ms = Some(now_ms);
-        }
-        before.published.iter_mut().for_each(publish::Published::outdate);
-        let Some(nodes) = self.track(job, before, now_ms) else { return };
-        let tracked = &self.jobs[&job.id];
-        let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
-
-        // A job that has shrunk keeps the order of the nodes that it still has.
-        let tree = &scheduler.cluster().fabric.tree;
-        let order = token.as_ref().and_then(|token| tree.resolve(token.order.as_ref()?).ok());
-        let (mut order, mut missing) =
-            (order.unwrap_or_default(), FxHashSet::from_iter(nodes.clone()));
-        order.retain(|node| missing.remove(node));
-        let held = token.and_then(|token| Some((token.lease?.slot, token.beat_ms)));
-        scheduler.adopt(
-            job.id,
-            request(&tracked.terms),
-            if missing.is_empty() { order } else { nodes },
-            held,
-        );
-    }
-
-    /// Notes a job, on top of what was known of it. Returns its nodes, unless it cannot matter or
-    /// has a node outside its topology.
-    fn track(&mut self, job: SlurmJob, mut tracked: Tracked, now_ms: u64) -> Option<Vec<NodeId>> {
+    /// Notes a job, on top of what was known of it. `order` is its rank order, if it has one yet.
+    /// Returns its nodes, unless it cannot matter or has a node outside its topology.
+    fn track(
+        &mut self,
+        job: SlurmJob,
+        nodes: Result<Vec<NodeId>, String>,
+        order: Option<&[NodeId]>,
+        mut tracked: Tracked,
+        now_ms: u64,
+    ) -> Option<Vec<NodeId>> {
         let topology = self.site.topology_of(job.partition);
         let cluster = self.site.clusters[topology].clone();
-        let nodes =
-            cluster.as_ref().and_then(|cluster| cluster.fabric.tree.resolve(job.nodes).ok());
-        let nodes = nodes.filter(|nodes| !nodes.is_empty());
-        let terms = cluster.zip(nodes.as_ref()).and_then(|(cluster, nodes)| {
-            self.running_terms(
-                job,
-                (nodes.len(), cluster.fabric.node_gbps(nodes)),
-                &mut tracked,
-                now_ms,
-            )
-        });
-        let matters = |nodes: &Vec<NodeId>| terms.is_some() || nodes.len() > 1;
-        let nodes = nodes.filter(matters);
-        let (words, list) = (words(job), job.nodes.to_owned());
-        let tracked =
-            Tracked { topology, nodes: list, words, outdated: false, seen: true, terms, ..tracked };
+        let terms = match (self.model_name(job).ok(), cluster, &nodes) {
+            (Some(name), Some(cluster), Ok(nodes)) => {
+                let seat = terms::Seat { fabric: &cluster.fabric, nodes, order };
+                Some(self.running_terms(job, name, seat, &mut tracked, now_ms))
+            }
+            (Some(_), _, Err(why)) if tracked.nodes != job.nodes => {
+                log::info!("job {} gets no rank order and no slot: {why}", job.id);
+                None
+            }
+            _ => None,
+        };
+        let nodes = nodes.ok().filter(|nodes| terms.is_some() || nodes.len() > 1);
+        let (list, words, load, seen) =
+            (job.nodes.to_owned(), words(job), self.load, self.walk.number);
+        let tracked = Tracked { topology, nodes: list, words, load, seen, terms, ..tracked };
         self.jobs.insert(job.id, tracked);
         nodes
     }
@@ -282,6 +260,12 @@ impl Controller {
 
     fn lease_ms(&self) -> u64 {
         1000 * u64::from(self.site.config.controller.lease_s.get())
+    }
+
+    /// Whether a job has held a slot for too long without reporting that it has a gate.
+    fn is_unconfirmed(&self, tracked: &Tracked, now_ms: u64) -> bool {
+        let confirm_ms = 1000 * u64::from(self.site.config.controller.confirm_s.get());
+        tracked.unconfirmed_since_ms.is_some_and(|since| now_ms.saturating_sub(since) > confirm_ms)
     }
 }
 

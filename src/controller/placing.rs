@@ -1,11 +1,13 @@
 //! From the nodes that Slurm offers to the node sets that it is asked to validate.
 
+use super::terms::NoModel;
 use super::{Controller, SlurmJob};
 use crate::config::{Placer, Policy};
 use crate::fabric::NodeId;
 use crate::place::{GpuNode, Gpus, Offer, OfferedNode};
 use crate::scheduler::{Placing, Source};
 use crate::slurm::tag;
+use crate::slurm::token::Fallback;
 
 /// The run time of a job with no limit, for `sjf-bco`.
 pub(super) const UNLIMITED_S: u32 = 86_400;
@@ -38,31 +40,49 @@ pub struct Proposals {
 impl Controller {
     /// Whether it has anything to say about this job's nodes, with or without stock's choice.
     pub fn steers(&mut self, job: SlurmJob, stock_asked: bool) -> bool {
+        self.last_fallback = None;
         let policy = self.site.config.policy_for(job.partition);
         let fast = policy.placer == Placer::Stagger
             && !policy.observed
             && self.site.config.placement.fast_path;
-        if policy.placer == Placer::Slurm
-            || !(stock_asked || fast)
-            || self.model_name(job).is_none()
-        {
+        if self.site.config.paused || policy.placer == Placer::Slurm || !(stock_asked || fast) {
             return false;
         }
-        if job.pinned {
-            self.metrics.fall_back("pinned")
-        } else if self.schedulers[self.site.topology_of(job.partition)].is_none() {
-            self.metrics.fall_back("topology")
-        } else {
-            return true;
-        }
+        let cause = match self.model_name(job) {
+            Err(NoModel::Untagged) => return false,
+            Err(NoModel::Unknown) => Fallback::UnknownModel,
+            Ok(_) if job.pinned => Fallback::Pinned,
+            Ok(_) if self.schedulers[self.site.topology_of(job.partition)].is_none() => {
+                Fallback::Topology
+            }
+            Ok(_) if !self.is_caught_up() => Fallback::CatchingUp,
+            Ok(_) => return true,
+        };
+        self.fall_back(cause);
         false
+    }
+
+    /// Counts a job that is left to stock, and notes why in case that it now starts.
+    pub fn fall_back(&mut self, cause: Fallback) {
+        *self.metrics.fallbacks.entry(cause.name()).or_default() += 1;
+        (self.last_fallback, self.last_placing) = (Some(cause), None);
     }
 
     /// `None` if stock's choice stands.
     pub fn propose(&mut self, job: SlurmJob, given: &SlurmOffer) -> Option<Proposals> {
-        let name = self.model_name(job)?;
+        let name = self.model_name(job).ok().filter(|_| !self.site.config.paused)?;
+        self.last_fallback = None;
+        self.rank(job, name, given).inspect_err(|&cause| self.fall_back(cause)).ok()
+    }
+
+    fn rank(
+        &mut self,
+        job: SlurmJob,
+        name: String,
+        given: &SlurmOffer,
+    ) -> Result<Proposals, Fallback> {
         let topology = self.site.topology_of(job.partition);
-        let cluster = self.site.clusters[topology].clone()?;
+        let cluster = self.site.clusters[topology].clone().ok_or(Fallback::Topology)?;
         let tree = &cluster.fabric.tree;
         let mut index_of = vec![usize::MAX; tree.node_count()];
         let known = |(index, node): (usize, &SlurmNode)| {
@@ -81,8 +101,7 @@ impl Controller {
         if offered.len() < given.nodes.len()
             && (chosen == 0 || offered.iter().filter(|node| node.chosen).count() < chosen)
         {
-            self.metrics.fall_back("no-switch");
-            return None;
+            return Err(Fallback::NoSwitch);
         }
 
         let policy = self.site.config.policy_for(job.partition);
@@ -98,18 +117,24 @@ impl Controller {
                 }
             })
         };
-        let Some(offer) = offer else {
-            self.metrics.fall_back("no-choice");
-            return None;
-        };
-        let size = (given.wanted, cluster.fabric.node_gbps(&[offered.first()?.id]));
+        let (offer, any) = offer.zip(offered.first()).ok_or(Fallback::NoChoice)?;
+        let size = (given.wanted.min(offered.len()), cluster.fabric.node_gbps(&[any.id]));
         let terms = self.terms(job, name, size, None);
-        let candidates = self.schedulers[topology].as_mut()?.offer(terms.request(), &offer);
+        let scheduler = self.schedulers[topology].as_mut().ok_or(Fallback::Topology)?;
+        let candidates = scheduler.offer(terms.request(), &offer);
+        if candidates.is_empty() {
+            return Err(Fallback::NoChoice);
+        }
+        if policy.placer == Placer::Cassini
+            && candidates.len() > 1
+            && candidates.iter().all(|candidate| candidate.appraisal.is_none())
+        {
+            self.fall_back(Fallback::Unranked);
+        }
         let ours = candidates.iter().take_while(|c| c.source != Source::Stock && !policy.observed);
         let indices =
             ours.map(|c| c.nodes.iter().map(|node| index_of[node.index()]).collect()).collect();
-        (!candidates.is_empty())
-            .then_some(Proposals { placing: Placing { offer, candidates, chosen: 0 }, indices })
+        Ok(Proposals { placing: Placing { offer, candidates, chosen: 0 }, indices })
     }
 
     /// `accepted` is the first of the proposals that stock took, if any.
@@ -120,7 +145,7 @@ impl Controller {
     ) {
         placing.chosen = accepted.unwrap_or(indices.len());
         if accepted.is_none() && !indices.is_empty() {
-            self.metrics.fall_back("refused");
+            self.fall_back(Fallback::Refused);
         }
         self.last_placing = (placing.chosen < placing.candidates.len()).then_some(placing);
     }
@@ -138,7 +163,8 @@ impl Controller {
         let weight = stock.first()?.weight;
         let gpu_node = |node: &OfferedNode| {
             let &SlurmNode { name, gpus, free_gpus, .. } = source(node.id);
-            let usable = node.weight == weight && free_gpus > 0 && gpus <= MAX_NODE_GPUS;
+            let usable =
+                node.weight == weight && free_gpus > 0 && (1..=MAX_NODE_GPUS).contains(&gpus);
             usable.then(|| GpuNode {
                 id: node.id,
                 free: free_gpus.min(gpus),

@@ -3,7 +3,7 @@
 use super::{Controller, Edits, SlurmJob};
 use crate::phase::Reason;
 use crate::scheduler::{Candidate, JobId, Placing, Source, View};
-use crate::slurm::token::{Choice, Lease, LinkNote, Token};
+use crate::slurm::token::{self, Choice, Lease, LinkNote, ReportNote, Token};
 
 /// The decisions that may wait for the journal. Each holds the nodes that were on offer.
 const MAX_WAITING: usize = 256;
@@ -14,14 +14,23 @@ pub(super) struct Published {
     revision: u64,
     until_ms: Option<u64>,
     /// What the journal last said.
-    plan: (Option<(u32, u32)>, Reason, bool),
+    gist: Gist,
+}
+
+/// The part of a token whose change is worth a line in the journal.
+#[derive(Clone, Copy, PartialEq)]
+struct Gist {
+    period_ms: Option<u32>,
+    open_ms: Option<u32>,
+    reason: Reason,
+    report: Option<ReportNote>,
+    observed: bool,
 }
 
 /// For the journal.
 pub struct Decision {
     pub time_ms: u64,
-    pub model: String,
-    pub reason: Reason,
+    pub token: Token,
     pub view: View,
     pub placing: Option<Placing>,
     /// The job has just started.
@@ -63,15 +72,15 @@ impl Controller {
             (scheduler.job(id)?, &scheduler.cluster().fabric, &self.site.config);
         let note = |link: crate::scheduler::SharedLink| LinkNote {
             name: fabric.link_name(link.id),
-            jobs: link.jobs.len(),
+            jobs: link.count,
             score: link.score.map(rounded),
         };
-        let reordered = fabric.tree.resolve(&tracked.nodes).is_ok_and(|nodes| nodes != job.nodes);
+        let until_ms = now_ms.saturating_add(self.lease_ms());
         Some(Token {
             job: id,
             model: terms.name.clone(),
-            order: reordered.then(|| fabric.tree.hostlist(&job.nodes)),
-            lease: job.verdict.slot.map(|slot| Lease { slot, until_ms: now_ms + self.lease_ms() }),
+            order: tracked.order.clone(),
+            lease: job.verdict.slot.map(|slot| Lease { slot, until_ms }),
             beat_ms: job.verdict.beat_ms,
             class: job
                 .verdict
@@ -83,6 +92,8 @@ impl Controller {
             unpaced_ms: job.verdict.unpaced_ms.round() as u32,
             links: scheduler.contended_links(id).into_iter().map(note).collect(),
             choice: tracked.choice,
+            fallback: tracked.fallback,
+            report: terms.note,
         })
     }
 
@@ -98,25 +109,29 @@ impl Controller {
         let scheduler = self.schedulers[tracked.topology].as_ref().expect("it has a token");
         let terms = tracked.terms.as_ref().expect("it has a token");
         let observed = terms.policy.observed;
-        let slot = token.lease.map(|lease| (lease.slot.period_ms, lease.slot.open_ms()));
-        let plan = (slot, token.reason, observed);
-        let before = tracked.published.as_ref().map(|published| published.plan);
+        let slot = token.lease.map(|lease| lease.slot);
+        let gist = Gist {
+            period_ms: slot.map(|slot| slot.period_ms),
+            open_ms: slot.map(|slot| slot.open_ms()),
+            reason: token.reason,
+            report: token.report,
+            observed,
+        };
+        let before = tracked.published.as_ref().map(|published| published.gist);
         let settled = token.reason != Reason::Undecided;
-        if (start.is_some() || settled && before != Some(plan))
+        if (start.is_some() || settled && before != Some(gist))
             && let Some(view) = scheduler.view(job.id)
         {
             if self.decisions.len() == MAX_WAITING {
                 self.decisions.pop_front();
                 self.metrics.unrecorded += 1;
             }
-            let (model, reason, first) = (token.model.clone(), token.reason, start.is_some());
             self.decisions.push_back(Decision {
                 time_ms: now_ms,
-                model,
-                reason,
+                token: token.clone(),
                 view,
+                first: start.is_some(),
                 placing: start.flatten(),
-                first,
             });
         }
         if slot.is_some() && !terms.confirmed && !observed {
@@ -128,37 +143,28 @@ impl Controller {
             .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));
         let revision = scheduler.job(job.id).map_or(0, |planned| planned.revision);
         let until_ms = token.lease.map(|lease| lease.until_ms);
-        let plan = if settled { plan } else { before.unwrap_or(plan) };
-        tracked.published = Some(Published { text, revision, until_ms, plan });
+        let gist = if settled { gist } else { before.unwrap_or(gist) };
+        tracked.published = Some(Published { text, revision, until_ms, gist });
         edits
     }
 
-    /// Writes the token again if the plan has changed, a third of the lease has passed, or someone
-    /// has overwritten it.
-    pub(super) fn refresh(&mut self, job: SlurmJob, now_ms: u64) -> Edits {
+    /// False if the plan has changed, a third of the lease has passed, or someone has overwritten
+    /// the token.
+    pub(super) fn is_published(&self, job: SlurmJob, now_ms: u64) -> bool {
         let (lease_ms, tracked) = (self.lease_ms(), &self.jobs[&job.id]);
+        if tracked.terms.is_none() {
+            return !token::is_in(job.system_comment);
+        }
         let planned =
             self.schedulers[tracked.topology].as_ref().and_then(|scheduler| scheduler.job(job.id));
-        let stands = |published: &Published| {
+        let is_young =
+            |until_ms: u64| until_ms.abs_diff(now_ms.saturating_add(lease_ms)) < lease_ms / 3;
+        tracked.published.as_ref().is_some_and(|published| {
             planned.is_some_and(|planned| planned.revision == published.revision)
-                && published
-                    .until_ms
-                    .is_none_or(|until_ms| until_ms.abs_diff(now_ms + lease_ms) < lease_ms / 3)
-                && published.text.as_ref().is_none_or(|text| job.system_comment.contains(text))
-        };
-        if tracked.terms.is_some() && tracked.published.as_ref().is_some_and(stands) {
-            return Edits::default();
-        }
-        match self.token(job.id, now_ms) {
-            Some(token) => self.publish(job, token, None, now_ms),
-            None => Edits::token(job, None),
-        }
-    }
-}
-
-impl Published {
-    /// A new scheduler counts its revisions afresh.
-    pub(super) fn outdate(&mut self) {
-        self.revision = u64::MAX;
+                && published.until_ms.is_none_or(is_young)
+                && published.text.as_ref().is_none_or(|text| {
+                    job.system_comment.ends_with(text) || job.system_comment.contains(text)
+                })
+        })
     }
 }

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use super::{Controller, SlurmJob, Tracked};
 use crate::config::{Policy, Shifts};
+use crate::fabric::{Fabric, NodeId};
 use crate::input::quoted;
 use crate::phase::Reason;
 use crate::profile::{AUTO, Measured, Model};
 use crate::scheduler::Request;
 use crate::slurm::report::Report;
 use crate::slurm::tag;
+use crate::slurm::token::ReportNote;
 
 const MAX_UNKNOWN_MODELS: usize = 1000;
+/// A rate may exceed a link's by this factor through the counters' coarseness alone.
+const COARSENESS: f64 = 1.25;
 
 pub(super) struct Terms {
     pub name: String,
@@ -23,6 +27,22 @@ pub(super) struct Terms {
     pub confirmed: bool,
     /// By its own count.
     pub missed: u32,
+    pub note: Option<ReportNote>,
+}
+
+/// Why a job has no model.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum NoModel {
+    Untagged,
+    Unknown,
+}
+
+/// Where a job runs.
+pub(super) struct Seat<'a> {
+    pub fabric: &'a Fabric,
+    pub nodes: &'a [NodeId],
+    /// `None` for a job that only now starts.
+    pub order: Option<&'a [NodeId]>,
 }
 
 /// A number of nodes, and the rate of each.
@@ -36,22 +56,23 @@ impl Terms {
 }
 
 impl Controller {
-    /// The model of a job's tag, or else of a rule; `None` if there is none or it is unknown.
-    pub(super) fn model_name(&mut self, job: SlurmJob) -> Option<String> {
+    /// The model of a job's tag, or else of a rule.
+    pub(super) fn model_name(&mut self, job: SlurmJob) -> Result<String, NoModel> {
         #[cfg(feature = "fault-injection")]
         assert!(!job.comment.contains("stagger:panic"), "a job's comment asked for it");
         let config = &self.site.config;
         let by_rule = || config.model_by_rule(job.partition, job.account, job.name);
-        let name = tag::model(job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase))?;
+        let name = tag::model(job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase));
+        let name = name.ok_or(NoModel::Untagged)?;
         if name == AUTO || config.models.get(&name).is_some() {
-            return Some(name);
+            return Ok(name);
         }
         if self.unknown_models.len() < MAX_UNKNOWN_MODELS
             && self.unknown_models.insert(name.clone())
         {
             log::info!("unknown model {}: its jobs are scheduled as usual", quoted(&name));
         }
-        None
+        Err(NoModel::Unknown)
     }
 
     /// `reported` is the job's own profile, which counts before any that was learned.
@@ -64,16 +85,17 @@ impl Controller {
     ) -> Terms {
         let config = &self.site.config;
         let known = config.models.get(&name);
+        let tagged = known.map(|known| known.profile(size.0, size.1));
         let measured = reported.or_else(|| self.learned.get(job.user, &name, size.0, job.shape));
-        let (model, idle) = match (known, measured) {
+        // A profile may have been learned on faster nodes.
+        let measured = measured.map(|measured| measured.clamped(|_| size.1));
+        let (model, idle) = match (known.zip(tagged.as_ref()), measured) {
             // Slots are not moved for a difference that is only the measurement's noise.
-            (Some(known), Some(measured)) if measured.resembles(&known.profile(size.0, size.1)) => {
+            (Some((known, tagged)), Some(measured)) if measured.resembles(tagged) => {
                 (known.clone(), None)
             }
-            (known, Some(measured)) => {
-                (Arc::new(Model::measured(measured, known.map(Arc::as_ref))), None)
-            }
-            (Some(known), None) => (known.clone(), None),
+            (_, Some(measured)) => (Arc::new(Model::measured(&measured, tagged.as_ref())), None),
+            (Some((known, _)), None) => (known.clone(), None),
             (None, None) => (
                 Arc::new(Model::background(config.placement.background.get().max(0.1))),
                 Some(Reason::Unmeasured),
@@ -86,6 +108,7 @@ impl Controller {
             idle,
             confirmed: false,
             missed: 0,
+            note: None,
         }
     }
 
@@ -93,30 +116,44 @@ impl Controller {
     pub(super) fn running_terms(
         &mut self,
         job: SlurmJob,
-        size: Size,
+        name: String,
+        seat: Seat,
         tracked: &mut Tracked,
         now_ms: u64,
-    ) -> Option<Terms> {
-        let name = self.model_name(job)?;
+    ) -> Terms {
+        let size = (seat.nodes.len(), seat.fabric.node_gbps(seat.nodes));
         let found = Report::find(job.comment).or_else(|| Report::find(job.extra));
         // A report may be that of a relative, from which the job got its comment.
         let found =
             found.filter(|found| found.as_ref().map_or(true, |report| report.job == job.id));
-        if let Some(found) = found.as_ref().filter(|_| tracked.words != super::words(job)) {
-            *self
-                .metrics
-                .reports
-                .entry(found.as_ref().err().unwrap_or(&"accepted"))
-                .or_default() += 1;
-        }
+        let mut note = found.as_ref().and_then(|found| found.as_ref().err().copied());
         let report = found.and_then(Result::ok);
-        let profile = report.as_ref().and_then(|report| report.profile.as_ref());
-        profile.inspect(|profile| {
-            self.learned.keep(job.user, &name, size.0, job.shape, profile, now_ms)
-        });
 
-        let mut terms = self.terms(job, name, size, profile);
-        let confirm_ms = 1000 * u64::from(self.site.config.controller.confirm_s.get());
+        let profile = report.as_ref().and_then(|report| report.profile.as_ref()).map(|claimed| {
+            let known = self.site.config.models.get(&name);
+            let tagged = known.map(|known| known.profile(size.0, size.1));
+            let carried = match seat.order {
+                // With no capacities there is nothing to hold it against.
+                _ if !seat.fabric.rated => return claimed.clone(),
+                Some(order) => claimed.carried(tagged.as_ref(), seat.fabric, order),
+                None => claimed.clamped(|_| size.1),
+            };
+            let mut pairs = claimed.bursts.iter().zip(&carried.bursts);
+            if pairs.any(|(claimed, carried)| claimed.gbps > COARSENESS * carried.gbps) {
+                note = Some(ReportNote::Clamped);
+            }
+            carried
+        });
+        if (report.is_some() || note.is_some()) && tracked.words != super::words(job) {
+            let outcome = note.map_or("accepted", ReportNote::name);
+            *self.metrics.reports.entry(outcome).or_default() += 1;
+            note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
+        }
+        if let Some(profile) = &profile {
+            self.learned.keep(job.user, &name, size.0, job.shape, profile, now_ms);
+        }
+
+        let mut terms = Terms { note, ..self.terms(job, name, size, profile.as_ref()) };
         match report {
             Some(report) => {
                 let before = tracked.terms.as_ref().map_or(0, |terms| terms.missed);
@@ -125,14 +162,9 @@ impl Controller {
                     (report.missed, true, None);
                 terms.idle = terms.idle.or(report.free.then_some(Reason::RunsFree));
             }
-            None if tracked
-                .unconfirmed_since_ms
-                .is_some_and(|since| now_ms > since + confirm_ms) =>
-            {
-                terms.idle = Some(Reason::Unconfirmed);
-            }
+            None if self.is_unconfirmed(tracked, now_ms) => terms.idle = Some(Reason::Unconfirmed),
             None => {}
         }
-        Some(terms)
+        terms
     }
 }

@@ -1,5 +1,6 @@
 //! Which links a job loads, given its nodes in rank order and who sends to whom.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Fabric, LinkId, NodeId, SwitchId};
@@ -105,35 +106,83 @@ pub struct Load {
     pub flows: u32,
 }
 
+/// The loads of one job, worked out once for each of its kinds of traffic.
+pub struct LoadCache<'a> {
+    fabric: &'a Fabric,
+    nodes: &'a [NodeId],
+    known: Vec<(Traffic, Vec<Load>)>,
+}
+
+impl LoadCache<'_> {
+    pub fn at_one_gbps(&mut self, traffic: Traffic) -> &[Load] {
+        let at = self.known.iter().position(|known| known.0 == traffic).unwrap_or_else(|| {
+            self.known.push((traffic, self.fabric.loads(self.nodes, traffic, 1.0)));
+            self.known.len() - 1
+        });
+        &self.known[at].1
+    }
+
+    pub fn at(&mut self, traffic: Traffic, gbps: f64) -> Vec<Load> {
+        let loads = if gbps > 0.0 { self.at_one_gbps(traffic) } else { &[] };
+        loads.iter().map(|load| Load { gbps: load.gbps * gbps, ..*load }).collect()
+    }
+}
+
 impl Fabric {
+    /// `nodes` are in rank order.
+    pub fn load_cache<'a>(&'a self, nodes: &'a [NodeId]) -> LoadCache<'a> {
+        LoadCache { fabric: self, nodes, known: Vec::new() }
+    }
+
     /// The loads, in order of link, when the busiest of these nodes sends at `gbps`.
     pub fn loads(&self, nodes: &[NodeId], traffic: Traffic, gbps: f64) -> Vec<Load> {
-        let mut loads = Vec::with_capacity(2 * nodes.len());
+        let unloaded = |&node: &NodeId| Load { link: self.node_link(node), gbps: 0.0, flows: 0 };
+        let mut of_nodes: Vec<Load> = nodes.iter().map(unloaded).collect();
+        let mut loads = self.spread(nodes, traffic, gbps, |rank, rate, flows| {
+            of_nodes[rank].gbps += rate * gbps;
+            of_nodes[rank].flows += flows;
+        });
+        of_nodes.retain(|load| load.gbps > 1e-12);
+        of_nodes.sort_unstable_by_key(|load| load.link);
+        loads.extend(of_nodes);
+        loads
+    }
+
+    /// The same without the nodes' own links.
+    pub fn uplink_loads(&self, nodes: &[NodeId], traffic: Traffic, gbps: f64) -> Vec<Load> {
+        self.spread(nodes, traffic, gbps, |_, _, _| {})
+    }
+
+    /// Returns the uplinks' loads, and calls `sends(rank, rate, flows)` for the nodes'.
+    fn spread(
+        &self,
+        nodes: &[NodeId],
+        traffic: Traffic,
+        gbps: f64,
+        mut sends: impl FnMut(usize, f64, u32),
+    ) -> Vec<Load> {
+        let mut uplinks: FxHashMap<LinkId, Load> = FxHashMap::default();
         let mut add = |link: LinkId, rate: f64, flows: u32| {
             if rate * gbps > 1e-12 && self.link(link).is_some() {
-                loads.push(Load { link, gbps: rate * gbps, flows });
+                let load = uplinks.entry(link).or_insert(Load { link, gbps: 0.0, flows: 0 });
+                load.gbps += rate * gbps;
+                load.flows = load.flows.saturating_add(flows);
             }
         };
         for ranks in traffic.groups(nodes.len()) {
-            let members: Vec<NodeId> = ranks.iter().map(|&rank| nodes[rank]).collect();
             if traffic.pattern == Pattern::AllToAll {
-                self.all_to_all(&members, &mut add);
+                ranks.iter().for_each(|&rank| sends(rank, 1.0, ranks.len() as u32 - 1));
+                self.all_to_all(ranks.iter().map(|&rank| nodes[rank]), &mut add);
                 continue;
             }
-            traffic.pattern.flows(members.len(), |from, to, rate| {
-                add(self.node_link(members[from]), rate, 1);
-                self.climb(members[from], members[to], |link, share| add(link, rate * share, 1));
+            traffic.pattern.flows(ranks.len(), |from, to, rate| {
+                sends(ranks[from], rate, 1);
+                let (from, to) = (nodes[ranks[from]], nodes[ranks[to]]);
+                self.climb(from, to, |link, share| add(link, rate * share, 1));
             });
         }
-        loads.sort_by_key(|load| load.link);
-        loads.dedup_by(|next, kept| {
-            let same = next.link == kept.link;
-            if same {
-                kept.gbps += next.gbps;
-                kept.flows += next.flows;
-            }
-            same
-        });
+        let mut loads: Vec<Load> = uplinks.into_values().collect();
+        loads.sort_unstable_by_key(|load| load.link);
         loads
     }
 
@@ -151,13 +200,15 @@ impl Fabric {
     }
 
     /// The sum of `climb` over all pairs, without visiting them.
-    fn all_to_all(&self, members: &[NodeId], add: &mut impl FnMut(LinkId, f64, u32)) {
+    fn all_to_all(
+        &self,
+        members: impl ExactSizeIterator<Item = NodeId>,
+        add: &mut impl FnMut(LinkId, f64, u32),
+    ) {
         let n = members.len();
-        let mut shares: Vec<(SwitchId, f64)> = Vec::new();
-        for &node in members {
-            add(self.node_link(node), 1.0, n as u32 - 1);
-            shares.extend(self.tree.route(node));
-        }
+        let steps = members.flat_map(|node| self.tree.route(node));
+        let mut shares: Vec<(SwitchId, f64)> =
+            steps.filter(|step| self.link(self.uplink(step.0)).is_some()).copied().collect();
         shares.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         for below in shares.chunk_by(|a, b| a.0 == b.0) {
             // In descending order, a node exceeds all those after it and none before it.

@@ -47,12 +47,22 @@ pub unsafe extern "C" fn stagger_core_new(core: *mut *mut StaggerCore) -> Stagge
     })
 }
 
+/// Saves what was learned, and leaves metrics that say that stagger is not at work. It does I/O:
+/// hold none of Slurm's locks.
+///
 /// # Safety
 /// `core` is NULL or came from `stagger_core_new`, and no thread uses it again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagger_core_free(core: *mut StaggerCore) {
+    let stop = |service: &Service| {
+        service.stop();
+        Some(true)
+    };
     // SAFETY: the caller's promise.
-    unsafe { release(core) }
+    unsafe {
+        with(core, stop);
+        release(core)
+    }
 }
 
 /// Reads slurm.conf, the topology and stagger.toml beside it, and what was learned from the folder
@@ -113,7 +123,8 @@ pub unsafe extern "C" fn stagger_core_tend(core: *const StaggerCore, now_ms: u64
 }
 
 /// `OK` if it is time for a sync: `stagger_sync_begin`, `stagger_sync_job` for every running or
-/// suspended job, and `stagger_sync_end`, with no job starting or ending in between.
+/// suspended job, and `stagger_sync_end`. Jobs may start and end in between, but no two syncs may
+/// overlap. The work between two yields is limited, and what is left makes the next sync due.
 ///
 /// # Safety
 /// See the top of the header.
@@ -131,6 +142,17 @@ pub unsafe extern "C" fn stagger_sync_begin(core: *const StaggerCore) -> Stagger
     unsafe { with(core, |service| Some(service.begin_sync())) }
 }
 
+/// Ask it after each job of a sync. `OK` means that a few milliseconds of work are done, and that
+/// the caller lets go of Slurm's lock for a moment before it goes on. Since version 2.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_sync_yield(core: *const StaggerCore) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { with(core, |service| Some(service.yields())) }
+}
+
 /// Forgets the jobs that the sync did not mention.
 ///
 /// # Safety
@@ -138,7 +160,5 @@ pub unsafe extern "C" fn stagger_sync_begin(core: *const StaggerCore) -> Stagger
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagger_sync_end(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe {
-        with(core, |service| Some(service.with(|active| active.finish_sync(now_ms)).is_some()))
-    }
+    unsafe { with(core, |service| Some(service.finish_sync(now_ms))) }
 }

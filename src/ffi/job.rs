@@ -3,8 +3,18 @@
 use std::ffi::{c_char, c_void};
 
 use super::core::{StaggerCore, with};
-use super::{StaggerResult, c_string, text};
-use crate::controller::{Controller, Edits, SlurmJob, SlurmNode, SlurmOffer};
+use super::{StaggerResult, WHOLE, c_string, text};
+use crate::controller::{Edits, SlurmJob, SlurmNode, SlurmOffer};
+use crate::service::Service;
+use crate::slurm::token::Fallback;
+
+/// As much as is read of a text that a user can set. The core ignores a comment long before that.
+const MAX_USER_BYTES: usize = 4096;
+
+/// For `stagger_job_left_to_stock`: the job preempts others.
+pub const STAGGER_CAUSE_PREEMPTS: u32 = 1;
+/// For `stagger_job_left_to_stock`: any other cause, such as a lack of memory.
+pub const STAGGER_CAUSE_OTHER: u32 = 0;
 
 /// A job, and how to change it. NULL strings read as empty.
 #[repr(C)]
@@ -76,20 +86,13 @@ pub struct StaggerOffer {
 unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> Option<T> {
     // SAFETY: the caller's promise.
     let job = unsafe { job.as_ref() }?;
-    let pointers = [
-        job.partition,
-        job.account,
-        job.name,
-        job.comment,
-        job.extra,
-        job.system_comment,
-        job.nodes,
-        job.shape,
-    ];
+    let users = [job.partition, job.account, job.name, job.comment, job.extra, job.shape];
     // SAFETY: the caller's promise.
-    let texts = pointers.map(|pointer| unsafe { text(pointer) });
-    let [partition, account, name, comment, extra, system_comment, nodes, shape] =
-        texts.each_ref().map(|text| &**text);
+    let users = users.map(|pointer| unsafe { text(pointer, MAX_USER_BYTES) });
+    let [partition, account, name, comment, extra, shape] = users.each_ref().map(|text| &**text);
+    // SAFETY: the caller's promise.
+    let texts = [job.system_comment, job.nodes].map(|pointer| unsafe { text(pointer, WHOLE) });
+    let [system_comment, nodes] = texts.each_ref().map(|text| &**text);
     let &StaggerJob { id, user, min_nodes, gpus, limit_s, waited_s, pinned, suspended, .. } = job;
     Some(body(SlurmJob {
         id,
@@ -118,16 +121,15 @@ unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> O
 unsafe fn edit(
     core: *const StaggerCore,
     job: *const StaggerJob,
-    event: impl FnOnce(&mut Controller, SlurmJob) -> Edits,
+    event: impl FnOnce(&Service, SlurmJob) -> Option<Edits>,
 ) -> StaggerResult {
-    let body = |service: &crate::service::Service| {
+    let body = |service: &Service| {
         // SAFETY: the caller's promise.
         let &StaggerJob { context, set_system_comment, set_variable, .. } =
             unsafe { job.as_ref() }?;
         let (set_system_comment, set_variable) = (set_system_comment?, set_variable?);
         // SAFETY: the caller's promise. The borrows end here, before a callback can free a string.
-        let Some(edits) = (unsafe { read(job, |job| service.with(|active| event(active, job))) })?
-        else {
+        let Some(edits) = (unsafe { read(job, |job| event(service, job)) })? else {
             return Some(false);
         };
         for (name, value) in &edits.variables {
@@ -155,7 +157,7 @@ pub unsafe extern "C" fn stagger_sync_job(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, |controller, job| controller.sync(job, now_ms)) }
+    unsafe { edit(core, job, |service, job| service.sync(job, now_ms)) }
 }
 
 /// `OK` if an offer is worth making for this job: one with stock's choice in it if `stock_asked`,
@@ -189,14 +191,15 @@ pub unsafe extern "C" fn stagger_job_offer(
     offer: *const StaggerOffer,
 ) -> StaggerResult {
     let body =
-        |service: &crate::service::Service| {
+        |service: &Service| {
             // SAFETY: the caller's promise.
             let given = unsafe { offer.as_ref() }.filter(|given| !given.nodes.is_null())?;
             let accept = given.accept?;
             // SAFETY: the caller's promise, and the array is not NULL.
             let listed = unsafe { std::slice::from_raw_parts(given.nodes, given.node_count) };
             // SAFETY: the caller's promise.
-            let names: Vec<_> = listed.iter().map(|node| unsafe { text(node.name) }).collect();
+            let names: Vec<_> =
+                listed.iter().map(|node| unsafe { text(node.name, WHOLE) }).collect();
             let nodes =
                 listed.iter().zip(&names).map(
                     |(&StaggerNode { weight, idle, chosen, gpus, free_gpus, .. }, name)| {
@@ -221,6 +224,29 @@ pub unsafe extern "C" fn stagger_job_offer(
     unsafe { with(core, body) }
 }
 
+/// Counts a job that is steered, but for which the caller makes no offer. `cause` is one of the
+/// `STAGGER_CAUSE_` constants. Since version 2.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_left_to_stock(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    cause: u32,
+) -> StaggerResult {
+    let cause = match cause {
+        STAGGER_CAUSE_PREEMPTS => Fallback::Preempts,
+        STAGGER_CAUSE_OTHER | 2.. => Fallback::Other,
+    };
+    // SAFETY: the caller's promise, for both pointers.
+    unsafe {
+        with(core, |service| {
+            read(job, |_| service.with(|active| active.fall_back(cause)).is_some())
+        })
+    }
+}
+
 /// A job starts. If it is tagged, it gets its variables and its token.
 ///
 /// # Safety
@@ -232,7 +258,7 @@ pub unsafe extern "C" fn stagger_job_start(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, |controller, job| controller.start(job, now_ms)) }
+    unsafe { edit(core, job, |service, job| service.with(|active| active.start(job, now_ms))) }
 }
 
 /// A job ends or is requeued, and loses its token.
@@ -245,10 +271,11 @@ pub unsafe extern "C" fn stagger_job_end(
     job: *const StaggerJob,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, Controller::end) }
+    unsafe { edit(core, job, |service, job| service.with(|active| active.end(job))) }
 }
 
-/// Sets `addition` to what is to be added to a waiting job's priority.
+/// Sets `addition` to what is to be added to a waiting job's priority. `NOTHING` means that its
+/// priority is to be left alone, as in a partition that stagger only observes.
 ///
 /// # Safety
 /// See the top of the header.
@@ -264,6 +291,7 @@ pub unsafe extern "C" fn stagger_job_priority(
             let out = std::ptr::NonNull::new(addition)?;
             Some(
                 read(job, |job| service.with(|active| active.priority(job)))?
+                    .flatten()
                     .map(|value| out.write(value))
                     .is_some(),
             )

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::{c_char, c_void};
 use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -17,6 +18,7 @@ pub type StaggerLogFn =
 struct Queue(Mutex<VecDeque<(bool, String)>>);
 
 static QUEUE: Queue = Queue(Mutex::new(VecDeque::new()));
+static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
 impl log::Log for Queue {
     fn enabled(&self, _: &log::Metadata) -> bool {
@@ -28,6 +30,7 @@ impl log::Log for Queue {
         let mut waiting = self.0.lock();
         if waiting.len() == MAX_WAITING {
             waiting.pop_front();
+            DROPPED.fetch_add(1, Relaxed);
         }
         waiting.push_back((record.level() <= log::Level::Warn, line));
     }
@@ -61,7 +64,10 @@ pub unsafe extern "C" fn stagger_log_drain(
 ) -> StaggerResult {
     boundary(|| {
         let write = write?;
-        let lines = std::mem::take(&mut *QUEUE.0.lock());
+        let mut lines = std::mem::take(&mut *QUEUE.0.lock());
+        if let dropped @ 1.. = DROPPED.swap(0, Relaxed) {
+            lines.push_front((false, format!("{dropped} lines came too fast to be logged")));
+        }
         for (is_error, line) in lines {
             // SAFETY: the caller's promise, and the string outlives the call.
             unsafe { write(context, is_error, c_string(&line).as_ptr()) };

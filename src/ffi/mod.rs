@@ -1,16 +1,16 @@
 //! The C API. Its conventions are stated once, at the top of the header, in cbindgen.toml.
 
-mod core;
-mod gate;
-mod job;
-mod logging;
+pub mod core;
+pub mod gate;
+pub mod job;
+pub mod logging;
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The version of the API in this header. It rises when something is added; nothing is removed.
-pub const STAGGER_ABI_VERSION: u32 = 1;
+pub const STAGGER_ABI_VERSION: u32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +38,22 @@ fn boundary(body: impl FnOnce() -> Option<StaggerResult>) -> StaggerResult {
         .map_or(StaggerResult::Panic, |result| result.unwrap_or(StaggerResult::Null))
 }
 
-/// NULL reads as empty.
+/// No limit on a text.
+const WHOLE: usize = isize::MAX as usize;
+
+/// Up to `limit` bytes of it. NULL reads as empty.
 ///
 /// # Safety
 /// `pointer` is NULL, or a C string that outlives the result.
-unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
-    // SAFETY: the caller's promise, and NULL is ruled out first.
-    if pointer.is_null() { "".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy() }
+unsafe fn text<'a>(pointer: *const c_char, limit: usize) -> Cow<'a, str> {
+    if pointer.is_null() {
+        return "".into();
+    }
+    // SAFETY: the caller's promise, and strnlen stops at the string's end.
+    let bytes =
+        unsafe { std::slice::from_raw_parts(pointer.cast(), libc::strnlen(pointer, limit)) };
+    // The strict check is much the faster.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 fn c_string(text: &str) -> CString {

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use super::affinity::Affinity;
-use super::circle::{self, Circle, Track};
+use super::circle::{self, Track};
 use super::{Pacing, SharedLink, Sharing, Slot};
 use crate::budget::Budget;
 
@@ -22,6 +22,13 @@ pub struct Shifts {
     pub score: f64,
     /// For each job; `None` for one that shares no link.
     pub slots: Vec<Option<Slot>>,
+}
+
+/// What it takes to lay the jobs on their circles. Only the rotations can be cut short by a budget,
+/// so a caller must be able to afford this much.
+pub fn least_work(sharing: &Sharing, pacing: &Pacing) -> usize {
+    let seats: usize = sharing.links.iter().map(|shared| shared.jobs.len()).sum();
+    seats * (circle::samples(pacing.precision_degrees.get()) + circle::DRAWS / 2)
 }
 
 /// `None` if the affinity graph has a loop.
@@ -39,7 +46,7 @@ pub fn solve(sharing: &Sharing, pacing: &Pacing, budget: &Budget) -> Option<Shif
     for (jobs, links) in merged {
         budget.spend(jobs.len() * links.len() * samples);
         let on_link: Vec<Track> = jobs.iter().map(|&job| tracks[job]).collect();
-        let best = Circle::new(&on_link, &links, samples).best(budget);
+        let best = circle::best_rotations(&on_link, &links, samples, budget);
         for &job in jobs {
             worst[job] = Some(worst[job].map_or(best.score, |score| score.min(best.score)));
         }

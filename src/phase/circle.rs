@@ -5,12 +5,16 @@ use num_integer::Integer;
 
 use super::{SharedLink, Slot};
 use crate::budget::Budget;
-use crate::profile::Demand;
+use crate::profile::{Demand, LinkBurst};
 
 /// Rotations are searched exhaustively up to this many steps, and one job at a time beyond.
 const EXHAUSTIVE_STEPS: usize = 20_000_000;
 /// A longer perimeter is cut here, where a float no longer tells one millisecond from the next.
 const MAX_PERIMETER_MS: u64 = 1 << 50;
+/// A circle's samples show a job truly if it has this many in each period.
+const SAMPLES_IN_A_PERIOD: u64 = 8;
+/// The instants that are drawn to score a circle whose own samples do not.
+pub(super) const DRAWS: usize = 512;
 
 pub struct Circle {
     pub perimeter_ms: u64,
@@ -25,14 +29,84 @@ pub struct Circle {
 pub struct Track<'a> {
     pub demand: &'a Demand,
     pub period_ms: u64,
-    pub shift_ms: f64,
+    /// `None` for a job that drifts past the others.
+    pub shift_ms: Option<f64>,
 }
 
 impl<'a> Track<'a> {
     /// At its own period, in whole milliseconds, and not shifted.
     pub fn own(demand: &'a Demand) -> Self {
-        Self { demand, period_ms: (demand.period_ms.round() as u64).max(1), shift_ms: 0.0 }
+        Self { demand, period_ms: (demand.period_ms.round() as u64).max(1), shift_ms: Some(0.0) }
     }
+
+    /// The burst that it is in at a time, if any.
+    fn burst_at(&self, time_ms: f64) -> Option<usize> {
+        let since_ms = time_ms - self.shift_ms.unwrap_or(0.0) + 1e-6;
+        let period_ms = self.period_ms as f64;
+        let at_ms = since_ms - (since_ms / period_ms).floor() * period_ms;
+        let bursts = &self.demand.bursts;
+        let last = bursts.partition_point(|burst| burst.start_ms <= at_ms).checked_sub(1)?;
+        (at_ms < bursts[last].start_ms + bursts[last].length_ms).then_some(last)
+    }
+
+    /// Its demand on each link in turn, as a share of capacity, at each of these times.
+    fn sampled(&self, links: &[&SharedLink], times_ms: impl Iterator<Item = f64>) -> Vec<f64> {
+        let bursts: Vec<_> = times_ms.map(|time_ms| self.burst_at(time_ms)).collect();
+        let mut row = Vec::with_capacity(links.len() * bursts.len());
+        for shared in links {
+            let share = |burst: &LinkBurst| {
+                burst.load(shared.id).map_or(0.0, |load| load.gbps / shared.link.gbps)
+            };
+            let shares: Vec<f64> = self.demand.bursts.iter().map(share).collect();
+            row.extend(bursts.iter().map(|burst| burst.map_or(0.0, |at| shares[at])));
+        }
+        row
+    }
+}
+
+fn perimeter_ms(tracks: &[Track]) -> u64 {
+    tracks.iter().fold(1, |so_far: u64, track| {
+        let factor = so_far / so_far.gcd(&track.period_ms);
+        factor.saturating_mul(track.period_ms).min(MAX_PERIMETER_MS)
+    })
+}
+
+/// The score at the tracks' shifts, from one random instant in each of many equal arcs. Evenly
+/// spaced ones can all fall on the same instant of a job's period, and so miss its bursts.
+fn drawn_score(tracks: &[Track], links: &[&SharedLink]) -> f64 {
+    let arc_ms = perimeter_ms(tracks) as f64 / DRAWS as f64;
+    let mut total = vec![0.0; links.len() * DRAWS];
+    for (track, seed) in tracks.iter().zip(1..) {
+        let (seed, spread_ms) = match track.shift_ms {
+            Some(_) => (0, arc_ms),
+            None => (seed, track.period_ms as f64),
+        };
+        let mut random = fastrand::Rng::with_seed(seed);
+        let times_ms = (0..DRAWS).map(|arc| arc as f64 * arc_ms + random.f64() * spread_ms);
+        total.iter_mut().zip(track.sampled(links, times_ms)).for_each(|(sum, share)| *sum += share);
+    }
+    score_of(&total)
+}
+
+/// The rotations with the best score on a circle of so many samples, and their true score.
+pub fn best_rotations(
+    tracks: &[Track],
+    links: &[&SharedLink],
+    samples: usize,
+    budget: &Budget,
+) -> Rotations {
+    let circle = Circle::new(tracks, links, samples);
+    let best = circle.best(budget);
+    let step_ms = circle.perimeter_ms / samples as u64;
+    if tracks.iter().all(|track| step_ms.saturating_mul(SAMPLES_IN_A_PERIOD) <= track.period_ms) {
+        return best;
+    }
+    let turned: Vec<Track> = tracks
+        .iter()
+        .zip(&best.shifts_ms)
+        .map(|(track, &shift_ms)| Track { shift_ms: Some(shift_ms), ..*track })
+        .collect();
+    Rotations { score: drawn_score(&turned, links), ..best }
 }
 
 #[derive(Clone, Debug)]
@@ -49,27 +123,10 @@ pub fn samples(precision_degrees: f64) -> usize {
 impl Circle {
     /// `links` all carry exactly these jobs; the score is the mean over them.
     pub fn new(tracks: &[Track], links: &[&SharedLink], samples: usize) -> Self {
-        let lcm = |so_far: u64, period: u64| {
-            (so_far / so_far.gcd(&period)).saturating_mul(period).min(MAX_PERIMETER_MS)
-        };
-        let periods_ms: Vec<u64> = tracks.iter().map(|track| track.period_ms).collect();
-        let perimeter_ms = periods_ms.iter().copied().fold(1, lcm);
-        let sampled = |track: &Track| {
-            let mut row = Vec::with_capacity(links.len() * samples);
-            for shared in links {
-                row.extend((0..samples).map(|angle| {
-                    let time = angle as f64 * perimeter_ms as f64 / samples as f64;
-                    let at = (time - track.shift_ms + 1e-6).rem_euclid(track.period_ms as f64);
-                    let mut bursts = track.demand.bursts.iter();
-                    let burst =
-                        bursts.find(|b| (b.start_ms..b.start_ms + b.length_ms).contains(&at));
-                    burst
-                        .and_then(|b| b.load(shared.id))
-                        .map_or(0.0, |load| load.gbps / shared.link.gbps)
-                }));
-            }
-            row
-        };
+        let periods_ms = tracks.iter().map(|track| track.period_ms).collect();
+        let perimeter_ms = perimeter_ms(tracks);
+        let time_ms = |angle: usize| angle as f64 * perimeter_ms as f64 / samples as f64;
+        let sampled = |track: &Track| track.sampled(links, (0..samples).map(time_ms));
         Self { perimeter_ms, periods_ms, samples, demand: tracks.iter().map(sampled).collect() }
     }
 
@@ -169,30 +226,41 @@ impl Circle {
     }
 }
 
-/// The score of one link: at the jobs' slots if they all keep step, else the best that rotations
-/// could reach.
+/// How a job on a link keeps time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keeps {
+    Slot(Slot),
+    /// It has no slot, and is scored by the best that one could do.
+    Nothing,
+    /// It is only observed, so it follows no slot that it is given.
+    Drifting,
+}
+
+/// The score of one link: as the jobs run if they keep step or are only observed, else the best
+/// that rotations could reach. `None` if the budget does not reach.
 pub fn link_score(
-    jobs: &[(&Demand, Option<Slot>)],
+    jobs: &[(&Demand, Keeps)],
     link: &SharedLink,
     samples: usize,
     budget: &Budget,
-) -> f64 {
-    let in_slot = |&(demand, slot): &(_, Option<Slot>)| {
-        let Slot { period_ms, shift_ms, .. } = slot?;
-        Some(Track { demand, period_ms: period_ms.into(), shift_ms: shift_ms.into() })
-    };
+) -> Option<f64> {
     if jobs.len() < 2 {
-        return 1.0;
+        return Some(1.0);
+    } else if !budget.afford(jobs.len() * (samples + DRAWS)) {
+        return None;
     }
-    budget.spend(jobs.len() * samples);
-    match jobs.iter().map(in_slot).collect::<Option<Vec<Track>>>() {
-        // A prime count, so that the samples fall evenly on any periods.
-        Some(tracks) => Circle::new(&tracks, &[link], 1009).score(&vec![0; jobs.len()]),
-        None => {
-            let tracks: Vec<Track> = jobs.iter().map(|job| Track::own(job.0)).collect();
-            Circle::new(&tracks, &[link], samples).best(budget).score
+    let own = || jobs.iter().map(|job| Track::own(job.0));
+    let keeps = |kind| jobs.iter().any(|job| job.1 == kind);
+    if keeps(Keeps::Nothing) && !keeps(Keeps::Drifting) {
+        return Some(best_rotations(&own().collect::<Vec<_>>(), &[link], samples, budget).score);
+    }
+    let tracks = own().zip(jobs).map(|(own, job)| match job.1 {
+        Keeps::Slot(Slot { period_ms, shift_ms, .. }) => {
+            Track { period_ms: period_ms.into(), shift_ms: Some(shift_ms.into()), ..own }
         }
-    }
+        Keeps::Nothing | Keeps::Drifting => Track { shift_ms: None, ..own },
+    });
+    Some(drawn_score(&tracks.collect::<Vec<_>>(), &[link]))
 }
 
 fn score_of(total: &[f64]) -> f64 {

@@ -8,6 +8,7 @@ use num_integer::Integer;
 use super::Timing;
 use super::group::{Group, Mask};
 use super::predict::{self, Lap};
+use super::proposal::MAX_BEATS;
 
 /// An overlap lengthens a burst, which may cause another. This many rounds follow that.
 const ROUNDS: usize = 4;
@@ -127,6 +128,7 @@ impl<'a> Cohort<'a> {
                 delay_ms += part.length_ms - burst.length_ms;
             }
         }
+        self.group.budget.spend(self.spans.iter().map(Vec::len).sum::<usize>() / 4);
         let mut unsettled_ms = 0.0;
         for _ in 0..ROUNDS {
             unsettled_ms = (0..self.seats.len()).map(|seat| self.follow(seat)).fold(0.0, f64::max);
@@ -187,7 +189,11 @@ impl<'a> Cohort<'a> {
         let Self { group, seats, spans, edges } = self;
         let (own, budget) = (&seats[seat], group.budget);
         let (part, contest) = (&own.parts[burst], &group.contests[own.job][burst]);
-        let horizon_ms = f64::from(own.period_ms) + part.length_ms;
+        if budget.is_overdrawn() {
+            return (part.length_ms, 0.0);
+        }
+        // A burst that outlasts its own period has lost its slot, whomever it meets after that.
+        let horizon_ms = f64::from(own.period_ms) + part.length_ms.min(own.period_ms.into());
 
         let mut sending = 0;
         edges.clear();
@@ -203,8 +209,11 @@ impl<'a> Cohort<'a> {
                 sending |= bit;
                 edges.push((from_ms + length_ms, bit));
             }
-            while from_ms + period_ms < horizon_ms {
+            for _ in 0..=2 * MAX_BEATS {
                 from_ms += period_ms;
+                if from_ms >= horizon_ms {
+                    break;
+                }
                 edges.extend([(from_ms, bit), (from_ms + length_ms, bit)]);
             }
         }
@@ -216,6 +225,7 @@ impl<'a> Cohort<'a> {
         let mut done_ms = None;
         for &(until_ms, bit) in edges.iter().chain(&[(f64::INFINITY, 0)]) {
             if done_ms.is_none() {
+                budget.spend(part.encounters.len() / 4);
                 let sets = part.encounters.iter();
                 let stretch: f64 = sets
                     .map(|(mask, chance)| chance * contest.stretch(mask | sending, budget))
@@ -235,6 +245,11 @@ impl<'a> Cohort<'a> {
             now_ms = until_ms;
         }
         (done_ms.unwrap_or(horizon_ms), horizon_ms)
+    }
+
+    pub(super) fn has_placed_mate(&self, seat: usize) -> bool {
+        let mut mates = self.seats[seat].parts.iter().flat_map(|part| &part.mates);
+        mates.any(|mate| self.seats[mate.1].open_ms.is_some())
     }
 
     /// Openings for a member that put one of its bursts `gap_ms` behind a placed mate's.
@@ -257,6 +272,7 @@ impl<'a> Cohort<'a> {
                 openings.extend((0..turns).map(opening));
             }
         }
+        self.group.budget.spend(openings.len() / 2);
         openings.sort_unstable();
         openings.dedup();
         openings

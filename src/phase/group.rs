@@ -13,6 +13,8 @@ pub(super) type Mask = u64;
 
 /// Stretches are remembered for a burst with up to this many rivals.
 const MEMO_RIVALS: usize = 8;
+/// In a larger group, the jobs at the edge are taken not to slow each other.
+const DETAILED_JOBS: usize = 100;
 
 pub struct Group<'a> {
     pub sharing: &'a Sharing,
@@ -23,7 +25,7 @@ pub struct Group<'a> {
     pub(super) neighbours: Vec<Vec<usize>>,
     /// For each job, the factor on its bursts' length as a neighbour finds them, with no one paced.
     pub(super) crowding: Vec<f64>,
-    /// Each job's predicted iteration time with no one paced.
+    /// The predicted iteration time with no one paced, of each job that is not at the edge.
     pub unpaced_ms: Vec<f64>,
 }
 
@@ -56,11 +58,19 @@ impl Contest {
             });
             bursts.filter_map(move |rival| Some((rival, flows(rival.0, rival.1, at)?)))
         };
-        let loaded = || links.iter().filter_map(|&at| Some((at, flows(job, burst, at)?)));
+        let loaded = || {
+            let links = links.iter().take_while(|_| !budget.is_overdrawn());
+            links.filter_map(|&at| Some((at, flows(job, burst, at)?)))
+        };
 
-        let mut rivals: Vec<_> =
-            loaded().flat_map(|(at, _)| others(at)).map(|(rival, _)| rival).collect();
-        budget.spend(20 + 10 * rivals.len());
+        budget.spend(20 + links.len());
+        let mut rivals = Vec::new();
+        for (at, _) in loaded() {
+            let (before, jobs) = (rivals.len(), sharing.links[at].jobs.iter());
+            rivals.extend(others(at).map(|(rival, _)| rival));
+            let bursts: usize = jobs.map(|&job| sharing.jobs[job].demand.bursts.len()).sum();
+            budget.spend(10 * (rivals.len() - before) + bursts / 4);
+        }
         rivals.sort_unstable();
         rivals.dedup();
         if rivals.len() > Mask::BITS as usize {
@@ -77,6 +87,7 @@ impl Contest {
             let mut rivals: Vec<(Mask, Flows)> = others(at).filter_map(with_bit).collect();
             rivals.sort_by(|a, b| a.1.each_gbps().total_cmp(&b.1.each_gbps()));
             let link = ContestedLink { link: sharing.links[at].link, own, rivals };
+            budget.spend(contested.len() / 4);
             if !contested.contains(&link) {
                 contested.push(link);
             }
@@ -95,6 +106,8 @@ impl Contest {
         let memo = self.memo.get(sending as usize);
         if let Some(known) = memo.map(Cell::get).filter(|&known| known > 0.0) {
             return known;
+        } else if budget.is_overdrawn() {
+            return 1.0;
         }
         let on_link = |link: &ContestedLink| {
             budget.spend(2 + link.rivals.len() / 2 + if link.link.lanes > 1 { 20 } else { 0 });
@@ -144,6 +157,8 @@ impl<'a> Group<'a> {
             for job in 0..count {
                 if budget.is_spent() {
                     return None;
+                } else if group.role(job) == Role::Context && (last || count > DETAILED_JOBS) {
+                    continue;
                 }
                 group.unpaced_ms[job] = predict::unpaced_ms(&group, &free, job);
                 if last {
@@ -157,7 +172,7 @@ impl<'a> Group<'a> {
                     1.0 + others * delay_ms / (demand.period_ms - demand.compute_ms()).max(1e-9);
             }
         }
-        Some(group)
+        (!budget.is_overdrawn()).then_some(group)
     }
 
     pub fn demand(&self, job: usize) -> &'a Demand {
@@ -190,7 +205,8 @@ impl<'a> Group<'a> {
         let beat = |job: usize| timings[job].map(|timing| timing.beat_ms);
         let mut members = vec![job];
         let mut next = 0;
-        while let Some(&member) = members.get(next) {
+        while let Some(&member) = members.get(next).filter(|_| !self.budget.is_overdrawn()) {
+            self.budget.spend(self.neighbours[member].len() * members.len() / 16);
             for &other in &self.neighbours[member] {
                 if beat(job).is_some() && beat(other) == beat(job) && !members.contains(&other) {
                     members.push(other);

@@ -86,6 +86,8 @@ pub enum Reason {
     Unconfirmed,
     RunsFree,
     Observed,
+    Paused,
+    Crowded,
     #[serde(other)]
     Undecided,
 }
@@ -105,6 +107,8 @@ impl Reason {
             Self::Unconfirmed => "it never reported that it has a gate; is it under `stagger run`?",
             Self::RunsFree => "it found that pacing did not pay",
             Self::Observed => "stagger only observes its partition",
+            Self::Paused => "the admin has paused stagger",
+            Self::Crowded => "too many jobs share its links for turns to be planned",
             Self::Undecided => "the planner has not finished with it",
         }
     }

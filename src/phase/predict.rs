@@ -22,6 +22,9 @@ pub(super) fn encounters(
     job: usize,
     burst: usize,
 ) -> Vec<(Mask, f64)> {
+    if group.budget.is_overdrawn() {
+        return Vec::new();
+    }
     let beat = |job: usize| timings[job].map(|timing| timing.beat_ms);
     let rivals = group.contests[job][burst].rivals.iter().enumerate();
     let loose = rivals.filter(|(_, (other, _))| beat(job).is_none() || beat(*other) != beat(job));
@@ -53,7 +56,9 @@ pub(super) fn encounters(
                 let index = |share: f64| {
                     ((share * MAX_ENCOUNTERS as f64).round() as usize).min(MAX_ENCOUNTERS)
                 };
-                sets[index(from)..index(from + share)].iter_mut().for_each(|set| set.0 |= bit);
+                sets[index(from)..index(from + share).max(index(from))]
+                    .iter_mut()
+                    .for_each(|set| set.0 |= bit);
                 from += share;
             }
             shuffler.shuffle(&mut sets);

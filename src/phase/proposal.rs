@@ -75,11 +75,12 @@ pub(super) fn all(
 fn sets(group: &Group, timings: &[Option<Timing>], focus: usize) -> Vec<Vec<usize>> {
     let movable = |job: &usize| group.role(*job) == Role::Movable;
     let partners_of = |job: usize| -> Vec<usize> {
+        if !movable(&job) || group.budget.is_spent() {
+            return Vec::new();
+        }
         group.budget.spend(10 * group.neighbours[job].len());
         let neighbours = group.neighbours[job].iter().copied();
-        neighbours
-            .filter(|other| movable(&job) && movable(other) && can_keep_step(group, job, *other))
-            .collect()
+        neighbours.filter(|other| movable(other) && can_keep_step(group, job, *other)).collect()
     };
     let partners: Vec<Vec<usize>> = group.jobs().map(partners_of).collect();
     let (mut seen, mut sets) = (BTreeSet::new(), Vec::new());
@@ -93,12 +94,19 @@ fn sets(group: &Group, timings: &[Option<Timing>], focus: usize) -> Vec<Vec<usiz
         }
     };
 
+    let goes_on = |sets: &Vec<Vec<usize>>| sets.len() < MAX_SETS && !group.budget.is_spent();
     for job in std::iter::once(focus).chain(group.jobs()) {
+        if !goes_on(&sets) {
+            break;
+        } else if !movable(&job) {
+            continue;
+        }
         let mut next = sets.len();
+        group.budget.spend(group.sharing.links.len() / 2);
         for shared in group.sharing.links.iter().filter(|shared| shared.jobs.contains(&job)) {
             add(&mut sets, shared.jobs.clone());
         }
-        for &other in &partners[job] {
+        for &other in partners[job].iter().take_while(|_| !group.budget.is_spent()) {
             add(
                 &mut sets,
                 [group.cohort_of(timings, job), group.cohort_of(timings, other)].concat(),
@@ -106,7 +114,7 @@ fn sets(group: &Group, timings: &[Option<Timing>], focus: usize) -> Vec<Vec<usiz
             add(&mut sets, vec![job, other]);
         }
         add(&mut sets, group.cohort_of(timings, job));
-        while let Some(set) = sets.get(next).cloned() {
+        while let Some(set) = sets.get(next).filter(|_| goes_on(&sets)).cloned() {
             if set.len() < SMALL_SET {
                 for &other in set.iter().flat_map(|&member| &partners[member]) {
                     add(&mut sets, [&set[..], &[other]].concat());
@@ -134,7 +142,7 @@ fn propose(
     group.budget.spend(beats.len() * members.len());
 
     let mut laps = None;
-    for beat_ms in beats {
+    for beat_ms in beats.into_iter().take_while(|_| !group.budget.is_overdrawn()) {
         let periods = members.iter().map(|&job| periods_on(group, job, beat_ms).next());
         let Some(periods_ms) = periods.collect::<Option<Vec<u32>>>() else { continue };
         if periods_ms.iter().fold(0, |common: u32, period| common.gcd(period)) != beat_ms {
@@ -191,6 +199,7 @@ fn gaps(group: &Group, members: &[usize], periods_ms: &[u32]) -> Option<Vec<Gap>
     let mut gaps: Vec<Gap> = periods_ms.iter().map(open).collect();
     for shared in &group.sharing.links {
         let seats = || shared.jobs.iter().filter_map(|job| members.binary_search(job).ok());
+        group.budget.spend(shared.jobs.len() / 4);
         if seats().count() < 2 {
             continue;
         }
@@ -199,6 +208,7 @@ fn gaps(group: &Group, members: &[usize], periods_ms: &[u32]) -> Option<Vec<Gap>
         for seat in seats() {
             let period_ms = f64::from(periods_ms[seat]);
             let mut own_peak = 0.0_f64;
+            group.budget.spend(group.demand(members[seat]).bursts.len() / 2);
             for burst in &group.demand(members[seat]).bursts {
                 let Some(load) = burst.load(shared.id) else { continue };
                 let fill = load.gbps / shared.link.gbps;

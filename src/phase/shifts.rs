@@ -30,10 +30,11 @@ pub(super) fn arrange(cohort: &mut Cohort, gap_ms: f64, enough: f64) -> f64 {
         let mut cost = cohort.evaluate();
         let mut waiting = loose.clone();
         while !waiting.is_empty() {
+            if budget.is_overdrawn() {
+                return f64::INFINITY;
+            }
             // One with a seated neighbour goes first, or parts of a chain would start apart.
-            let next = waiting
-                .iter()
-                .position(|&seat| !cohort.openings_behind_mates(seat, 0.0).is_empty());
+            let next = waiting.iter().position(|&seat| cohort.has_placed_mate(seat));
             cost = reseat(cohort, waiting.remove(next.unwrap_or(0)), gap_ms, f64::INFINITY);
         }
         cost = polish(cohort, &loose, gap_ms, cost);
@@ -52,6 +53,9 @@ pub(super) fn arrange(cohort: &mut Cohort, gap_ms: f64, enough: f64) -> f64 {
 /// Moves a member behind whichever burst suits best, if that beats `cost`.
 fn reseat(cohort: &mut Cohort, seat: usize, gap_ms: f64, cost: f64) -> f64 {
     let mut best = (cost, cohort.seats[seat].open_ms);
+    if cohort.group().budget.is_overdrawn() {
+        return cost;
+    }
     let mut openings = cohort.openings_behind_mates(seat, gap_ms);
     if openings.is_empty() {
         openings.push(0);

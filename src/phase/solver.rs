@@ -7,7 +7,8 @@
 //!    ([`shifts`]), and adopt it if the sum of all predicted slowdowns falls and no job is worse
 //!    off than with no pacing.
 //!
-//! Any step leaves a sound plan, so the budget may end the search anywhere.
+//! Any step leaves a sound plan, so the budget may end the search anywhere. A step that overdraws
+//! it is thrown away.
 
 use num_integer::Integer;
 
@@ -33,7 +34,8 @@ pub struct Plan {
 impl Plan {
     pub fn assess(group: &Group, timings: Vec<Option<Timing>>) -> Self {
         let mut outcomes = vec![None; timings.len()];
-        for job in group.jobs() {
+        group.budget.spend(timings.len() / 4);
+        for job in group.jobs().filter(|&job| group.role(job) != Role::Context) {
             if timings[job].is_none() {
                 let predicted_ms = predict::unpaced_ms(group, &timings, job);
                 outcomes[job] = Some(Outcome { predicted_ms, late_ms: 0.0 });
@@ -43,7 +45,7 @@ impl Plan {
                 cohort.seats.iter().for_each(|seat| outcomes[seat.job] = Some(seat.outcome));
             }
         }
-        let outcomes: Vec<Outcome> = outcomes.into_iter().flatten().collect();
+        let outcomes = outcomes.into_iter().map(Option::unwrap_or_default).collect();
         let mut plan = Self { timings, outcomes, cost: 0.0 };
         plan.cost =
             plan.cost_of(group, group.jobs().filter(|&job| group.role(job) != Role::Context));
@@ -51,7 +53,7 @@ impl Plan {
     }
 
     /// The slots that the jobs hold, less those that no longer pay.
-    fn held(group: &Group) -> Self {
+    fn held(group: &Group) -> Option<Self> {
         Self::settle(group, group.sharing.jobs.iter().map(|job| job.timing).collect())
     }
 
@@ -82,10 +84,12 @@ impl Plan {
             || paced().any(locked)
     }
 
-    /// Frees paced jobs, the worst served first, until the plan wrongs no one.
-    fn settle(group: &Group, mut timings: Vec<Option<Timing>>) -> Self {
+    /// Frees paced jobs, the worst served first, until the plan wrongs no one. `None` if that
+    /// overdraws the budget.
+    fn settle(group: &Group, mut timings: Vec<Option<Timing>>) -> Option<Self> {
         loop {
-            let plan = Self::assess(group, timings);
+            let plan =
+                Some(Self::assess(group, timings)).filter(|_| !group.budget.is_overdrawn())?;
             let can_free =
                 |job: &usize| group.role(*job) == Role::Movable && plan.timings[*job].is_some();
             let loss = |job: &usize| plan.outcomes[*job].predicted_ms / group.unpaced_ms[*job];
@@ -96,7 +100,7 @@ impl Plan {
                 std::iter::once(job).chain(group.neighbours[job].iter().copied()).find(can_free)
             };
             let worst = wronged.filter_map(remedy).max_by(|a, b| loss(a).total_cmp(&loss(b)));
-            let Some(job) = worst else { return plan };
+            let Some(job) = worst else { return Some(plan) };
             timings = plan.timings;
             timings[job] = None;
         }
@@ -125,9 +129,10 @@ impl Plan {
     }
 }
 
-/// Improves on the slots that the group's jobs hold, looking around `focus` first.
-pub fn solve(group: &Group, focus: usize) -> Plan {
-    let mut best = Plan::held(group);
+/// Improves on the slots that the group's jobs hold, looking around `focus` first. `None` if the
+/// budget is too small even to judge those.
+pub fn solve(group: &Group, focus: usize) -> Option<Plan> {
+    let mut best = Plan::held(group)?;
     for _ in 0..PASSES {
         let before = best.cost;
         let proposals = proposal::all(group, &best.timings, focus, group.budget.left() / 2);
@@ -153,7 +158,7 @@ pub fn solve(group: &Group, focus: usize) -> Plan {
             break;
         }
     }
-    best
+    Some(best)
 }
 
 /// The plan with a proposal worked in. With `keep_seats`, members that already hold a slot on
@@ -186,18 +191,18 @@ fn attempt(group: &Group, base: &Plan, proposal: &Proposal, keep_seats: bool) ->
             .rem_euclid(i64::from(seat.period_ms)) as u32;
         timings[seat.job] = Some(Timing { beat_ms, period_ms: seat.period_ms, open_ms });
     }
-    Some(Plan::settle(group, timings))
+    Plan::settle(group, timings)
 }
 
 /// The plan as it stands, and the cost that the best proposal around `focus` is likely to reach.
 /// It searches no shifts, so it is cheap enough to compare placements with.
-pub fn outlook(group: &Group, focus: Option<usize>) -> (Plan, f64) {
-    let plan = Plan::held(group);
+pub fn outlook(group: &Group, focus: Option<usize>) -> Option<(Plan, f64)> {
+    let plan = Plan::held(group)?;
     let proposals =
         focus.map(|focus| proposal::all(group, &plan.timings, focus, 0)).unwrap_or_default();
     let involved =
         proposals.iter().filter(|p| focus.is_some_and(|focus| p.members.contains(&focus)));
     let cost =
         plan.cost - involved.map(|proposal| plan.likely_gain(group, proposal)).fold(0.0, f64::max);
-    (plan, cost)
+    (!group.budget.is_overdrawn()).then_some((plan, cost))
 }

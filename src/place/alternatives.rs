@@ -5,6 +5,8 @@
 //! change in what its remaining free nodes will cost a later job. The prices are rough and only
 //! make a short list, which the scheduler ranks by predicted iteration time.
 
+use std::collections::BTreeMap;
+
 use super::Pool;
 use super::pool::Shares;
 use crate::budget::Budget;
@@ -47,6 +49,16 @@ impl Terrain {
             self.leftover(pool, leaf, count - pool.kept_below[leaf.index()], shares.len() > 1)
         };
         shares.iter().map(charge).sum()
+    }
+
+    /// The tolls of the uplinks that a job on these nodes crosses.
+    pub fn crossing_toll(&self, pool: &Pool, nodes: &[NodeId]) -> f64 {
+        let mut below: BTreeMap<SwitchId, usize> = BTreeMap::new();
+        for (leaf, count) in pool.spread(nodes) {
+            pool.tree.above(leaf).for_each(|switch| *below.entry(switch).or_default() += count);
+        }
+        let crossed = below.iter().filter(|&(_, &count)| count < nodes.len());
+        crossed.map(|(switch, _)| self.tolls[switch.index()].own).sum()
     }
 
     fn leftover(&self, pool: &Pool, leaf: SwitchId, count: usize, crosses: bool) -> f64 {
@@ -130,7 +142,10 @@ fn search(pool: &Pool, terrain: &Terrain, domain: SwitchId, list: &mut ShortList
         if !budget.afford(4 * leaves.len()) {
             return;
         }
-        leaves.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("prices are finite"));
+        leaves.sort_by(|a, b| {
+            let (a, b) = (key(a), key(b));
+            a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))
+        });
         // Take whole leaves in this order, and at each step see how one more leaf could finish.
         let (mut taken, mut price, mut need) = (Shares::new(), 0.0, pool.need());
         let mut rest = leaves.clone();

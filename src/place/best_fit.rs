@@ -2,6 +2,7 @@
 //! and below it the largest branches until one can take the rest.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::Pool;
 use super::pool::Shares;
@@ -61,17 +62,29 @@ impl Fill<'_> {
             self.remove(id, need);
             return self.shares.push((id, need));
         }
+        let pool = self.pool;
+        let holds_kept = |child: SwitchId| pool.kept_below[child.index()] > 0;
+        let entry = |free: &[usize], at: usize| {
+            (holds_kept(children[at]), free[children[at].index()], Reverse(at))
+        };
+        let mut largest: BinaryHeap<_> =
+            (0..children.len()).map(|at| entry(&self.free_below, at)).collect();
         while need > 0 {
-            let preference = |child: &&SwitchId| {
-                let free = self.free_below[child.index()];
-                let holds_kept = self.pool.kept_below[child.index()] > 0;
-                (free == 0, Reverse(holds_kept), free < need, free.abs_diff(need))
-            };
-            let child = *children.iter().min_by_key(preference).expect("the switch has children");
-            let count = need.min(self.free_below[child.index()]);
-            assert!(count > 0, "a switch's free nodes are below its children");
-            self.take(child, count);
-            need -= count;
+            let listed = largest.pop().expect("a switch's free nodes are below its children");
+            let (kept, free, Reverse(mut at)) = entry(&self.free_below, listed.2.0);
+            if free == 0 {
+                continue;
+            } else if free < listed.1 {
+                // Two children may have leaves in common.
+                largest.push((kept, free, Reverse(at)));
+                continue;
+            } else if free >= need {
+                let entries = (0..children.len()).map(|at| entry(&self.free_below, at));
+                let holding = entries.filter(|it| it.0 == kept && it.1 >= need);
+                at = holding.min_by_key(|it| it.1).map_or(at, |tightest| tightest.2.0);
+            }
+            self.take(children[at], need.min(free));
+            need -= need.min(free);
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::GpuNode;
 use crate::bounded::{Count, Ratio, Share};
-use crate::fabric::{NodeId, Tree};
+use crate::fabric::{NodeId, SwitchId, Tree};
 
 /// Some GPUs on each of some nodes.
 pub type Holding = Vec<(NodeId, u32)>;
@@ -59,15 +59,33 @@ pub fn in_order<'a>(
 /// Of equals it takes the least used. This is also FA-FFP, as the paper's text has it.
 pub fn best_fit(nodes: &[GpuNode], mut wanted: u32) -> Option<Holding> {
     let (mut left, mut holding) = (nodes.to_vec(), Holding::new());
+    left.sort_unstable_by_key(|node| (Reverse(node.free), node.worked_s as u64, node.id));
+    let mut left = &left[..];
     while wanted > 0 {
-        let rank = |node: &GpuNode| {
-            (node.free < wanted, node.free.abs_diff(wanted), node.worked_s as u64, node.id)
-        };
-        let node = left.swap_remove((0..left.len()).min_by_key(|&at| rank(&left[at]))?);
+        let enough = left.partition_point(|node| node.free >= wanted);
+        let tightest = left[enough.saturating_sub(1)..].first()?.free;
+        let node = left[left.partition_point(|node| node.free > tightest)];
         holding.push((node.id, node.free.min(wanted)));
-        wanted -= node.free.min(wanted);
+        (wanted, left) = (wanted - node.free.min(wanted), &left[1..]);
     }
     Some(holding)
+}
+
+/// Best fit below the lowest and fullest switch where that takes no more nodes than anywhere else.
+pub fn nearest_fit(tree: &Tree, nodes: &[GpuNode], wanted: u32) -> Option<Holding> {
+    let anywhere = in_an_island(tree, nodes, |nodes| best_fit(nodes, wanted))?;
+    if anywhere.len() == 1 {
+        return Some(anywhere);
+    }
+    let mut below: Vec<Vec<GpuNode>> = vec![Vec::new(); tree.switches.len()];
+    for node in nodes {
+        tree.above(tree.home(node.id)).for_each(|id| below[id.index()].push(*node));
+    }
+    let room = |id: SwitchId| below[id.index()].iter().map(|node| node.free).sum::<u32>();
+    let mut switches: Vec<_> = tree.switch_ids().filter(|&id| room(id) >= wanted).collect();
+    switches.sort_by_cached_key(|&id| (tree.switch(id).level, room(id)));
+    let mut fits = switches.iter().filter_map(|id| best_fit(&below[id.index()], wanted));
+    fits.find(|holding| holding.len() <= anywhere.len())
 }
 
 /// As HiveD does: partly used nodes before any idle one.

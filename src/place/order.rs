@@ -5,11 +5,13 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::budget::Budget;
-use crate::fabric::{Fabric, NodeId, Pattern, SwitchId, Tree};
+use crate::fabric::{Fabric, NodeId, Pattern, SwitchId, Traffic, Tree};
 use crate::profile::Profile;
 
 /// Pairs of ranks are swapped in search of a better order up to this size.
 const MAX_SWAPPED: usize = 16;
+/// The orders that are tried besides Slurm's: by branch, and by the groups of the first bursts.
+const MAX_ORDERS: usize = 4;
 
 /// `nodes` come in Slurm's order. The first, the batch host, stays first, and the order stays as
 /// it is unless another is better.
@@ -29,8 +31,11 @@ pub fn rank_order(
         burden(fabric, profile, order)
     };
     let grouped = by_branch(tree, nodes);
-    let mut orders = vec![grouped.clone()];
+    let (mut orders, mut tried) = (vec![grouped.clone()], None);
     for burst in profile.bursts.iter().filter(|burst| burst.traffic.stride > 1) {
+        if orders.len() == MAX_ORDERS || tried.replace(burst.traffic) == Some(burst.traffic) {
+            continue;
+        }
         // Deal the nodes out so that each of this burst's groups gets a run of neighbours.
         let mut ranks: Vec<usize> = burst.traffic.groups(nodes.len()).flatten().collect();
         let mut order = grouped.clone();
@@ -72,13 +77,21 @@ pub fn rank_order(
 
 /// The time lost to overfull uplinks and, counting for less, the time for which they are in use.
 fn burden(fabric: &Fabric, profile: &Profile, order: &[NodeId]) -> f64 {
+    let mut known: Vec<(Traffic, f64, f64)> = Vec::new();
+    let mut fills = |traffic: Traffic| {
+        known.iter().find(|known| known.0 == traffic).copied().unwrap_or_else(|| {
+            let loads = fabric.uplink_loads(order, traffic, 1.0);
+            let fills =
+                loads.iter().filter_map(|load| Some(load.gbps / fabric.link(load.link)?.gbps));
+            let (worst, sum) =
+                fills.fold((0.0_f64, 0.0), |(worst, sum), fill| (worst.max(fill), sum + fill));
+            known.push((traffic, worst, sum));
+            (traffic, worst, sum)
+        })
+    };
     let of_burst = |burst: &crate::profile::Burst| {
-        let loads = fabric.loads(order, burst.traffic, burst.gbps);
-        let uplinks = loads.iter().filter(|load| fabric.is_uplink(load.link));
-        let fills = uplinks.filter_map(|load| Some(load.gbps / fabric.link(load.link)?.gbps));
-        let (worst, sum) =
-            fills.fold((1.0_f64, 0.0), |(worst, sum), fill| (worst.max(fill), sum + fill));
-        burst.length_ms * (worst + 0.1 * sum)
+        let (_, worst, sum) = fills(burst.traffic);
+        burst.length_ms * ((burst.gbps * worst).max(1.0) + 0.1 * burst.gbps * sum)
     };
     profile.bursts.iter().map(of_burst).sum()
 }
@@ -89,19 +102,30 @@ fn by_branch(tree: &Tree, nodes: &[NodeId]) -> Vec<NodeId> {
     let upwards = |leaf: SwitchId| {
         std::iter::successors(Some(leaf), |&id| tree.switch(id).parents.first().copied())
     };
-    let mut branches: FxHashMap<SwitchId, (usize, usize)> = FxHashMap::default();
+    // For each switch, the first rank below it and the number of ranks.
+    let mut leaves: FxHashMap<SwitchId, (usize, usize)> = FxHashMap::default();
     for (rank, &node) in nodes.iter().enumerate() {
-        upwards(tree.home(node)).for_each(|id| branches.entry(id).or_insert((rank, 0)).1 += 1);
+        leaves.entry(tree.home(node)).or_insert((rank, 0)).1 += 1;
     }
-    let mut order = nodes.to_vec();
-    order.sort_by_cached_key(|&node| {
+    let mut branches: FxHashMap<SwitchId, (usize, usize)> = FxHashMap::default();
+    for (&leaf, &(first_rank, size)) in &leaves {
+        for id in upwards(leaf) {
+            let branch = branches.entry(id).or_insert((first_rank, 0));
+            *branch = (branch.0.min(first_rank), branch.1 + size);
+        }
+    }
+    let mut sorted: Vec<SwitchId> = leaves.keys().copied().collect();
+    sorted.sort_by_cached_key(|&leaf| {
         let place = |id: SwitchId| {
             let (first_rank, size) = branches[&id];
             (first_rank > 0, Reverse(size), first_rank)
         };
-        let mut path: Vec<_> = upwards(tree.home(node)).map(place).collect();
+        let mut path: Vec<_> = upwards(leaf).map(place).collect();
         path.reverse();
         path
     });
+    let places: FxHashMap<SwitchId, usize> = sorted.into_iter().zip(0..).collect();
+    let mut order = nodes.to_vec();
+    order.sort_by_cached_key(|&node| places[&tree.home(node)]);
     order
 }

@@ -2,7 +2,11 @@
 //! sets take the one whose worst pair is healthiest.
 
 use super::Pool;
+use crate::budget::Budget;
 use crate::fabric::{Health, NodeId, SwitchId};
+
+/// The work on node sets, unless the cluster is so large that one of them needs more.
+const WORK: u64 = 100_000;
 
 /// Up to `limit` node sets, the best first, each with the badness of its worst pair.
 pub fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<(Vec<NodeId>, f64)> {
@@ -22,7 +26,12 @@ pub fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<(Vec
     let (low, high): (Vec<_>, Vec<_>) =
         domains.iter().partition(|&&id| tree.switch(id).level <= lowest);
     let mut sets = Vec::new();
+    let budget = Budget::new(WORK.max(20 * (tree.switches.len() + pool.offer.count) as u64));
     for &domain in low.into_iter().chain(high.last().copied()) {
+        let scanned = if tree.switch(domain).level == 0 { 0 } else { tree.switches.len() };
+        if !budget.afford(scanned + 10 * pool.offer.count) && Some(&&domain) != high.last() {
+            continue;
+        }
         let mut leaves = match tree.switch(domain).level {
             0 => vec![domain],
             _ => pool.leaves(domain),

@@ -33,8 +33,9 @@ impl Demand {
     pub fn new(profile: &Profile, fabric: &Fabric, nodes: &[NodeId]) -> Self {
         let (mut delay_ms, mut own_delay_ms) = (0.0, 0.0);
         let mut bursts = Vec::with_capacity(profile.bursts.len());
+        let mut cache = fabric.load_cache(nodes);
         for burst in &profile.bursts {
-            let mut loads = fabric.loads(nodes, burst.traffic, burst.gbps);
+            let mut loads = cache.at(burst.traffic, burst.gbps);
             let (mut stretch, mut at_nodes) = (1.0_f64, 1.0_f64);
             for load in &loads {
                 let fill = fabric.link(load.link).map_or(0.0, |link| load.gbps / link.gbps);

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Burst, Profile};
-use crate::fabric::{Pattern, Traffic};
+use super::{Burst, Profile, attribution};
+use crate::fabric::{Fabric, NodeId, Pattern, Traffic};
 
 /// The most bursts that a job may report.
 pub const MAX_REPORTED_BURSTS: usize = 8;
 const PERIODS_MS: std::ops::RangeInclusive<f64> = 5.0..=600_000.0;
+const RATES_GBPS: std::ops::RangeInclusive<f64> = 1e-6..=1e5;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Measured {
@@ -30,7 +31,7 @@ impl Measured {
         let follows = |free_ms: f64, burst: &MeasuredBurst| {
             let sound = burst.start_ms >= free_ms - 1e-6
                 && burst.length_ms > 0.0
-                && (1e-6..=1e5).contains(&burst.gbps);
+                && RATES_GBPS.contains(&burst.gbps);
             sound.then_some(burst.start_ms + burst.length_ms)
         };
         PERIODS_MS.contains(&self.period_ms)
@@ -43,19 +44,38 @@ impl Measured {
                 .is_some_and(|end_ms| end_ms <= self.period_ms + 1e-6)
     }
 
-    pub(super) fn profile(&self, pattern: Pattern) -> Profile {
-        let traffic = Traffic::whole(pattern);
-        let burst = |&MeasuredBurst { start_ms, length_ms, gbps }| Burst {
-            start_ms,
-            length_ms,
-            gbps,
-            traffic,
-        };
+    /// Counters do not show who sends to whom; that comes from the profile of the job's tag.
+    pub(super) fn profile(&self, tagged: Option<&Profile>) -> Profile {
         // The planner puts the gate at the first burst, so one that sends nothing marks it.
         let lead_ms = self.bursts.first().map(|first| first.start_ms).filter(|&ms| ms > 1.0);
+        let traffic = Traffic::whole(Pattern::Ring);
         let gate = lead_ms.map(|_| Burst { start_ms: 0.0, length_ms: 0.001, gbps: 0.0, traffic });
-        let bursts = gate.into_iter().chain(self.bursts.iter().map(burst)).collect();
-        Profile { period_ms: self.period_ms, jitter: self.jitter, bursts }
+        let bursts = gate.into_iter().chain(attribution::attribute(&self.bursts, tagged).concat());
+        Profile { period_ms: self.period_ms, jitter: self.jitter, bursts: bursts.collect() }
+    }
+
+    /// With the rate of each burst, given by its number, cut to a limit. Its times stay.
+    pub fn clamped(&self, mut limit_gbps: impl FnMut(usize) -> f64) -> Self {
+        let mut clamped = self.clone();
+        for (at, burst) in clamped.bursts.iter_mut().enumerate() {
+            burst.gbps = burst.gbps.min(limit_gbps(at).max(*RATES_GBPS.start()));
+        }
+        clamped
+    }
+
+    /// With no rate above what the links of a job on these nodes, in rank order, can carry.
+    pub fn carried(&self, tagged: Option<&Profile>, fabric: &Fabric, nodes: &[NodeId]) -> Self {
+        let pieces = attribution::attribute(&self.bursts, tagged);
+        let (mut loads, node_gbps) = (fabric.load_cache(nodes), fabric.node_gbps(nodes));
+        self.clamped(|at| {
+            let most_gbps = |piece: &Burst| {
+                let loads = loads.at_one_gbps(piece.traffic).iter();
+                let limits =
+                    loads.filter_map(|load| Some(fabric.link(load.link)?.gbps / load.gbps));
+                limits.fold(node_gbps, f64::min)
+            };
+            pieces[at].iter().map(most_gbps).fold(0.0, f64::max)
+        })
     }
 
     /// Whether a plan for the one would serve the other.
@@ -68,7 +88,7 @@ impl Measured {
         };
         let bits =
             |profile: &Profile| profile.bursts.iter().map(|b| b.gbps * b.length_ms).sum::<f64>();
-        let own = self.profile(Pattern::Ring);
+        let own = self.profile(None);
         outline(&own)
             .iter()
             .zip(outline(other))
@@ -77,7 +97,7 @@ impl Measured {
     }
 
     pub fn resembles_measured(&self, other: &Self) -> bool {
-        self.resembles(&other.profile(Pattern::Ring))
+        self.resembles(&other.profile(None))
     }
 
     /// To a tenth of a millisecond, with no burst past the next or the period's end.

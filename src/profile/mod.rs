@@ -1,6 +1,7 @@
 //! What a model sends and when, and what that asks of the links once it is placed.
 
 pub mod activity;
+mod attribution;
 mod demand;
 mod measured;
 pub mod meter;

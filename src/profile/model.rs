@@ -51,10 +51,9 @@ impl Model {
         Self { jitter: 0.1, timing: Timing::Background(share) }
     }
 
-    /// Counters do not show who sends to whom; that comes from `tagged`.
-    pub fn measured(measured: &Measured, tagged: Option<&Self>) -> Self {
-        let pattern = tagged.map_or(Pattern::Ring, |model| model.profile(2, 100.0).pattern());
-        let Profile { period_ms, jitter, bursts } = measured.profile(pattern);
+    /// `tagged` is what the job's tag gives for its size, and says who sends to whom.
+    pub fn measured(measured: &Measured, tagged: Option<&Profile>) -> Self {
+        let Profile { period_ms, jitter, bursts } = measured.profile(tagged);
         Self { jitter, timing: Timing::Measured { period_ms, bursts } }
     }
 

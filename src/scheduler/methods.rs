@@ -1,7 +1,9 @@
 //! The placers that choose by rules of their own, not by a predicted slowdown.
 
+use super::occupancy::CROWD;
 use super::{Appraisal, Candidate, Request, Scheduler, Source};
 use crate::config::Placer;
+use crate::fabric::NodeId;
 use crate::place::gpus::{self, Holding, in_an_island};
 use crate::place::{self, GpuNode, Gpus, Offer, Pool};
 
@@ -31,8 +33,40 @@ impl Scheduler {
         Vec::from_iter(sound.then(|| Candidate::new(chosen, Source::Alternative)))
     }
 
-    /// For a job that asks for GPUs.
-    pub(super) fn by_gpus(&self, request: Request, offered: &Gpus) -> Option<Candidate> {
+    /// The candidates of a job that asks for GPUs. Under a placer that goes by nodes, the GPUs
+    /// decide which partly used nodes it gets and how many idle ones, and the placer which those are.
+    pub(super) fn offer_gpus(&mut self, request: Request, offered: &Gpus) -> Vec<Candidate> {
+        let Some(packed) = self.by_gpus(request, offered) else { return Vec::new() };
+        let idle = offered.nodes.iter().filter(|node| node.is_idle());
+        let mut free: Vec<NodeId> = idle.map(|node| node.id).collect();
+        free.sort_unstable();
+        let held = packed.nodes.iter().copied().zip(packed.gpus.iter().copied());
+        let (on_idle, on_used): (Holding, Holding) =
+            held.partition(|held| free.binary_search(&held.0).is_ok());
+        let placer = request.policy.placer;
+        if placer.goes_by_gpus() || placer == Placer::Slurm || packed.nodes.len() == 1 {
+            return vec![packed];
+        }
+        let offer = Offer {
+            kept: on_used.iter().map(|held| held.0).collect(),
+            stock: Some(packed.nodes.clone()),
+            ..Offer::plain(packed.nodes.len(), free)
+        };
+        let with_gpus = |candidate: Candidate| {
+            let mut counts = on_idle.iter().map(|held| held.1);
+            let count = |node: &NodeId| match on_used.binary_search_by_key(node, |held| held.0) {
+                Ok(at) => on_used[at].1,
+                Err(_) => counts.next().expect("every candidate has as many idle nodes"),
+            };
+            let gpus = candidate.nodes.iter().map(count).collect();
+            let source =
+                if candidate.source == Source::Stock { Source::BestFit } else { candidate.source };
+            Candidate { gpus, source, ..candidate }
+        };
+        self.offer(request, &offer).into_iter().map(with_gpus).collect()
+    }
+
+    fn by_gpus(&self, request: Request, offered: &Gpus) -> Option<Candidate> {
         let (tree, config) = (&*self.cluster.fabric.tree, &self.cluster.config);
         let &Gpus { wanted, ref nodes, max_nodes } = offered;
         let mut holding = match request.policy.placer {
@@ -40,7 +74,7 @@ impl Scheduler {
             Placer::SjfBco => {
                 in_an_island(tree, nodes, |nodes| config.sjf_bco.place(nodes, wanted))
             }
-            _ => in_an_island(tree, nodes, |nodes| gpus::best_fit(nodes, wanted)),
+            _ => gpus::nearest_fit(tree, nodes, wanted),
         }?;
         if request.policy.placer != Placer::Titan {
             holding.sort_unstable();
@@ -58,7 +92,7 @@ impl Scheduler {
         let pattern = profile.pattern();
         let holding = place::titan(&fabric.tree, offered, pattern, &budget)?;
         let has_time = |id| {
-            let users = self.occupancy.users(fabric.node_link(id)).iter();
+            let users = self.occupancy.users(fabric.node_link(id)).iter().take(CROWD);
             users.map(|user| user.duty).sum::<f64>() + profile.duty() <= 1.0 + 1e-9
         };
         if holding.len() == 1 || holding.iter().all(|held| has_time(held.0)) {

@@ -6,13 +6,15 @@
 //! 3. A start or an [`Scheduler::end`] leaves the neighbours in need of a better plan. A [`Task`]
 //!    is a copy of one such group, to be solved elsewhere at leisure and then applied.
 
+mod around;
 mod methods;
 mod occupancy;
 mod placing;
 mod task;
+mod terrain;
 mod view;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use placing::{Appraisal, Candidate, Placing, Source};
@@ -22,12 +24,20 @@ pub use view::{Neighbour, View};
 use crate::budget::Budget;
 use crate::config::{Cluster, Policy, Shifts};
 use crate::fabric::{LinkId, Load, NodeId};
-use crate::phase::{Reason, Slot, Timing, circle};
+use crate::phase::{Reason, Slot, Timing, circle, solver};
 use crate::place;
 use crate::profile::{Demand, Model, Profile};
-use occupancy::{Occupancy, Reach};
+use around::Reach;
+use occupancy::{CROWD, Occupancy};
 
 pub type JobId = u32;
+
+/// The published method ranks all its candidates in full, so a decision may take so many budgets.
+const CASSINI_BUDGETS: u64 = 12;
+/// A crowd's jobs are planned again when its overload has changed by this factor.
+const STIR: f64 = 1.05;
+/// They are marked for that so many at a time.
+const STIRRED_AT_ONCE: usize = 256;
 
 /// What a job is, and the rules that it falls under.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +57,10 @@ pub struct Job {
     pub policy: Option<Policy>,
     pub verdict: Verdict,
     peaks: Vec<Load>,
+    /// For each of those links, its place among the link's users.
+    seats: Vec<u32>,
+    /// It waits to be planned.
+    stale: bool,
     /// Changes whenever anything that its plan rests on does.
     pub revision: u64,
 }
@@ -65,11 +79,26 @@ pub struct Verdict {
     pub class: Option<u8>,
 }
 
+impl Verdict {
+    fn free(reason: Reason, unpaced_ms: f64) -> Self {
+        Self {
+            slot: None,
+            beat_ms: None,
+            reason,
+            predicted_ms: unpaced_ms,
+            unpaced_ms,
+            class: None,
+        }
+    }
+}
+
 impl Job {
     fn timing(&self) -> Option<Timing> {
         let slot = self.verdict.slot?;
-        let beat_ms =
-            self.verdict.beat_ms.filter(|&beat| slot.period_ms.checked_rem(beat) == Some(0))?;
+        let divides = |beat_ms: &u32| {
+            (1..=solver::MAX_BEATS).any(|beats| beat_ms.checked_mul(beats) == Some(slot.period_ms))
+        };
+        let beat_ms = self.verdict.beat_ms.filter(divides)?;
         Some(Timing { beat_ms, period_ms: slot.period_ms, open_ms: slot.open_ms() })
     }
 }
@@ -78,7 +107,9 @@ impl Job {
 #[derive(Clone, Debug)]
 pub struct SharedLink {
     pub id: LinkId,
+    /// Of its `count` jobs, all or the first few.
     pub jobs: Vec<JobId>,
+    pub count: usize,
     /// Whether together they can ask for more than it carries.
     pub contended: bool,
     /// CASSINI's compatibility; `None` until the link's jobs have been planned.
@@ -90,13 +121,18 @@ pub struct Scheduler {
     occupancy: Occupancy,
     /// Jobs whose group has changed since it was last solved in full.
     stale: BTreeSet<JobId>,
+    /// The overload that each crowd's jobs were planned for, where it is not 1.
+    planned_for: BTreeMap<LinkId, f64>,
+    /// The crowds whose jobs are yet to be marked, each with how many are left.
+    stirred: BTreeMap<LinkId, usize>,
     revision: u64,
 }
 
 impl Scheduler {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let occupancy = Occupancy::new(cluster.fabric.link_count());
-        Self { cluster, occupancy, stale: BTreeSet::new(), revision: 0 }
+        let (stale, planned_for, stirred) = Default::default();
+        Self { cluster, occupancy, stale, planned_for, stirred, revision: 0 }
     }
 
     pub fn cluster(&self) -> &Arc<Cluster> {
@@ -113,7 +149,8 @@ impl Scheduler {
 
     /// Of the contended links that have been planned.
     pub fn scores(&self) -> impl Iterator<Item = (LinkId, f64)> {
-        self.occupancy.scores.iter().map(|(&id, &score)| (id, score))
+        let links = self.occupancy.scores.keys().copied().chain(self.occupancy.crowded_links());
+        links.filter_map(|id| Some((id, self.occupancy.score(&self.cluster.fabric, id)?)))
     }
 
     /// Changes whenever any job's revision does.
@@ -123,14 +160,22 @@ impl Scheduler {
 
     /// A job starts on `nodes`, given in Slurm's order.
     pub fn start(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
+        self.start_unplanned(id, request, nodes);
         let budget = self.locked_budget();
-        let profile = self.profile(request.model, nodes);
-        let order = self.rank_order(request, &profile, nodes, &Budget::new(budget.left() / 4));
-        self.adopt(id, request, order, None);
-        if request.model.is_some() && request.policy.shifts != Shifts::None {
+        let paces = request.model.is_some() && request.policy.shifts != Shifts::None;
+        // A job with more neighbours than the budget can even list is left to the worker.
+        if paces && self.neighbours(id) as u64 * 10 < budget.left() {
             let solved = self.task(id, Reach::LOCKED).first_plan(&budget);
             self.apply(solved);
         }
+        &self.occupancy.jobs[&id]
+    }
+
+    /// The same, with its slot left to a later plan.
+    pub fn start_unplanned(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
+        let budget = Budget::new(self.locked_budget().left() / 4);
+        let order = self.rank_order(request, &self.profile(request.model, nodes), nodes, &budget);
+        self.adopt(id, request, order, None);
         &self.occupancy.jobs[&id]
     }
 
@@ -183,29 +228,76 @@ impl Scheduler {
     /// The links that a job shares, in order.
     pub fn shared_links(&self, id: JobId) -> impl Iterator<Item = SharedLink> {
         let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
-        peaks.filter_map(|load| self.occupancy.shared(&self.cluster.fabric, load.link))
+        peaks.filter_map(|load| self.occupancy.shared(&self.cluster.fabric, load.link, usize::MAX))
+    }
+
+    /// About the work that it takes to adopt or end a job, and to put it into words.
+    pub fn bulk(&self, id: JobId) -> usize {
+        let loads = |job: &Job| job.demand.bursts.iter().map(|b| 10 + b.loads.len()).sum::<usize>();
+        self.job(id)
+            .map_or(0, |job| 15 * job.nodes.len() + 5 * loads(job) + 4 * self.neighbours(id))
+    }
+
+    /// The other jobs on each of a job's links that is no crowd, summed.
+    fn neighbours(&self, id: JobId) -> usize {
+        let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
+        let others = peaks.map(|load| self.occupancy.users(load.link).len() - 1);
+        others.filter(|&others| others < CROWD).sum()
     }
 
     /// Marks a job and those it contends with for planning.
     fn disturb(&mut self, id: JobId) {
         self.revision += 1;
+        let (fabric, occupancy) = (&self.cluster.fabric, &mut self.occupancy);
         let mut affected = vec![id];
-        for link in self.shared_links(id).collect::<Vec<_>>() {
-            self.occupancy.scores.remove(&link.id);
-            let published = |id: &JobId| {
-                self.occupancy.jobs[id]
-                    .policy
-                    .is_some_and(|policy| policy.shifts == Shifts::Cassini)
-            };
-            affected.extend(link.jobs.iter().filter(|id| link.contended || published(id)));
-        }
-        for id in affected {
-            let job = self.occupancy.jobs.get_mut(&id).expect("a link lists running jobs");
-            job.revision = self.revision;
-            if job.policy.is_some() {
-                self.stale.insert(id);
+        for link in occupancy.jobs[&id].peaks.iter().map(|load| load.link) {
+            let count = occupancy.users(link).len();
+            if count > CROWD {
+                let planned_for = self.planned_for.get(&link).copied().unwrap_or(1.0);
+                let overload = occupancy.overload(fabric, link);
+                if overload.max(planned_for) > STIR * overload.min(planned_for) {
+                    self.planned_for.insert(link, overload);
+                    self.stirred.insert(link, count);
+                }
+            }
+            // With one job more than the limit, it has just become a crowd or is about to end as one.
+            if (2..=CROWD + 1).contains(&count) {
+                occupancy.scores.remove(&link);
+                let contended = occupancy.contended(fabric, link);
+                let published = |id: &JobId| {
+                    occupancy.jobs[id].policy.is_some_and(|policy| policy.shifts == Shifts::Cassini)
+                };
+                let users = occupancy.users(link).iter().map(|user| user.job);
+                affected.extend(users.filter(|id| contended || published(id)));
             }
         }
+        affected.into_iter().for_each(|id| self.outdate(id));
+    }
+
+    fn outdate(&mut self, id: JobId) {
+        let job = self.occupancy.jobs.get_mut(&id).expect("a link lists running jobs");
+        job.revision = self.revision;
+        if job.policy.is_some() && !std::mem::replace(&mut job.stale, true) {
+            self.stale.insert(id);
+        }
+    }
+
+    fn set_stale(&mut self, id: JobId, stale: bool) {
+        if let Some(job) = self.occupancy.jobs.get_mut(&id).filter(|job| job.policy.is_some()) {
+            job.stale = stale;
+            _ = if stale { self.stale.insert(id) } else { self.stale.remove(&id) };
+        }
+    }
+
+    /// Marks some jobs of a crowd that has changed. Returns whether there was such a crowd.
+    fn stir(&mut self) -> bool {
+        let Some((link, left)) = self.stirred.pop_first() else { return false };
+        // From the end, since a job that leaves is replaced by the last.
+        let left = left.min(self.occupancy.users(link).len());
+        let from = left.saturating_sub(STIRRED_AT_ONCE);
+        (from..left).for_each(|at| self.set_stale(self.occupancy.users(link)[at].job, true));
+        self.stirred.extend((from > 0).then_some((link, from)));
+        true
     }
 
     fn locked_budget(&self) -> Budget {
@@ -242,16 +334,10 @@ impl Scheduler {
     fn new_job(&self, request: Request, profile: &Profile, nodes: Vec<NodeId>) -> Job {
         let demand = Arc::new(Demand::new(profile, &self.cluster.fabric, &nodes));
         let alone_ms = demand.period_ms + self.cluster.config.pacing.stragglers.mean_ms();
-        let verdict = Verdict {
-            slot: None,
-            beat_ms: None,
-            reason: Reason::Undecided,
-            predicted_ms: alone_ms,
-            unpaced_ms: alone_ms,
-            class: None,
-        };
+        let verdict = Verdict::free(Reason::Undecided, alone_ms);
         let policy = request.model.map(|_| request.policy);
-        Job { nodes, peaks: demand.peaks(), demand, policy, verdict, revision: 0 }
+        let (peaks, seats) = (demand.peaks(), Vec::new());
+        Job { nodes, peaks, seats, stale: false, demand, policy, verdict, revision: 0 }
     }
 }
 

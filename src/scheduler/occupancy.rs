@@ -1,11 +1,15 @@
-//! Who is on which link, and the piece of that picture around one job.
+//! Who is on which link.
+//!
+//! A link with more than [`CROWD`] jobs is a crowd. Its load hardly varies, so no turns are planned
+//! on it, and it counts only by its mean load. That keeps the work for one job independent of how
+//! many others run.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Job, JobId, SharedLink};
-use crate::config::Shifts;
 use crate::fabric::{Fabric, LinkId};
-use crate::phase::{self, Member, Role, Sharing};
+
+pub(super) const CROWD: usize = 64;
 
 /// One job on one link.
 #[derive(Clone, Copy, Debug)]
@@ -18,29 +22,26 @@ pub(super) struct User {
     pub period_ms: Option<f64>,
 }
 
+/// The sums over a crowd's jobs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Crowd {
+    peak_gbps: f64,
+    pub mean_gbps: f64,
+}
+
+impl Crowd {
+    fn add(&mut self, user: &User, sign: f64) {
+        self.peak_gbps += sign * user.gbps;
+        self.mean_gbps += sign * user.gbps * user.duty;
+    }
+}
+
 pub(super) struct Occupancy {
     pub jobs: FxHashMap<JobId, Job>,
-    /// By link.
+    /// By link, in no order.
     users: Vec<Vec<User>>,
+    crowds: FxHashMap<LinkId, Crowd>,
     pub scores: FxHashMap<LinkId, f64>,
-}
-
-/// How far from a job a planner looks.
-#[derive(Clone, Copy)]
-pub(super) struct Reach {
-    /// Jobs this many links away are only context.
-    depth: usize,
-    /// So is everyone, once there are this many.
-    jobs: usize,
-    /// CASSINI counts every link that tagged jobs share; we count those that can overflow.
-    every_link: bool,
-}
-
-impl Reach {
-    pub const NEIGHBOURS: Self = Self { depth: 2, jobs: 8, every_link: false };
-    pub const LOCKED: Self = Self { depth: usize::MAX, jobs: 10, every_link: false };
-    pub const WORKER: Self = Self { depth: usize::MAX, jobs: 48, every_link: false };
-    pub const CASSINI: Self = Self { depth: usize::MAX, jobs: 256, every_link: true };
 }
 
 impl Occupancy {
@@ -48,25 +49,48 @@ impl Occupancy {
         Self {
             jobs: FxHashMap::default(),
             users: vec![Vec::new(); links],
+            crowds: FxHashMap::default(),
             scores: FxHashMap::default(),
         }
     }
 
-    pub fn insert(&mut self, id: JobId, job: Job) {
+    pub fn insert(&mut self, id: JobId, mut job: Job) {
         let demand = &job.demand;
         let (duty, period_ms) =
             (1.0 - demand.compute_ms() / demand.period_ms, job.policy.map(|_| demand.period_ms));
+        job.seats = Vec::with_capacity(job.peaks.len());
         for load in &job.peaks {
-            self.users[load.link.index()].push(User { job: id, gbps: load.gbps, duty, period_ms });
+            let users = &mut self.users[load.link.index()];
+            job.seats.push(users.len() as u32);
+            // Most links are a node's, with one job.
+            users.reserve_exact(usize::from(users.is_empty()));
+            users.push(User { job: id, gbps: load.gbps, duty, period_ms });
+            if users.len() > CROWD {
+                let new =
+                    if users.len() == CROWD + 1 { &users[..] } else { &users[users.len() - 1..] };
+                let crowd = self.crowds.entry(load.link).or_default();
+                new.iter().for_each(|user| crowd.add(user, 1.0));
+            }
         }
         self.jobs.insert(id, job);
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Job> {
         let job = self.jobs.remove(&id)?;
-        job.peaks
-            .iter()
-            .for_each(|load| self.users[load.link.index()].retain(|user| user.job != id));
+        for (load, &seat) in job.peaks.iter().zip(&job.seats) {
+            let users = &mut self.users[load.link.index()];
+            let gone = users.swap_remove(seat as usize);
+            if users.len() == CROWD {
+                self.crowds.remove(&load.link);
+            } else if users.len() > CROWD {
+                self.crowds.entry(load.link).or_default().add(&gone, -1.0);
+            }
+            if let Some(moved) = users.get(seat as usize) {
+                let moved = self.jobs.get_mut(&moved.job).expect("a link lists running jobs");
+                let at = moved.peaks.partition_point(|its| its.link < load.link);
+                moved.seats[at] = seat;
+            }
+        }
         Some(job)
     }
 
@@ -74,112 +98,52 @@ impl Occupancy {
         &self.users[link.index()]
     }
 
+    pub fn crowd(&self, link: LinkId) -> Option<&Crowd> {
+        (self.users(link).len() > CROWD).then(|| &self.crowds[&link])
+    }
+
+    /// The factor by which a crowd must slow its jobs to carry them all; 1 for any other link.
+    pub fn overload(&self, fabric: &Fabric, id: LinkId) -> f64 {
+        let fill = self.crowd(id).and_then(|crowd| Some(crowd.mean_gbps / fabric.link(id)?.gbps));
+        fill.map_or(1.0, |fill| fill.max(1.0))
+    }
+
+    /// The worst of a job's crowds.
+    pub fn overload_of(&self, fabric: &Fabric, job: &Job) -> f64 {
+        let peaks = job.peaks.iter().filter(|_| !self.crowds.is_empty());
+        peaks.map(|load| self.overload(fabric, load.link)).fold(1.0, f64::max)
+    }
+
     /// Under ECMP one lane can overflow while the link as a whole has room.
-    fn contended(&self, fabric: &Fabric, id: LinkId) -> bool {
-        let gbps: f64 = self.users(id).iter().map(|user| user.gbps).sum();
+    pub fn contended(&self, fabric: &Fabric, id: LinkId) -> bool {
+        let gbps = match self.users(id) {
+            users if users.len() <= CROWD => users.iter().map(|user| user.gbps).sum(),
+            _ => self.crowds[&id].peak_gbps,
+        };
         fabric.link(id).is_some_and(|link| gbps * f64::from(link.lanes) > link.gbps * (1.0 + 1e-9))
     }
 
-    pub fn shared(&self, fabric: &Fabric, id: LinkId) -> Option<SharedLink> {
-        (self.users(id).len() > 1).then(|| {
-            let mut jobs: Vec<JobId> = self.users(id).iter().map(|user| user.job).collect();
-            jobs.sort_unstable();
-            let contended = self.contended(fabric, id);
-            SharedLink {
-                id,
-                jobs,
-                contended,
-                score: if contended { self.scores.get(&id).copied() } else { Some(1.0) },
-            }
-        })
+    /// Of a link that is contended.
+    pub fn score(&self, fabric: &Fabric, id: LinkId) -> Option<f64> {
+        match self.users(id).len() {
+            ..=CROWD => self.scores.get(&id).copied(),
+            _ => Some(2.0 - self.overload(fabric, id)),
+        }
     }
 
-    /// The jobs around `focus`, in order of id, and how they meet.
-    pub fn around(&self, fabric: &Fabric, focus: JobId, reach: Reach) -> (Vec<JobId>, Sharing) {
-        let own = self.jobs[&focus].policy.expect("only a tagged job is planned");
-        let is_peer = |id: &JobId| self.jobs[id].policy.is_some_and(|its| its.keeps_step_with(own));
-        // A job that is never paced has no slot to lose, and its time can count with ours.
-        let is_bystander = |job: &Job| {
-            own.shifts == Shifts::Stagger
-                && job.policy.is_some_and(|its| its.shifts == Shifts::None)
-        };
-        let users =
-            |link| self.users(link).iter().filter(|user| !reach.every_link || is_peer(&user.job));
-        let counts = |link| {
-            if reach.every_link { users(link).count() > 1 } else { self.contended(fabric, link) }
-        };
+    pub fn crowded_links(&self) -> impl Iterator<Item = LinkId> {
+        self.crowds.keys().copied()
+    }
 
-        let mut found = vec![(focus, 0)];
-        let mut seen = FxHashSet::from_iter([focus]);
-        let (mut links, mut inner) = (std::collections::BTreeSet::new(), FxHashSet::default());
-        let mut next = 0;
-        while let Some(&(id, depth)) = found.get(next) {
-            next += 1;
-            let job = &self.jobs[&id];
-            let unseen: Vec<LinkId> = job
-                .peaks
-                .iter()
-                .map(|load| load.link)
-                .filter(|&link| counts(link) && !links.contains(&link))
-                .collect();
-            if !(is_peer(&id) || is_bystander(job))
-                || (!unseen.is_empty() && (depth >= reach.depth || found.len() > reach.jobs))
-            {
-                continue;
-            }
-            inner.insert(id);
-            for link in unseen {
-                links.insert(link);
-                found.extend(
-                    users(link)
-                        .filter(|user| seen.insert(user.job))
-                        .map(|user| (user.job, depth + 1)),
-                );
-            }
-        }
-
-        let mut ids: Vec<JobId> = found.iter().map(|entry| entry.0).collect();
-        ids.sort_unstable();
-        let member = |id: &JobId| {
-            let job = &self.jobs[id];
-            let role = match (inner.contains(id), is_peer(id)) {
-                (false, _) => Role::Context,
-                (true, false) => Role::Fixed,
-                (true, true) => Role::Movable,
-            };
-            Member {
-                demand: job.demand.clone(),
-                role,
-                timing: job.timing().filter(|_| is_peer(id)),
-            }
-        };
-        let mut sharing = Sharing { jobs: ids.iter().map(member).collect(), links: Vec::new() };
-        for id in links {
-            let mut jobs: Vec<usize> =
-                users(id).filter_map(|user| ids.binary_search(&user.job).ok()).collect();
+    /// It names at most `limit` of the link's jobs.
+    pub fn shared(&self, fabric: &Fabric, id: LinkId, limit: usize) -> Option<SharedLink> {
+        let users = self.users(id);
+        (users.len() > 1).then(|| {
+            let mut jobs: Vec<JobId> = users.iter().take(limit).map(|user| user.job).collect();
             jobs.sort_unstable();
-            // A job that takes turns with one at the edge cannot move without it.
-            let at_edge = |job: &&usize| sharing.jobs[**job].role == Role::Context;
-            let beats: Vec<u32> = jobs
-                .iter()
-                .filter(at_edge)
-                .filter_map(|&job| sharing.jobs[job].timing)
-                .map(|t| t.beat_ms)
-                .collect();
-            for &job in &jobs {
-                let member = &mut sharing.jobs[job];
-                if member.role == Role::Movable
-                    && member.timing.is_some_and(|timing| beats.contains(&timing.beat_ms))
-                {
-                    member.role = Role::Fixed;
-                }
-            }
-            sharing.links.push(phase::SharedLink {
-                id,
-                link: *fabric.link(id).expect("only links that block are loaded"),
-                jobs,
-            });
-        }
-        (ids, sharing)
+            let contended = self.contended(fabric, id);
+            let score = if contended { self.score(fabric, id) } else { Some(1.0) };
+            SharedLink { id, jobs, count: users.len(), contended, score }
+        })
     }
 }

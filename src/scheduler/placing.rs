@@ -4,22 +4,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::occupancy::{Reach, User};
+use super::around::Reach;
 use super::{JobId, Request, Scheduler};
 use crate::budget::Budget;
 use crate::config::{Placer, Policy, Shifts};
-use crate::fabric::{Link, NodeId};
+use crate::fabric::NodeId;
 use crate::phase::group::Group;
 use crate::phase::{Role, Sharing, cassini, solver};
-use crate::place::{self, Offer, Pool, Terrain, Toll};
-use crate::profile::{Demand, Profile};
+use crate::place::{self, Offer, Pool, Terrain};
+use crate::profile::Demand;
 
 /// The id under which a candidate is tried. Slurm's ids stay far below it.
-const TRIAL: JobId = JobId::MAX;
+pub(super) const TRIAL: JobId = JobId::MAX;
 /// Pacing needs a gate and a true profile, so only this much of what it promises is counted on.
 const PACING_TRUST: f64 = 0.75;
-/// The part of an uplink's toll that remains where all its jobs could keep step.
-const PACED_TOLL: f64 = 0.6;
 /// Best fit is left only for a cost that is lower by this much.
 const WORTH_LEAVING: f64 = 0.005;
 
@@ -61,6 +59,10 @@ pub struct Appraisal {
     /// What it is ranked by; under `cassini`, one less its score; under `zone`, its worst
     /// pair's badness.
     pub cost: f64,
+    /// The job or its neighbourhood was too large for a prediction. `own` is then the rough price
+    /// of the uplinks that it crosses, for itself and its neighbours together.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rough: bool,
 }
 
 /// An offer and its ranking, of which `chosen` was the first that stock accepted.
@@ -69,6 +71,13 @@ pub struct Placing {
     pub offer: Offer,
     pub candidates: Vec<Candidate>,
     pub chosen: usize,
+}
+
+/// The picture with a candidate in it.
+struct Trial {
+    sharing: Sharing,
+    /// What the crowds on its links cost it, and what it costs them.
+    crowds: [f64; 2],
 }
 
 impl Scheduler {
@@ -81,7 +90,7 @@ impl Scheduler {
             Candidate::new(nodes, Source::Stock)
         });
         if let Some(gpus) = &offer.gpus {
-            return self.by_gpus(request, gpus).into_iter().chain(stock).collect();
+            return self.offer_gpus(request, gpus).into_iter().chain(stock).collect();
         }
         let pool = Pool::new(&cluster.fabric.tree, offer);
         let best_fit = || Some(Candidate::new(place::best_fit(&pool)?, Source::BestFit));
@@ -106,7 +115,10 @@ impl Scheduler {
         let terrain = (policy.placer == Placer::Stagger).then(|| self.terrain(&profile, offer));
         let others = match &terrain {
             Some(terrain) => {
-                place::alternatives(&pool, terrain, limit, &Budget::new(budget.left() / 4))
+                // One search must be affordable, however many switches there are.
+                let one_search = 40 * cluster.fabric.tree.switches.len() as u64;
+                let budget = Budget::new(one_search.max(budget.left() / 4));
+                place::alternatives(&pool, terrain, limit, &budget)
             }
             None => place::other_fits(&pool, limit),
         };
@@ -117,20 +129,9 @@ impl Scheduler {
         candidates
             .extend(others.take(limit - 1).map(|nodes| Candidate::new(nodes, Source::Alternative)));
 
-        let mut best = f64::INFINITY;
-        for candidate in &mut candidates {
-            let fragments = terrain
-                .as_ref()
-                .map_or(0.0, |terrain| terrain.fragment_charge(&pool, &candidate.nodes));
-            if budget.is_spent() || fragments >= best {
-                continue;
-            }
-            let profile = self.profile(model, &candidate.nodes);
-            candidate.appraisal =
-                self.appraise(request, &profile, &candidate.nodes, &budget).map(|appraisal| {
-                    best = best.min(appraisal.cost + fragments);
-                    Appraisal { fragments, cost: appraisal.cost + fragments, ..appraisal }
-                });
+        match &terrain {
+            Some(terrain) => self.appraise_all(request, &mut candidates, &pool, terrain, &budget),
+            None => self.score_all(request, &mut candidates),
         }
         let rank = |candidate: &Candidate| {
             let handicap = if candidate.source == Source::Alternative && terrain.is_some() {
@@ -146,43 +147,103 @@ impl Scheduler {
         candidates
     }
 
+    /// By predicted iteration times if the budget reaches to the first two candidates, and else by
+    /// the terrain's prices. A prediction's work grows with the job's nodes and its neighbours.
+    fn appraise_all(
+        &mut self,
+        request: Request,
+        candidates: &mut [Candidate],
+        pool: &Pool,
+        terrain: &Terrain,
+        budget: &Budget,
+    ) {
+        let charges: Vec<f64> =
+            candidates.iter().map(|it| terrain.fragment_charge(pool, &it.nodes)).collect();
+        let (mut best, mut compared) = (f64::INFINITY, 0);
+        let mut promising = candidates.iter_mut().zip(&charges);
+        while let Some((candidate, &fragments)) = promising.find(|it| *it.1 < best) {
+            let Some(appraisal) = self.appraise(request, &candidate.nodes, budget) else {
+                if compared < 2 {
+                    Self::price_all(candidates, &charges, pool, terrain);
+                }
+                return;
+            };
+            let cost = appraisal.cost + fragments;
+            candidate.appraisal = Some(Appraisal { fragments, cost, ..appraisal });
+            (best, compared) = (best.min(cost), compared + 1);
+        }
+    }
+
+    fn price_all(candidates: &mut [Candidate], charges: &[f64], pool: &Pool, terrain: &Terrain) {
+        for (candidate, &fragments) in candidates.iter_mut().zip(charges) {
+            let own = terrain.crossing_toll(pool, &candidate.nodes);
+            let (cost, rough) = (own + fragments, true);
+            candidate.appraisal =
+                Some(Appraisal { own, fragments, cost, rough, ..Appraisal::default() });
+        }
+    }
+
+    /// By CASSINI's score. The published method ranks all its candidates, so each gets a budget of
+    /// its own for its rotations.
+    fn score_all(&mut self, request: Request, candidates: &mut [Candidate]) {
+        let cluster = self.cluster.clone();
+        let budget = Budget::new(super::CASSINI_BUDGETS * self.locked_budget().left());
+        for candidate in candidates {
+            let trial = self.try_out(request, Shifts::Cassini, &candidate.nodes, &budget);
+            let Some(Trial { sharing, .. }) = trial else { return };
+            let pacing = &cluster.config.pacing;
+            if sharing.jobs.iter().all(|job| job.role != Role::Context)
+                && budget.afford(cassini::least_work(&sharing, pacing))
+                && let Some(shifts) = cassini::solve(&sharing, pacing, &self.locked_budget())
+            {
+                candidate.appraisal =
+                    Some(Appraisal { cost: 1.0 - shifts.score, ..Appraisal::default() });
+            }
+        }
+    }
+
+    /// `None` if the budget does not reach.
     fn appraise(
         &mut self,
         request: Request,
-        profile: &Profile,
         nodes: &[NodeId],
         budget: &Budget,
     ) -> Option<Appraisal> {
-        let cassini = request.policy.placer == Placer::Cassini;
-        // A candidate is ranked by its placer's own measure, whoever then shifts the job.
-        let shifts = if cassini { Shifts::Cassini } else { Shifts::Stagger };
-        let paces = request.policy.shifts == Shifts::Stagger;
-        let request = Request { policy: Policy { shifts, ..request.policy }, ..request };
-        budget.spend(100 + 30 * nodes.len() * profile.bursts.len());
-        // Only the start is worth a search for the best order.
-        let job = self.new_job(
-            request,
-            profile,
-            self.rank_order(request, profile, nodes, &Budget::new(0)),
-        );
-        self.occupancy.insert(TRIAL, job);
-        let (_, sharing) = self.occupancy.around(
-            &self.cluster.fabric,
-            TRIAL,
-            if cassini { Reach::CASSINI } else { Reach::NEIGHBOURS },
-        );
-        self.occupancy.remove(TRIAL);
-        budget.spend(30 * (sharing.jobs.len() + sharing.links.len()));
+        let Trial { sharing, crowds } = self.try_out(request, Shifts::Stagger, nodes, budget)?;
+        let found = self.forecast(sharing, request.policy.shifts == Shifts::Stagger, budget)?;
+        let (own, neighbours) = (found.own.max(crowds[0]), found.neighbours + crowds[1]);
+        let cost = found.cost + own - found.own + crowds[1];
+        Some(Appraisal { own, neighbours, cost, ..found })
+    }
 
-        if !cassini {
-            return self.forecast(sharing, paces, budget);
+    /// A candidate is ranked by its placer's own measure, `shifts`, whoever then shifts the job.
+    fn try_out(
+        &mut self,
+        request: Request,
+        shifts: Shifts,
+        nodes: &[NodeId],
+        budget: &Budget,
+    ) -> Option<Trial> {
+        let request = Request { policy: Policy { shifts, ..request.policy }, ..request };
+        let profile = self.profile(request.model, nodes);
+        if !budget.afford(100 + 30 * nodes.len() * profile.bursts.len()) {
+            return None;
         }
-        // The published method ranks all its candidates, so each gets a budget of its own.
-        let whole = sharing.jobs.iter().all(|job| job.role != Role::Context);
-        let shifts = whole.then(|| {
-            cassini::solve(&sharing, &self.cluster.config.pacing, &self.locked_budget())
-        })??;
-        Some(Appraisal { cost: 1.0 - shifts.score, ..Appraisal::default() })
+        // Only the start is worth a search for the best order.
+        let order = self.rank_order(request, &profile, nodes, &Budget::new(0));
+        let job = self.new_job(request, &profile, order);
+        let duty = 1.0 - job.demand.compute_ms() / job.demand.period_ms;
+        let costs = job.peaks.iter().filter_map(|it| self.crowd_costs(it.link, it.gbps * duty));
+        let crowds = costs.fold([0.0_f64; 2], |all, one| [all[0].max(one[0]), all[1] + one[1]]);
+
+        self.occupancy.insert(TRIAL, job);
+        let reach = if shifts == Shifts::Cassini { Reach::CASSINI } else { Reach::NEIGHBOURS };
+        let sharing = (self.neighbours(TRIAL) as u64 * 10 < budget.left())
+            .then(|| self.occupancy.around(&self.cluster.fabric, TRIAL, reach).1);
+        self.occupancy.remove(TRIAL);
+        let sharing = sharing?;
+        budget.spend(30 * (sharing.jobs.len() + sharing.links.len()));
+        Some(Trial { sharing, crowds })
     }
 
     /// The last job of `sharing` is the new one.
@@ -198,9 +259,9 @@ impl Scheduler {
             return Some(Appraisal { own, cost: own, ..Appraisal::default() });
         }
         let focus = (paces && self.cluster.fabric.rated).then_some(new);
-        let (with, likely) = solver::outlook(&Group::new(&sharing, pacing, budget)?, focus);
+        let (with, likely) = solver::outlook(&Group::new(&sharing, pacing, budget)?, focus)?;
         sharing.jobs[new].demand = Arc::new(Demand { bursts: Vec::new(), ..*demand });
-        let (without, _) = solver::outlook(&Group::new(&sharing, pacing, budget)?, None);
+        let (without, _) = solver::outlook(&Group::new(&sharing, pacing, budget)?, None)?;
 
         let own = slowdown(with.outcomes[new].predicted_ms);
         let own_rise = own - slowdown(without.outcomes[new].predicted_ms);
@@ -210,72 +271,8 @@ impl Scheduler {
             own,
             neighbours,
             pacing,
-            fragments: 0.0,
             cost: (own + neighbours - pacing).max(0.0),
+            ..Appraisal::default()
         })
     }
-
-    fn terrain(&self, profile: &Profile, offer: &Offer) -> Terrain {
-        let (fabric, config) = (&self.cluster.fabric, &self.cluster.config);
-        let own = User {
-            job: TRIAL,
-            gbps: profile.bursts.iter().map(|burst| burst.gbps).fold(0.0, f64::max),
-            duty: profile.duty(),
-            period_ms: Some(profile.period_ms),
-        };
-        let fits = |other: &User| {
-            let apart = other
-                .period_ms
-                .map_or(f64::INFINITY, |ms| ms.max(profile.period_ms) / ms.min(profile.period_ms));
-            fabric.rated
-                && apart * (1.0 + config.pacing.slack.get())
-                    <= 1.0 + config.pacing.max_padding.get()
-        };
-        let toll = |id| {
-            let uplink = fabric.uplink(id);
-            let Some(link) = fabric.link(uplink) else { return Toll::default() };
-            let users = self.occupancy.users(uplink);
-            let later = rough_slowdown(link, &own, users.iter());
-            // An uplink may be too slow for the job even when it is alone there.
-            let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
-            let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
-            let own_share = if users.iter().all(fits) { PACED_TOLL } else { 1.0 };
-            Toll {
-                own: later * own_share + narrow,
-                later: later + narrow,
-                later_with: rough_slowdown(link, &own, users.iter().chain([&own])) + narrow,
-                crowded: rough_slowdown(link, &own, std::iter::repeat_n(&own, room)) + narrow,
-            }
-        };
-        // While much of the cluster is free, later jobs can go elsewhere.
-        let free = (offer.free.len() + offer.kept.len() - offer.count) as f64
-            / fabric.tree.node_count() as f64;
-        Terrain {
-            tolls: fabric.tree.switch_ids().map(toll).collect(),
-            foresight: config.placement.fragment_charge.get() * (1.0 - free).powi(3),
-        }
-    }
-}
-
-/// Roughly what one more job costs itself and a link's users: the chance that just enough of them
-/// send at once to overfill it, times the excess.
-fn rough_slowdown<'a>(link: &Link, own: &User, users: impl Iterator<Item = &'a User>) -> f64 {
-    let capacity = link.gbps / f64::from(link.lanes);
-    let (count, fill, duty) = users.fold((0.0, 0.0, 0.0), |sum, user| {
-        (
-            sum.0 + 1.0,
-            sum.1 + (user.gbps / capacity).min(1.0),
-            sum.2 + user.duty / f64::from(link.lanes),
-        )
-    });
-    let own_fill = (own.gbps / capacity).min(1.0);
-    if own_fill + fill <= 1.0 + 1e-9 {
-        return 0.0;
-    }
-    let (fill, duty) = (fill / count, duty / count);
-    let enough = ((1.0 - own_fill) / fill + 1e-9).floor() + 1.0;
-    let chance: f64 = (0..enough.min(16.0) as u32)
-        .map(|taken| duty * (count - f64::from(taken)) / f64::from(taken + 1))
-        .product();
-    (1.0 + enough) * own.duty * chance.min(count) * (own_fill + enough * fill - 1.0)
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::occupancy::Reach;
+use super::around::Reach;
 use super::{JobId, Scheduler, Verdict, samples};
 use crate::budget::Budget;
 use crate::config::{Cluster, Shifts};
 use crate::fabric::LinkId;
+use crate::phase::circle::Keeps;
 use crate::phase::group::Group;
 use crate::phase::{Reason, Role, Sharing, Slot, cassini, circle, crux, solver};
 
@@ -14,6 +15,8 @@ pub struct Task {
     cluster: Arc<Cluster>,
     shifts: Shifts,
     focus: usize,
+    /// The factor by which a crowd slows the job in focus.
+    overload: f64,
     /// For each job of the sharing.
     jobs: Vec<Snapshot>,
     sharing: Sharing,
@@ -25,6 +28,7 @@ struct Snapshot {
     nodes: usize,
     /// `None` for an untagged job.
     shifts: Option<Shifts>,
+    observed: bool,
     verdict: Verdict,
 }
 
@@ -45,45 +49,79 @@ impl Task {
     }
 
     pub(super) fn solve_slots(mut self) -> Solved {
-        self.plan(&self.worker_budget());
+        self.plan_for_good();
         Solved { task: self, scores: Vec::new(), last_word: true }
     }
 
     pub fn solve(mut self) -> Solved {
-        self.plan(&self.worker_budget());
+        self.plan_for_good();
         let budget = self.worker_budget();
+        let keeps = |job: &Snapshot| match job.verdict.slot {
+            _ if job.observed => Keeps::Drifting,
+            slot => slot.map_or(Keeps::Nothing, Keeps::Slot),
+        };
         let score = |link: &crate::phase::SharedLink| {
             let tagged = link.jobs.iter().filter(|&&job| self.jobs[job].shifts.is_some());
             let jobs: Vec<_> = tagged
-                .map(|&job| (&*self.sharing.jobs[job].demand, self.jobs[job].verdict.slot))
+                .map(|&job| (&*self.sharing.jobs[job].demand, keeps(&self.jobs[job])))
                 .collect();
-            (link.id, circle::link_score(&jobs, link, samples(&self.cluster), &budget))
+            Some((link.id, circle::link_score(&jobs, link, samples(&self.cluster), &budget)?))
         };
-        let scores = self.sharing.links.iter().map(score).collect();
+        let scores = self.sharing.links.iter().filter_map(score).collect();
         Solved { task: self, scores, last_word: true }
     }
 
     pub(super) fn first_plan(mut self, budget: &Budget) -> Solved {
-        self.plan(budget);
+        self.plan(budget, budget.left().saturating_mul(super::CASSINI_BUDGETS));
         Solved { task: self, scores: Vec::new(), last_word: false }
     }
 
-    fn plan(&mut self, budget: &Budget) {
-        let pacing = &self.cluster.config.pacing;
-        let whole = self.sharing.jobs.iter().all(|job| job.role != Role::Context);
-        let refusal = match self.shifts {
+    /// A job whose group is too large even for the worker runs free, and is not tried again.
+    fn plan_for_good(&mut self) {
+        let budget = self.worker_budget();
+        if !self.plan(&budget, budget.left()) {
+            self.free_the_focus(self.jobs[self.focus].verdict.unpaced_ms);
+        }
+    }
+
+    fn free_the_focus(&mut self, unpaced_ms: f64) {
+        let members = self.sharing.jobs.iter_mut().enumerate();
+        members.filter(|member| member.0 != self.focus).for_each(|it| it.1.role = Role::Context);
+        let reason = self.refusal().unwrap_or(Reason::Crowded);
+        self.jobs[self.focus].verdict = Verdict::free(reason, unpaced_ms);
+    }
+
+    fn refusal(&self) -> Option<Reason> {
+        match self.shifts {
             Shifts::None => Some(Reason::Policy),
             _ if !self.cluster.fabric.rated => Some(Reason::NoCapacities),
             _ => None,
-        };
+        }
+    }
+
+    /// Returns whether the budget was enough. `circles` is the work that CASSINI's may take besides.
+    fn plan(&mut self, budget: &Budget, circles: u64) -> bool {
+        let cluster = self.cluster.clone();
+        let pacing = &cluster.config.pacing;
+        if self.overload > 1.0 {
+            let alone_ms = self.sharing.jobs[self.focus].demand.period_ms;
+            let group = Group::new(&self.sharing, pacing, budget);
+            let unpaced_ms = group.map_or(0.0, |group| group.unpaced_ms[self.focus]);
+            self.free_the_focus(unpaced_ms.max(self.overload * alone_ms));
+            return true;
+        }
+        let refusal = self.refusal();
         let published = refusal.is_none() && self.shifts == Shifts::Cassini;
-        let shifts =
-            (published && whole).then(|| cassini::solve(&self.sharing, pacing, budget)).flatten();
+        let whole = self.sharing.jobs.iter().all(|job| job.role != Role::Context);
+        if published && !(whole && cassini::least_work(&self.sharing, pacing) as u64 <= circles) {
+            return false;
+        }
+        let shifts = published.then(|| cassini::solve(&self.sharing, pacing, budget)).flatten();
         let group = Group::new(&self.sharing, pacing, budget);
         let plan = group
             .as_ref()
             .filter(|_| refusal.is_none() && !published)
-            .map(|group| solver::solve(group, self.focus));
+            .and_then(|group| solver::solve(group, self.focus));
 
         for (at, (job, member)) in self.jobs.iter_mut().zip(&self.sharing.jobs).enumerate() {
             if member.role == Role::Context {
@@ -91,14 +129,7 @@ impl Task {
             }
             let unpaced_ms =
                 group.as_ref().map_or(job.verdict.unpaced_ms, |group| group.unpaced_ms[at]);
-            let free = |reason| Verdict {
-                slot: None,
-                beat_ms: None,
-                reason,
-                predicted_ms: unpaced_ms,
-                unpaced_ms,
-                class: None,
-            };
+            let free = |reason| Verdict::free(reason, unpaced_ms);
             job.verdict = match (refusal, group.as_ref().zip(plan.as_ref()), &shifts) {
                 (Some(reason), ..) => free(reason),
                 (_, Some((group, plan)), _) => {
@@ -124,14 +155,15 @@ impl Task {
                     Some(slot) => Verdict { slot: Some(slot), ..free(Reason::Paced) },
                     None => free(Reason::Alone),
                 },
-                _ if published && whole => free(Reason::Loop),
-                _ if published => free(Reason::Undecided),
-                _ => job.verdict,
+                _ if published => free(Reason::Loop),
+                _ => Verdict { unpaced_ms, ..job.verdict },
             };
         }
-        if self.shifts == Shifts::Stagger && self.cluster.config.classes.len() > 1 {
+        let planned = refusal.is_some() || published || plan.is_some();
+        if planned && self.shifts == Shifts::Stagger && cluster.config.classes.len() > 1 {
             self.classify();
         }
+        planned
     }
 
     /// Orders the jobs that contend and were left unpaced.
@@ -140,10 +172,11 @@ impl Task {
         let mut on_links = vec![0_u64; members.len()];
         let free =
             |&at: &usize| members[at].role == Role::Movable && self.jobs[at].verdict.slot.is_none();
-        let contends =
-            |at: &usize| links.iter().any(|link| link.jobs.len() > 1 && link.jobs.contains(at));
+        let mut contends = vec![false; members.len()];
+        let shared = links.iter().filter(|link| link.jobs.len() > 1);
+        shared.flat_map(|link| &link.jobs).for_each(|&job| contends[job] = true);
         let unpaced: Vec<usize> =
-            (0..members.len()).filter(free).filter(contends).take(64).collect();
+            (0..members.len()).filter(free).filter(|&at| contends[at]).take(64).collect();
         for link in links {
             let seats = || link.jobs.iter().filter_map(|job| unpaced.binary_search(job).ok());
             let all = seats().fold(0, |all, seat| all | 1 << seat);
@@ -167,7 +200,9 @@ impl Task {
 impl Scheduler {
     /// The next group that needs solving.
     pub fn next_task(&mut self) -> Option<Task> {
-        let id = self.stale.pop_first()?;
+        while self.stale.is_empty() && self.stir() {}
+        let id = *self.stale.first()?;
+        self.set_stale(id, false);
         Some(self.task(id, Reach::WORKER))
     }
 
@@ -183,6 +218,7 @@ impl Scheduler {
                 revision: job.revision,
                 nodes: job.nodes.len(),
                 shifts: shifts_of(&id),
+                observed: job.policy.is_some_and(|policy| policy.observed),
                 verdict: job.verdict,
             }
         };
@@ -190,6 +226,7 @@ impl Scheduler {
             cluster: self.cluster.clone(),
             shifts,
             focus: ids.binary_search(&id).expect("a job is around itself"),
+            overload: self.occupancy.overload_of(&self.cluster.fabric, &self.occupancy.jobs[&id]),
             jobs: ids.iter().map(snapshot).collect(),
             sharing,
         }
@@ -200,11 +237,7 @@ impl Scheduler {
         let unchanged =
             |seen: &Snapshot| self.job(seen.id).is_some_and(|job| job.revision == seen.revision);
         if !Arc::ptr_eq(&task.cluster, &self.cluster) || !task.jobs.iter().all(unchanged) {
-            let focus = task.jobs[task.focus].id;
-            if self.job(focus).is_some_and(|job| job.policy.is_some()) {
-                self.stale.insert(focus);
-            }
-            return;
+            return self.set_stale(task.jobs[task.focus].id, true);
         }
         self.revision += 1;
         self.occupancy.scores.extend(scores);
@@ -216,10 +249,8 @@ impl Scheduler {
         {
             let job = self.occupancy.jobs.get_mut(&seen.id).expect("checked above");
             (job.verdict, job.revision) = (seen.verdict, self.revision);
-            if !last_word {
-                self.stale.insert(seen.id);
-            } else if member.role == Role::Movable {
-                self.stale.remove(&seen.id);
+            if !last_word || member.role == Role::Movable {
+                self.set_stale(seen.id, !last_word);
             }
         }
     }

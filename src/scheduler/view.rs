@@ -26,10 +26,15 @@ pub struct Neighbour {
 impl Scheduler {
     /// The links that a job contends for, the worst first, up to a limit.
     pub fn contended_links(&self, id: JobId) -> Vec<SharedLink> {
-        let mut links: Vec<_> = self.shared_links(id).filter(|link| link.contended).collect();
-        links.sort_by(|a, b| a.score.unwrap_or(1.0).total_cmp(&b.score.unwrap_or(1.0)));
-        links.truncate(MAX_LINKS);
-        links
+        let (fabric, occupancy) = (&self.cluster.fabric, &self.occupancy);
+        let links = self.job(id).into_iter().flat_map(|job| &job.peaks).map(|load| load.link);
+        let mut links: Vec<_> = links
+            .filter(|&link| occupancy.users(link).len() > 1 && occupancy.contended(fabric, link))
+            .map(|link| (link, occupancy.score(fabric, link).unwrap_or(1.0)))
+            .collect();
+        links.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let worst = links.iter().take(MAX_LINKS);
+        worst.filter_map(|link| occupancy.shared(fabric, link.0, MAX_JOBS_ON_A_LINK)).collect()
     }
 
     pub fn view(&self, id: JobId) -> Option<View> {
@@ -43,7 +48,7 @@ impl Scheduler {
             })
         };
         let with_jobs = |link: SharedLink| {
-            let jobs = link.jobs.iter().take(MAX_JOBS_ON_A_LINK).filter_map(neighbour).collect();
+            let jobs = link.jobs.iter().filter_map(neighbour).collect();
             (link, jobs)
         };
         let links = self.contended_links(id).into_iter().map(with_jobs).collect();

@@ -33,10 +33,12 @@ pub(super) fn append(
         std::fs::rename(&current, old)?;
     }
     let mut text = String::new();
-    for Decision { time_ms, model, reason, view, placing, first } in decisions {
+    for Decision { time_ms, token, view, placing, first } in decisions {
         let decision = Explanation {
-            reason,
-            ..Explanation::new(&view, &model, placing.as_ref(), |id| id.to_string())
+            reason: token.reason,
+            fallback: token.fallback,
+            report: token.report,
+            ..Explanation::new(&view, &token.model, placing.as_ref(), |id| id.to_string())
         };
         text += &serde_json::to_string(&Entry { version: 1, time_ms, first, decision })?;
         text.push('\n');

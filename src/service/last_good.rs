@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::store;
-use crate::config::Files;
+use crate::config::{Config, Files};
 use crate::input;
 use crate::slurm::Release;
 
@@ -21,8 +21,15 @@ pub(super) fn save(folder: &Path, files: &Files) -> io::Result<()> {
     store::replace(&file, text.as_bytes(), 0o600)
 }
 
+fn text(folder: &Path) -> Option<String> {
+    Some(input::read(&folder.join(FILE)).ok()?.strip_prefix(FIRST_LINE)?.into())
+}
+
+pub(super) fn config(folder: &Path) -> Option<Config> {
+    Config::parse(&text(folder)?, &folder.join(FILE)).ok()
+}
+
 /// Slurm's files as they are now, with the copy in place of stagger.toml.
 pub(super) fn load(folder: &Path, slurm_conf: &Path, release: Release) -> Option<Files> {
-    let kept = input::read(&folder.join(FILE)).ok()?;
-    Files::with_config(slurm_conf, Some(release), kept.strip_prefix(FIRST_LINE)?.into()).ok()
+    Files::with_config(slurm_conf, Some(release), text(folder)?).ok()
 }

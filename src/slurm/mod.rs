@@ -5,6 +5,7 @@ pub mod conf;
 pub mod hostlist;
 mod hosts_csv;
 mod lines;
+mod notes;
 pub mod queue;
 pub mod report;
 pub mod sacct;

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::notes::ReportNote;
 use super::{tag, token};
 use crate::profile::Measured;
 
@@ -22,13 +23,13 @@ pub struct Report {
 
 impl Report {
     /// `Err` for one that is there but out of bounds.
-    pub fn find(field: &str) -> Option<Result<Self, &'static str>> {
+    pub fn find(field: &str) -> Option<Result<Self, ReportNote>> {
         if field.len() > tag::MAX_COMMENT_BYTES {
-            return field.contains(MARK).then_some(Err("too long"));
+            return field.contains(MARK).then_some(Err(ReportNote::TooLong));
         }
         let text = &field[token::span(field, MARK)?][MARK.len()..];
         let sound = |report: &Self| report.profile.as_ref().is_none_or(Measured::is_sound);
-        Some(serde_json::from_str(text).ok().filter(sound).ok_or("out of bounds"))
+        Some(serde_json::from_str(text).ok().filter(sound).ok_or(ReportNote::OutOfBounds))
     }
 
     /// A field with this report in it, if the field holds nothing but stagger's own words.

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::notes::{Fallback, ReportNote};
 use crate::phase::{Reason, Slot};
 
 const MARK: &str = "stagger:v1:";
@@ -34,6 +35,10 @@ pub struct Token {
     pub links: Vec<LinkNote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choice: Option<Choice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Fallback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<ReportNote>,
 }
 
 /// A traffic class, as a `[[classes]]` table of stagger.toml gives it.
@@ -90,15 +95,20 @@ impl Token {
     }
 }
 
-/// Where `mark` and the JSON object after it are.
+/// Where `mark` and the JSON object after it are. No object reaches past the next mark, so that a
+/// comment full of marks takes linear time.
 pub(super) fn span(comment: &str, mark: &str) -> Option<Range<usize>> {
-    comment.match_indices(mark).find_map(|(start, _)| {
-        let json = &comment[start + mark.len()..];
+    let starts = comment.match_indices(mark).map(|found| found.0);
+    starts.zip(comment.split(mark).skip(1)).find_map(|(start, json)| {
         let mut values =
             serde_json::Deserializer::from_str(json).into_iter::<serde::de::IgnoredAny>();
         values.next().filter(|_| json.starts_with('{'))?.ok()?;
         Some(start..start + mark.len() + values.byte_offset())
     })
+}
+
+pub fn is_in(comment: &str) -> bool {
+    span(comment, MARK).is_some()
 }
 
 /// A comment with its token replaced by `text`, or removed.

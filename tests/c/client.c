@@ -65,8 +65,10 @@ static bool accept_first(void *context, const size_t *indices, size_t count)
 static void sync_jobs(StaggerCore *core, const StaggerJob *jobs, size_t count)
 {
 	CHECK(stagger_sync_begin(core) == STAGGER_RESULT_OK);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		CHECK(stagger_sync_job(core, &jobs[i], NOW_MS) == STAGGER_RESULT_OK);
+		CHECK(stagger_sync_yield(core) == STAGGER_RESULT_NOTHING);
+	}
 	CHECK(stagger_sync_end(core, NOW_MS) == STAGGER_RESULT_OK);
 }
 
@@ -114,6 +116,7 @@ static void test_core(const char *slurm_conf, const char *state)
 
 	CHECK(stagger_job_offer(core, &waiting, &offer) == STAGGER_RESULT_OK);
 	CHECK(picked[0] == 2 && picked[1] == 3);
+	CHECK(stagger_job_left_to_stock(core, &waiting, STAGGER_CAUSE_PREEMPTS) == STAGGER_RESULT_OK);
 	CHECK(stagger_core_tend(core, NOW_MS) == STAGGER_RESULT_OK);
 
 	CHECK(stagger_job_end(core, &jobs[0]) == STAGGER_RESULT_OK);

@@ -1,6 +1,5 @@
 //! Everything that needs no Slurm, in one program, since each would link for seconds.
 
-mod bounds;
 mod cassini;
 mod command;
 mod config;

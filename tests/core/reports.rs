@@ -24,6 +24,7 @@ fn service(folder: &Folder, file: &str) -> Service {
     assert!(
         service.load(&folder.path(file), &folder.path(""), Release(25, 5), 0)
             && service.begin_sync()
+            && service.finish_sync(0)
     );
     service
 }
@@ -152,6 +153,7 @@ fn priority_is_bounded_and_every_job_reaches_the_bound() {
                         ..job(1, 0, "model:bert")
                     })
                 })
+                .flatten()
                 .unwrap()
         };
         assert!(

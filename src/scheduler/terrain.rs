@@ -1,0 +1,92 @@
+//! The rough price of crossing each uplink, from which candidates are drawn.
+
+use super::Scheduler;
+use super::occupancy::User;
+use super::placing::TRIAL;
+use crate::fabric::{Link, LinkId};
+use crate::place::{Offer, Terrain, Toll};
+use crate::profile::Profile;
+
+/// The part of an uplink's toll that remains where all its jobs could keep step.
+const PACED_TOLL: f64 = 0.6;
+
+impl Scheduler {
+    /// What one more job with this mean load costs itself on a crowd, and what it costs the crowd.
+    pub(super) fn crowd_costs(&self, id: LinkId, mean_gbps: f64) -> Option<[f64; 2]> {
+        let (crowd, link) = (self.occupancy.crowd(id)?, self.cluster.fabric.link(id)?);
+        let excess = |gbps: f64| (gbps / link.gbps - 1.0).max(0.0);
+        let (before, after) = (excess(crowd.mean_gbps), excess(crowd.mean_gbps + mean_gbps));
+        Some([after, self.occupancy.users(id).len() as f64 * (after - before)])
+    }
+
+    pub(super) fn terrain(&self, profile: &Profile, offer: &Offer) -> Terrain {
+        let (fabric, config) = (&self.cluster.fabric, &self.cluster.config);
+        let own = User {
+            job: TRIAL,
+            gbps: profile.bursts.iter().map(|burst| burst.gbps).fold(0.0, f64::max),
+            duty: profile.duty(),
+            period_ms: Some(profile.period_ms),
+        };
+        let fits = |other: &User| {
+            let apart = other
+                .period_ms
+                .map_or(f64::INFINITY, |ms| ms.max(profile.period_ms) / ms.min(profile.period_ms));
+            fabric.rated
+                && apart * (1.0 + config.pacing.slack.get())
+                    <= 1.0 + config.pacing.max_padding.get()
+        };
+        let toll = |id| {
+            let uplink = fabric.uplink(id);
+            let Some(link) = fabric.link(uplink) else { return Toll::default() };
+            let users = self.occupancy.users(uplink);
+            // An uplink may be too slow for the job even when it is alone there.
+            let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
+            let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
+            let (later, later_with, own_share) = match self.crowd_costs(uplink, own.gbps * own.duty)
+            {
+                Some([own, others]) => (own + others, own + others, 1.0),
+                None => (
+                    rough_slowdown(link, &own, users.iter()),
+                    rough_slowdown(link, &own, users.iter().chain([&own])),
+                    if users.iter().all(fits) { PACED_TOLL } else { 1.0 },
+                ),
+            };
+            Toll {
+                own: later * own_share + narrow,
+                later: later + narrow,
+                later_with: later_with + narrow,
+                crowded: rough_slowdown(link, &own, std::iter::repeat_n(&own, room)) + narrow,
+            }
+        };
+        // While much of the cluster is free, later jobs can go elsewhere.
+        let free = (offer.free.len() + offer.kept.len() - offer.count) as f64
+            / fabric.tree.node_count() as f64;
+        Terrain {
+            tolls: fabric.tree.switch_ids().map(toll).collect(),
+            foresight: config.placement.fragment_charge.get() * (1.0 - free).powi(3),
+        }
+    }
+}
+
+/// Roughly what one more job costs itself and a link's users: the chance that just enough of them
+/// send at once to overfill it, times the excess.
+fn rough_slowdown<'a>(link: &Link, own: &User, users: impl Iterator<Item = &'a User>) -> f64 {
+    let capacity = link.gbps / f64::from(link.lanes);
+    let (count, fill, duty) = users.fold((0.0, 0.0, 0.0), |sum, user| {
+        (
+            sum.0 + 1.0,
+            sum.1 + (user.gbps / capacity).min(1.0),
+            sum.2 + user.duty / f64::from(link.lanes),
+        )
+    });
+    let own_fill = (own.gbps / capacity).min(1.0);
+    if own_fill + fill <= 1.0 + 1e-9 {
+        return 0.0;
+    }
+    let (fill, duty) = (fill / count, duty / count);
+    let enough = ((1.0 - own_fill) / fill + 1e-9).floor() + 1.0;
+    let chance: f64 = (0..enough.min(16.0) as u32)
+        .map(|taken| duty * (count - f64::from(taken)) / f64::from(taken + 1))
+        .product();
+    (1.0 + enough) * own.duty * chance.min(count) * (own_fill + enough * fill - 1.0)
+}

@@ -1,0 +1,142 @@
+//! What the worker writes and reads now and then: the journal, the metrics, the learned profiles
+//! and the monitoring's files.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+
+use super::{Service, journal, store};
+use crate::config::{Files, Site};
+use crate::controller::{Controller, InForce, Metrics};
+use crate::input::InputError;
+use crate::monitoring::Monitor;
+
+/// The least time between two saves of the profiles, writes of the metrics, and looks at the
+/// monitoring's folder; or `poll_s`, if that is less.
+const CHORE_MS: u64 = 15_000;
+
+pub(super) struct Chores {
+    pub files: Files,
+    pub folder: PathBuf,
+    pub monitor: Monitor,
+    /// As it was last staged.
+    pub site: Site,
+    pub may_save: bool,
+    metrics: PathBuf,
+    measurements: usize,
+    rejected: bool,
+    done_ms: u64,
+    /// The chores that failed last time, and have been logged.
+    failing: BTreeSet<&'static str>,
+}
+
+/// The site as the monitoring now has it, and the number of measurements that this rests on.
+fn measure(files: &Files, monitor: &mut Monitor, now_ms: u64) -> Result<(Site, usize), InputError> {
+    let measured = monitor.refresh(&files.config.health, &files.config_file, now_ms / 1000);
+    Ok((files.site(&measured)?, measured.len()))
+}
+
+impl Chores {
+    /// It takes the monitor over, unless the files are wrong.
+    pub fn new(
+        files: Files,
+        folder: PathBuf,
+        metrics: PathBuf,
+        monitor: &mut Monitor,
+        now_ms: u64,
+    ) -> Result<Self, InputError> {
+        let (site, measurements) = measure(&files, monitor, now_ms)?;
+        Ok(Self {
+            files,
+            folder,
+            monitor: std::mem::take(monitor),
+            site,
+            may_save: false,
+            metrics,
+            measurements,
+            rejected: false,
+            done_ms: 0,
+            failing: BTreeSet::new(),
+        })
+    }
+
+    /// Newer files than these were wrong, which the metrics are to show at once.
+    pub fn reject(&mut self) {
+        (self.rejected, self.done_ms) = (true, 0);
+    }
+
+    /// Logs a failure once, until the chore succeeds again. Returns whether it succeeded.
+    pub fn note(&mut self, chore: &'static str, result: io::Result<()>) -> bool {
+        match &result {
+            Ok(()) => _ = self.failing.remove(chore),
+            Err(error) if self.failing.insert(chore) => {
+                log::error!("cannot write {chore}: {error}; scheduling goes on")
+            }
+            Err(_) => {}
+        }
+        result.is_ok()
+    }
+
+    fn write_metrics(&mut self, metrics: &Metrics) {
+        let (modes, rejected, measurements) =
+            (self.files.modes(), self.rejected, self.measurements);
+        let text = metrics.text(&InForce { modes, rejected, measurements });
+        self.note("the metrics", store::replace(&self.metrics, text.as_bytes(), 0o644));
+    }
+}
+
+impl Service {
+    /// Writes the journal and, now and then, does the other chores.
+    pub fn tend(&self, now_ms: u64) {
+        let replaced = self.state.lock().replaced.take();
+        drop(replaced);
+        let Some(chores) = &mut *self.chores.lock() else { return };
+        let decisions =
+            self.with(|controller| std::mem::take(&mut controller.decisions)).unwrap_or_default();
+        if !decisions.is_empty() {
+            chores.note("the journal", journal::append(&chores.folder, decisions));
+        }
+        let every_ms = CHORE_MS.min(1000 * u64::from(chores.files.config.controller.poll_s.get()));
+        // Until its first sync there is nothing to say.
+        if self.state.lock().staged.is_some() || now_ms.abs_diff(chores.done_ms) < every_ms {
+            return;
+        }
+        chores.done_ms = now_ms;
+        // A failure to make the folder shows in the write.
+        let _ = store::make(&chores.folder);
+        self.save_profiles(chores);
+        self.follow_health(chores, now_ms);
+        chores.write_metrics(&self.with(|controller| controller.snapshot()).unwrap_or_default());
+    }
+
+    /// Leaves metrics that say that stagger is not at work, and saves what it has learned.
+    pub fn stop(&self) {
+        let Some(chores) = &mut self.chores.lock().take() else { return };
+        self.save_profiles(chores);
+        chores.write_metrics(&Metrics::default());
+    }
+
+    fn save_profiles(&self, chores: &mut Chores) {
+        let changed =
+            |c: &mut Controller| std::mem::take(&mut c.learned.changed).then(|| c.learned.all());
+        if let Some(profiles) = self.with(changed).flatten().filter(|_| chores.may_save)
+            && !chores.note("the learned profiles", store::save(&chores.folder, &profiles))
+        {
+            self.with(|controller| controller.learned.changed = true);
+        }
+    }
+
+    fn follow_health(&self, chores: &mut Chores, now_ms: u64) {
+        if chores.files.config.health.folder.is_some()
+            && let Ok((site, measurements)) = measure(&chores.files, &mut chores.monitor, now_ms)
+        {
+            chores.measurements = measurements;
+            if !site.is_as_healthy_as(&chores.site) {
+                log::info!("the network's health has changed");
+                chores.site = site.clone();
+                let (loaded, mut state) = (site.into(), self.state.lock());
+                state.staged = state.active.is_some().then_some(loaded);
+            }
+        }
+    }
+}

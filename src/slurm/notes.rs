@@ -1,0 +1,84 @@
+//! What a token says when stagger did less for its job than it might have.
+
+use serde::{Deserialize, Serialize};
+
+/// Why a job that has a model got stock Slurm's nodes.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fallback {
+    Pinned,
+    NoChoice,
+    NoSwitch,
+    Topology,
+    Refused,
+    Unranked,
+    Preempts,
+    CatchingUp,
+    UnknownModel,
+    /// Also stands for any cause of a later release.
+    #[serde(other)]
+    Other,
+}
+
+impl Fallback {
+    /// Its label in the metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pinned => "pinned",
+            Self::NoChoice => "no-choice",
+            Self::NoSwitch => "no-switch",
+            Self::Topology => "topology",
+            Self::Refused => "refused",
+            Self::Unranked => "unranked",
+            Self::Preempts => "preempts",
+            Self::CatchingUp => "catching-up",
+            Self::UnknownModel => "unknown-model",
+            Self::Other => "other",
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Pinned => "it has --nodelist, --contiguous, --segment or --spread-job",
+            Self::NoChoice => "Slurm chose no idle node that could be swapped for an equal one",
+            Self::NoSwitch => "a node that it could get is on no switch of the topology",
+            Self::Topology => "its partition's topology is flat, a ring or a torus",
+            Self::Refused => "Slurm accepted none of stagger's proposals",
+            Self::Unranked => "policy cassini found a loop or too many jobs around each candidate",
+            Self::Preempts => "it preempts other jobs, and Slurm chooses those",
+            Self::CatchingUp => "stagger was still reading the running jobs after a reload",
+            Self::UnknownModel => "stagger knows no model of that name",
+            Self::Other => "the plugin could not make an offer, as when memory runs short",
+        }
+    }
+}
+
+/// Why a job's report was not taken as it stands.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReportNote {
+    Clamped,
+    TooLong,
+    /// Also stands for any note of a later release.
+    #[serde(other)]
+    OutOfBounds,
+}
+
+impl ReportNote {
+    /// Its label in the metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clamped => "clamped",
+            Self::TooLong => "too long",
+            Self::OutOfBounds => "out of bounds",
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Clamped => "it gives a rate that the job's links cannot carry, so it was clamped",
+            Self::TooLong => "it was refused, since its field is longer than 1,024 bytes",
+            Self::OutOfBounds => "it was refused, since it is malformed or out of bounds",
+        }
+    }
+}

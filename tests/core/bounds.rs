@@ -1,1 +1,0 @@
-//! The limits on what any job or file can cost the controller.
