@@ -1,8 +1,6 @@
 //! The time that one decision takes under Slurm's locks, and the core's memory.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use stagger::controller::{SlurmJob, SlurmNode, SlurmOffer};
@@ -11,39 +9,12 @@ use stagger::sim::workload::PAPER;
 use stagger::slurm::{Release, hostlist};
 use stagger::stats::{median, quantile};
 
+use crate::host::sites::{hosts, node, pods};
+use crate::host::{Call, Host, Job, Node, Offer, c, counting};
 use crate::verdict;
 
 const DECISIONS: u32 = 2000;
-
-struct Counting;
-
-static COUNTING: AtomicBool = AtomicBool::new(false);
-static BYTES: AtomicIsize = AtomicIsize::new(0);
-static PEAK: AtomicIsize = AtomicIsize::new(0);
-
-fn count(bytes: isize) {
-    if COUNTING.load(Relaxed) {
-        PEAK.fetch_max(BYTES.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-    }
-}
-
-// SAFETY: it passes everything on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+const LARGE_DECISIONS: usize = 500;
 
 /// Leaves of 32 nodes at 16:1, nine tenths full of jobs from the library. A decision is the offer
 /// of all idle nodes and the start, with the rank order, the first slot and the token.
@@ -61,8 +32,7 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
     .unwrap();
     let names: Vec<String> = (0..nodes).map(|number| format!("n{number}")).collect();
 
-    [&BYTES, &PEAK].iter().for_each(|counter| counter.store(0, Relaxed));
-    COUNTING.store(true, Relaxed);
+    counting::reset();
     let service = Service::default();
     assert!(
         service.load(&folder.path().join("topology.conf"), folder.path(), Release(24, 11), 0)
@@ -111,9 +81,8 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
         taken.iter().for_each(|&node| idle[node] = false);
         jobs.push_back((id, taken));
     }
-    COUNTING.store(false, Relaxed);
     let times_ms = &mut times_ms[running..];
-    (median(times_ms), quantile(times_ms, 0.99), PEAK.load(Relaxed) as f64 / 1e6)
+    (median(times_ms), quantile(times_ms, 0.99), counting::counts().peak as f64 / 1e6)
 }
 
 pub fn one_decision() {
@@ -122,6 +91,71 @@ pub fn one_decision() {
         println!(
             "{nodes} nodes, {running} jobs: median {median_ms:.2} ms, p99 {p99_ms:.2} ms (target {target_ms}), {megabytes:.0} MB (target 50): {}",
             verdict(p99_ms <= target_ms && megabytes < 50.0)
+        );
+    }
+}
+
+/// The same fabric. Small jobs come and go on a part of it, and stock would take the first idle
+/// nodes. Returns the times of the decisions, and how many of them left stock's nodes.
+fn measure_large(nodes: usize, wanted: usize, comment: &str) -> (Vec<f64>, usize) {
+    let mut host =
+        Host::new(&pods(1, nodes / 32, 32), "[fabric]\nnode_gbps = 50\noversubscription = 16");
+    let (mut random, mut owners) = (fastrand::Rng::with_seed(1), vec![0; nodes]);
+    let (mut times_ms, mut steered, mut id) = (Vec::new(), 0, 1);
+    for round in 0..LARGE_DECISIONS {
+        for _ in 0..if round == 0 { 1200 } else { 10 } {
+            let first = random.usize(..nodes * 3 / 4);
+            let own: Vec<usize> =
+                (first..first + 64).filter(|&at| owners[at] == 0).step_by(5).take(4).collect();
+            id += 1;
+            own.iter().for_each(|&at| owners[at] = id);
+            host.start(Job::new(
+                id,
+                &format!("model:{}", random.choice(PAPER).unwrap()),
+                &hosts(own),
+            ));
+        }
+        while host.running.len() > 1200 {
+            let gone = *host.running.keys().nth(random.usize(..host.running.len())).unwrap();
+            owners.iter_mut().filter(|owner| **owner == gone).for_each(|owner| *owner = 0);
+            host.end(gone);
+        }
+        host.tend();
+        let free: Vec<usize> = (0..nodes).filter(|&at| owners[at] == 0).collect();
+        let describe =
+            |(at, &number): (usize, &usize)| Node { chosen: at < wanted, ..node(number) };
+        let offer = Offer {
+            nodes: free.iter().enumerate().map(describe).collect(),
+            wanted,
+            ..Offer::default()
+        };
+        let job = Job::new(1, comment, "");
+
+        host.costs.take();
+        let taken = host.offer(&job, &offer).inspect(|_| steered += 1);
+        let mut taken = taken.unwrap_or_else(|| (0..wanted).collect());
+        taken.sort_unstable();
+        let started = host.start(Job { nodes: c(hosts(taken.iter().map(|&at| free[at]))), ..job });
+        assert!(
+            started.token().and_then(|token| token.choice?.cost).is_some(),
+            "it was not ranked"
+        );
+        let costs = host.costs.take();
+        times_ms
+            .push(1000.0 * (costs[&Call::Offer].total + costs[&Call::Start].total).as_secs_f64());
+        host.end(1);
+    }
+    (times_ms, steered)
+}
+
+pub fn a_large_job() {
+    for model in ["bert", "gpt3", "dlrm"] {
+        let (mut times_ms, steered) = measure_large(10_240, 2048, &format!("model:{model}"));
+        let p99_ms = quantile(&mut times_ms, 0.99);
+        println!(
+            "2048 of 10240 nodes, {model}: all {LARGE_DECISIONS} ranked, {steered} away from stock's nodes; median {:.2} ms, p99 {p99_ms:.2} ms (target 5): {}",
+            median(&mut times_ms),
+            verdict(p99_ms < 5.0)
         );
     }
 }

@@ -1,6 +1,9 @@
 //! The figures of docs/benchmarks.md that need no Slurm. Arguments pick some of them.
 
+#[path = "../../tests/host/mod.rs"]
+mod host;
 mod latency;
+mod lock;
 mod methods;
 mod paper;
 mod replay;
@@ -8,8 +11,10 @@ mod scenarios;
 mod solver;
 mod traces;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 12] = [
     ("latency", latency::one_decision),
+    ("large", latency::a_large_job),
+    ("lock", lock::longest_hold),
     ("replay", replay::a_month),
     ("solver", solver::against_exhaustive_search),
     ("scenarios", scenarios::never_worse),

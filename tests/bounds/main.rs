@@ -1,0 +1,8 @@
+//! The core inside its bounds, through the C API and under a counting allocator.
+
+mod any_order;
+mod honesty;
+#[path = "../host/mod.rs"]
+mod host;
+mod size;
+mod switch;
