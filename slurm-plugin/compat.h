@@ -33,8 +33,12 @@ typedef struct xlist list_t;
 #define JOB_TEST_TAIL_FIELDS bitstr_t *excluded_cores
 #define JOB_TEST_TAIL(prefix) prefix excluded_cores
 
+/* Not a flag yet: --exclusive=mcs has the same bit. */
+#define JOB_FILLS_NODES(job) ((job)->details->whole_node == WHOLE_NODE_REQUIRED)
+#define JOB_FILLS_SWITCHES(job) false
 #define JOB_HAS_SEGMENTS(job) false
 #define JOB_EXTRA(job) NULL
+#define CORES_KEPT_FOR_A_GPU(node) 0
 
 #elif SLURM_RELEASE == SLURM_VERSION_NUM(24, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(25, 5, 0) || \
 	SLURM_RELEASE == SLURM_VERSION_NUM(25, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(26, 5, 0)
@@ -48,8 +52,11 @@ typedef struct xlist list_t;
 	will_run_data_t *will_run
 #define JOB_TEST_TAIL(prefix) prefix reserved, prefix will_run
 
+#define JOB_FILLS_NODES(job) ((job)->details->whole_node & WHOLE_NODE_REQUIRED)
+#define JOB_FILLS_SWITCHES(job) IS_JOB_WHOLE_TOPO(job)
 #define JOB_HAS_SEGMENTS(job) ((job)->details->segment_size != 0)
 #define JOB_EXTRA(job) ((job)->extra)
+#define CORES_KEPT_FOR_A_GPU(node) ((node)->res_cores_per_gpu)
 
 #else
 /* The compiler cannot check a plugin's signatures against the table that calls them. */

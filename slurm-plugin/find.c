@@ -6,17 +6,17 @@
 
 #include <dlfcn.h>
 
-void *find_in_plugin(const char *file, const char *symbol)
+void *find_in_select_shim(const char *symbol)
 {
 	char *folders = xstrdup(slurm_conf.plugindir), *rest = NULL;
 	void *found = NULL;
 
 	for (char *folder = strtok_r(folders, ":", &rest); folder && !found;
 	     folder = strtok_r(NULL, ":", &rest)) {
-		char *path = xstrdup_printf("%s/%s", folder, file);
+		char *path = xstrdup_printf("%s/select_cons_tres.so", folder);
 		void *plugin = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
 
-		/* The shims are linked never to be unloaded, so the symbol outlives the handle. */
+		/* Slurm keeps a handle of its own, so the symbol outlives this one. */
 		if (plugin) {
 			found = dlsym(plugin, symbol);
 			dlclose(plugin);

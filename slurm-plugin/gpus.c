@@ -28,7 +28,7 @@ uint32_t loose_gpus(job_record_t *job)
 {
 	struct gpus gpus = { 0 };
 
-	if (job->gres_list_req && job->details->min_nodes <= 1 && !(job->details->whole_node & WHOLE_NODE_REQUIRED))
+	if (job->gres_list_req && job->details->min_nodes <= 1 && !JOB_FILLS_NODES(job))
 		list_for_each(job->gres_list_req, add_wanted, &gpus);
 	return gpus.bound || gpus.total > UINT16_MAX ? 0 : gpus.total;
 }

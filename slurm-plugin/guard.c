@@ -28,12 +28,20 @@ bool job_is_sound(job_record_t *job)
 {
 	return !failed && holds(xsize(job) == sizeof(*job) && job->magic == JOB_MAGIC) &&
 	       find_job_record(job->job_id) == job && job->details &&
-	       holds(xsize(job->details) == sizeof(*job->details) && job->details->magic == DETAILS_MAGIC);
+	       holds(xsize(job->details) == sizeof(*job->details) && job->details->magic == DETAILS_MAGIC) &&
+	       (!job->part_ptr || holds(xsize(job->part_ptr) == sizeof(*job->part_ptr)));
 }
 
-bool node_is_sound(node_record_t *node)
+/* The first speaks for all. */
+bool nodes_are_sound(void)
 {
-	return holds(xsize(node) == sizeof(*node) && node->magic == NODE_MAGIC);
+	for (int i = 0; i < node_record_count; i++) {
+		node_record_t *node = node_record_table_ptr[i];
+
+		if (node)
+			return holds(xsize(node) == sizeof(*node) && node->magic == NODE_MAGIC);
+	}
+	return true;
 }
 
 bool gres_is_sound(gres_state_t *gres, size_t data_size)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
 /*
- * How the shims reach each other. Up to 24.11 Slurm's client commands load the select
- * shim too, so it uses neither the core nor any symbol of slurmctld.
+ * How the shims reach each other: through the select shim, which Slurm loads first and unloads last.
+ * Up to 24.11 Slurm's client commands load it too, so it uses neither the core nor any symbol of
+ * slurmctld.
  */
 
 #ifndef STAGGER_HOOKS_H
@@ -32,19 +33,20 @@ struct hooks {
 	int (*job_test)(const struct job_test *test, stock_test_fn *stock);
 	void (*job_begin)(job_record_t *job);
 	void (*job_fini)(job_record_t *job);
+	void (*prioritise)(job_record_t *job);
 };
 
 /* NULL detaches, and returns once no hook is running. A change to this file needs a new name. */
 typedef void attach_fn(const struct hooks *hooks);
-attach_fn stagger_select_attach_v1;
-#define ATTACH_SYMBOL "stagger_select_attach_v1"
+attach_fn stagger_select_attach_v2;
+#define ATTACH_SYMBOL "stagger_select_attach_v2"
 
-/* What the sched shim does for the priority shim: it sets a waiting job's site factor. */
+/* For the priority shim. It runs that hook, if the sched shim is attached. */
 typedef void prioritise_fn(job_record_t *job);
-prioritise_fn stagger_sched_prioritise_v1;
-#define PRIORITISE_SYMBOL "stagger_sched_prioritise_v1"
+prioritise_fn stagger_select_prioritise_v2;
+#define PRIORITISE_SYMBOL "stagger_select_prioritise_v2"
 
-/* find.c: a symbol of a plugin that Slurm has already loaded, or NULL. */
-void *find_in_plugin(const char *file, const char *symbol);
+/* find.c: a symbol of the select shim, or NULL if Slurm has not loaded that. */
+void *find_in_select_shim(const char *symbol);
 
 #endif

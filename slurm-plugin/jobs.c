@@ -16,40 +16,21 @@ uint64_t now_ms(void)
 	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+/*
+ * It leaves last_job_update alone, or each renewed lease would end backfill's pass. Slurm saves every
+ * job regardless, and only a client that asks for changes since a time, like `squeue -i`, lags.
+ */
 static void set_system_comment(void *context, const char *text)
 {
 	job_record_t *job = context;
 
 	xfree(job->system_comment);
 	job->system_comment = *text ? xstrdup(text) : NULL;
-	last_job_update = time(NULL);
 }
 
-/* env_sup is where the burst buffer plugins put a job's variables too. */
-static void add_variable(void *context, const char *name, const char *value)
+static void set_variable(void *job, const char *name, const char *value)
 {
-	job_details_t *details = ((job_record_t *)context)->details;
-
-	xrecalloc(details->env_sup, details->env_cnt + 2, sizeof(char *));
-	details->env_sup[details->env_cnt++] = xstrdup_printf("%s=%s", name, value);
-	details->env_sup[details->env_cnt] = NULL;
-}
-
-/* A requeued job still has those of its last run. */
-static void drop_variables(job_details_t *details)
-{
-	int kept = 0;
-
-	for (int i = 0; i < details->env_cnt; i++) {
-		char *variable = details->env_sup[i];
-
-		details->env_sup[i] = NULL;
-		if (xstrncmp(variable, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)))
-			details->env_sup[kept++] = variable;
-		else
-			xfree(variable);
-	}
-	details->env_cnt = kept;
+	add_variable(job, name, value);
 }
 
 /* In minutes, or INFINITE. */
@@ -82,11 +63,11 @@ StaggerJob view_of(job_record_t *job)
 		.limit_s = time_limit(job) < UINT32_MAX / 60 ? 60 * time_limit(job) : 0,
 		.waited_s = waited > 0 ? waited : 0,
 		.pinned = details->req_node_bitmap || details->contiguous || JOB_HAS_SEGMENTS(job) ||
-			  (job->bit_flags & SPREAD_JOB),
+			  JOB_FILLS_SWITCHES(job) || (job->bit_flags & SPREAD_JOB),
 		.suspended = IS_JOB_SUSPENDED(job),
 		.context = job,
 		.set_system_comment = set_system_comment,
-		.set_variable = add_variable,
+		.set_variable = set_variable,
 	};
 }
 
@@ -96,7 +77,9 @@ void job_began(job_record_t *job)
 
 	if (!job_is_sound(job) || !job->job_resrcs)
 		return;
-	drop_variables(job->details);
+	restore_site_factor(job);
+	/* Its last run may have ended while stagger was off. */
+	drop_variables(job, VARIABLE_PREFIX);
 	view = view_of(job);
 	/* Slurm copies this to job->nodes once the select plugin has returned. */
 	view.nodes = job->job_resrcs->nodes;
@@ -111,4 +94,6 @@ void job_ended(job_record_t *job)
 		return;
 	view = view_of(job);
 	stagger_job_end(core, &view);
+	/* If it is requeued, it may start again while stagger is off. */
+	drop_variables(job, VARIABLE_PREFIX);
 }

@@ -9,22 +9,44 @@
 
 #include "shim.h"
 
+/* What stock changes in a job and reads at its next call. It may even hold a job that it cannot lay out. */
+struct marks {
+	uint64_t memory;
+	uint32_t priority, reason;
+	bool best_switch;
+};
+
 struct attempt {
 	const struct job_test *test;
 	stock_test_fn *stock;
-	/* The input, and what stock changes in the job, to be put back before each call. */
+	/* The input, to be put back before each call. */
 	bitstr_t *offered;
-	uint64_t memory;
+	struct marks marks;
 	StaggerJob view;
-	/* Slurm's index of each node in the offer. */
-	int *indices;
+	struct listing listing;
+	/* The size of stock's choice, once it has made one. */
+	size_t stock_nodes;
+	uint32_t stock_cpus;
 	bool probed;
 };
+
+static struct marks marks_of(job_record_t *job)
+{
+	return (struct marks){ job->details->pn_min_memory, job->priority, job->state_reason, job->best_switch };
+}
+
+static void put_back(job_record_t *job, struct marks marks)
+{
+	job->details->pn_min_memory = marks.memory;
+	job->priority = marks.priority;
+	job->state_reason = marks.reason;
+	job->best_switch = marks.best_switch;
+}
 
 static int ask_stock_about_all(struct attempt *attempt)
 {
 	bit_copybits(attempt->test->nodes, attempt->offered);
-	attempt->test->job->details->pn_min_memory = attempt->memory;
+	put_back(attempt->test->job, attempt->marks);
 	attempt->probed = false;
 	return attempt->stock(attempt->test);
 }
@@ -38,87 +60,86 @@ static bool probe(void *context, const size_t *picks, size_t count)
 	test.preempted = NULL;
 	bit_clear_all(test.nodes);
 	for (size_t i = 0; i < count; i++)
-		bit_set(test.nodes, attempt->indices[picks[i]]);
-	test.job->details->pn_min_memory = attempt->memory;
+		bit_set(test.nodes, attempt->listing.indices[picks[i]]);
+	put_back(test.job, attempt->marks);
 	attempt->probed = true;
-	return attempt->stock(&test) == SLURM_SUCCESS && (size_t)bit_set_count(test.nodes) == count;
+	if (attempt->stock(&test) != SLURM_SUCCESS || (size_t)bit_set_count(test.nodes) != count)
+		return false;
+	/* Equal nodes in another order, or with some cores reserved, can still give other CPUs. */
+	return count != attempt->stock_nodes || test.job->total_cpus == attempt->stock_cpus;
 }
 
-/* `chosen` is stock's choice, or NULL. Returns whether the job now stands on the core's. */
-static bool offer(struct attempt *attempt, bitstr_t *chosen)
+/* Returns whether the job now stands on `wanted` nodes of the core's choice. */
+static bool offer(struct attempt *attempt, size_t wanted)
 {
-	job_record_t *job = attempt->test->job;
-	size_t room = bit_set_count(attempt->offered);
-	StaggerNode *nodes = try_xcalloc(room + 1, sizeof(*nodes));
 	StaggerOffer offer = {
-		.nodes = nodes,
-		.wanted = chosen ? (size_t)bit_set_count(chosen) : attempt->test->min_nodes,
+		.nodes = attempt->listing.nodes,
+		.node_count = attempt->listing.count,
+		.wanted = wanted,
 		.max_nodes = attempt->test->max_nodes,
-		.max_leaves = job->req_switch,
+		.max_leaves = attempt->test->job->req_switch,
 		.context = attempt,
 		.accept = probe,
 	};
-	bool steered = false;
 
-	attempt->indices = try_xcalloc(room + 1, sizeof(*attempt->indices));
-	if (!nodes || !attempt->indices)
-		goto done;
-	for (int i = 0; i < node_record_count; i++) {
-		node_record_t *node = node_record_table_ptr[i];
-		StaggerNode *shown = &nodes[offer.node_count];
-
-		if (!node || !bit_test(attempt->offered, i))
-			continue;
-		if (offer.node_count == 0 && !node_is_sound(node))
-			goto done;
-		/* The weight's lowest byte is stock's own scratch, for a node's free GPUs. */
-		*shown = (StaggerNode){ .name = node->name,
-					.weight = node->sched_weight >> 8,
-					.idle = bit_test(idle_node_bitmap, i),
-					.chosen = chosen && bit_test(chosen, i) };
-		if (attempt->view.gpus)
-			count_gpus(node, shown);
-		if (shown->idle || shown->chosen || shown->free_gpus)
-			attempt->indices[offer.node_count++] = i;
+	if (layout_failed()) {
+		stagger_job_left_to_stock(core, &attempt->view, STAGGER_CAUSE_OTHER);
+		return false;
 	}
-	steered = stagger_job_offer(core, &attempt->view, &offer) == STAGGER_RESULT_OK;
-done:
-	xfree(nodes);
-	xfree(attempt->indices);
-	return steered;
+	return stagger_job_offer(core, &attempt->view, &offer) == STAGGER_RESULT_OK;
 }
 
-/* A job that fills a fixed number of nodes needs stock neither to pack it nor to size it. */
-static bool fits_fast_path(const struct job_test *test, const StaggerJob *view)
+/* A job that fills a fixed number of equal nodes needs stock neither to pack it nor to size it. */
+static bool place_at_once(struct attempt *attempt)
 {
-	return (test->job->details->whole_node & WHOLE_NODE_REQUIRED) && !test->job->req_switch &&
-	       test->min_nodes == test->max_nodes &&
+	const struct job_test *test = attempt->test;
+
+	return JOB_FILLS_NODES(test->job) && !test->job->req_switch && test->min_nodes == test->max_nodes &&
 	       (uint32_t)bit_overlap(test->nodes, idle_node_bitmap) >= test->min_nodes &&
-	       stagger_job_steered(core, view, false) == STAGGER_RESULT_OK;
+	       stagger_job_steered(core, &attempt->view, false) == STAGGER_RESULT_OK &&
+	       list_if_all_equal(&attempt->listing, attempt->offered) && offer(attempt, test->min_nodes);
+}
+
+static int improve_on_stock(struct attempt *attempt)
+{
+	const struct job_test *test = attempt->test;
+	int rc = ask_stock_about_all(attempt);
+
+	if (rc != SLURM_SUCCESS)
+		return rc;
+	/* A job that must wait for others to be preempted gets nodes, but no resources yet. */
+	if (!test->job->job_resrcs || (test->preempted && *test->preempted && list_count(*test->preempted))) {
+		stagger_job_left_to_stock(core, &attempt->view, STAGGER_CAUSE_PREEMPTS);
+		return rc;
+	}
+	attempt->stock_nodes = bit_set_count(test->nodes);
+	attempt->stock_cpus = test->job->total_cpus;
+	list_around_choice(&attempt->listing, attempt->offered, test->nodes, test->job);
+	return offer(attempt, attempt->stock_nodes) || !attempt->probed ? rc : ask_stock_about_all(attempt);
 }
 
 int place_job(const struct job_test *test, stock_test_fn *stock)
 {
 	job_record_t *job = test->job;
 	struct attempt attempt = { .test = test, .stock = stock };
-	int rc = SLURM_SUCCESS;
+	int rc;
 
-	if (!job_is_sound(job) || bit_size(test->nodes) < node_record_count)
+	if (!job_is_sound(job))
 		return stock(test);
 	attempt.view = view_of(job);
 	if (stagger_job_steered(core, &attempt.view, true) != STAGGER_RESULT_OK)
 		return stock(test);
 
-	attempt.offered = bit_copy(test->nodes);
-	attempt.memory = job->details->pn_min_memory;
-	if (!fits_fast_path(test, &attempt.view) || !offer(&attempt, NULL)) {
-		bool preempts;
-
-		rc = ask_stock_about_all(&attempt);
-		preempts = test->preempted && *test->preempted && list_count(*test->preempted);
-		if (rc == SLURM_SUCCESS && !preempts && !offer(&attempt, test->nodes) && attempt.probed)
-			rc = ask_stock_about_all(&attempt);
+	if (bit_size(test->nodes) >= node_record_count && nodes_are_sound() &&
+	    listing_make(&attempt.listing, test->nodes)) {
+		attempt.offered = bit_copy(test->nodes);
+		attempt.marks = marks_of(job);
+		rc = place_at_once(&attempt) ? SLURM_SUCCESS : improve_on_stock(&attempt);
+		FREE_NULL_BITMAP(attempt.offered);
+	} else {
+		stagger_job_left_to_stock(core, &attempt.view, STAGGER_CAUSE_OTHER);
+		rc = stock(test);
 	}
-	FREE_NULL_BITMAP(attempt.offered);
+	listing_free(&attempt.listing);
 	return rc;
 }

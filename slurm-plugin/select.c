@@ -38,10 +38,18 @@ int init(void)
 	return stock_init();
 }
 
-void stagger_select_attach_v1(const struct hooks *new_hooks)
+void stagger_select_attach_v2(const struct hooks *new_hooks)
 {
 	pthread_rwlock_wrlock(&hooks_lock);
 	hooks = new_hooks;
+	pthread_rwlock_unlock(&hooks_lock);
+}
+
+void stagger_select_prioritise_v2(job_record_t *job)
+{
+	pthread_rwlock_rdlock(&hooks_lock);
+	if (hooks)
+		hooks->prioritise(job);
 	pthread_rwlock_unlock(&hooks_lock);
 }
 

@@ -13,12 +13,35 @@ extern StaggerCore *core;
 
 /* guard.c: whether a record is laid out as this build expects. After one that is not, none is. */
 bool job_is_sound(job_record_t *job);
-bool node_is_sound(node_record_t *node);
+bool nodes_are_sound(void);
 bool gres_is_sound(gres_state_t *gres, size_t data_size);
 bool layout_failed(void);
 
 /* placement.c */
 int place_job(const struct job_test *test, stock_test_fn *stock);
+
+/* offer.c: the nodes of an offer, and Slurm's index of each. */
+struct listing {
+	StaggerNode *nodes;
+	int *indices;
+	size_t count;
+};
+
+bool listing_make(struct listing *listing, bitstr_t *offered);
+void listing_free(struct listing *listing);
+bool list_if_all_equal(struct listing *listing, bitstr_t *offered);
+void list_around_choice(struct listing *listing, bitstr_t *offered, bitstr_t *chosen, job_record_t *job);
+
+/* nodes.c. Nodes that share a line of slurm.conf have the same generic resources, so a walk reads them once. */
+struct last_config {
+	const config_record_t *config;
+	uint64_t resources;
+};
+
+bool is_vacant(node_record_t *node);
+uint64_t weight_of(node_record_t *node);
+uint64_t kind_of(node_record_t *node, struct last_config *last);
+uint64_t kind_to_swap(bitstr_t *chosen);
 
 /* gpus.c */
 uint32_t loose_gpus(job_record_t *job);
@@ -30,6 +53,15 @@ void job_began(job_record_t *job);
 void job_ended(job_record_t *job);
 uint64_t now_ms(void);
 
+/* priority.c */
+void prioritise_job(job_record_t *job);
+void restore_site_factor(job_record_t *job);
+
+/* variables.c */
+void add_variable(job_record_t *job, const char *name, const char *value);
+const char *find_variable(job_record_t *job, const char *name);
+void drop_variables(job_record_t *job, const char *prefix);
+
 /* sync.c: it takes Slurm's locks, under which all of the above run. */
 void sync_jobs(void);
 
@@ -37,5 +69,11 @@ void sync_jobs(void);
 bool worker_start(void);
 void worker_reload(void);
 void worker_stop(void);
+void drain_log(void);
+
+/* backfill.c */
+bool backfill_start(void);
+int backfill_reconfigure(void);
+void backfill_stop(void);
 
 #endif

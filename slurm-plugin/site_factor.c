@@ -8,20 +8,12 @@ const char plugin_name[] = "stagger's addition to multifactor priority";
 const char plugin_type[] = "site_factor/stagger";
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
-/* Before 24.11 this shim starts after the sched shim, and from then on before it. */
-static prioritise_fn *find_sched_shim(void)
-{
-	static prioritise_fn *_Atomic found;
-
-	if (!found)
-		found = find_in_plugin(xstrcmp(slurm_conf.schedtype, "sched/stagger") ? "sched_backfill.so" :
-											"sched_stagger.so",
-				       PRIORITISE_SYMBOL);
-	return found;
-}
+static prioritise_fn *prioritise;
 
 int init(void)
 {
+	if (!(prioritise = find_in_select_shim(PRIORITISE_SYMBOL)))
+		error("stagger: Slurm did not load stagger's select_cons_tres.so, so site factors are left alone");
 	return SLURM_SUCCESS;
 }
 
@@ -35,22 +27,19 @@ void site_factor_p_reconfig(void)
 
 void site_factor_p_set(job_record_t *job)
 {
-	prioritise_fn *prioritise = find_sched_shim();
-
 	if (prioritise)
 		prioritise(job);
 }
 
-static int update(void *job, void *prioritise)
+static int update(void *job, void *unused)
 {
-	((prioritise_fn *)prioritise)(job);
+	(void)unused;
+	prioritise(job);
 	return 0;
 }
 
 void site_factor_p_update(void)
 {
-	prioritise_fn *prioritise = find_sched_shim();
-
 	if (prioritise && job_list)
-		list_for_each(job_list, update, prioritise);
+		list_for_each(job_list, update, NULL);
 }

@@ -24,6 +24,11 @@ static void log_line(void *context, bool is_error, const char *line)
 		log_var(LOG_LEVEL_INFO, "stagger: %s", line);
 }
 
+void drain_log(void)
+{
+	stagger_log_drain(log_line, NULL);
+}
+
 /* At start-up Slurm calls init and then reconfig, under one hold of this lock. That is one load. */
 static bool must_load(void)
 {
@@ -51,7 +56,7 @@ static void *work(void *unused)
 		if (stagger_sync_due(core, now_ms()) == STAGGER_RESULT_OK)
 			sync_jobs();
 		stagger_core_tend(core, now_ms());
-		stagger_log_drain(log_line, NULL);
+		drain_log();
 		nanosleep(&tick, NULL);
 	}
 	if (layout_failed())

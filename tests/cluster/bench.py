@@ -2,6 +2,7 @@
 
 import sys
 
+import bench_backfill
 import bench_methods
 import bench_pacing
 import bench_pytorch
@@ -9,6 +10,7 @@ import bench_starts
 
 PARTS = {
     "starts": bench_starts.jobs_started,
+    "backfill": bench_backfill.depth,
     "pacing": bench_pacing.five_cases,
     "loops": bench_pacing.beyond_cassini,
     "hook": bench_pytorch.overheads,

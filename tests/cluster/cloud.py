@@ -34,6 +34,12 @@ def restart(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str
     """With no jobs, and the partition down."""
     cluster.stop_controller()
     cluster.run(f"rm -rf {cluster.folder}/state/*", "ctl")
+    resume(cluster, nodes, form, variables, site)
+
+
+def resume(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str = "") -> None:
+    """With the jobs that it had."""
+    cluster.stop_controller()
     cluster.write("site.conf", cluster.site_conf(form) + slurm_lines(nodes) + site)
     cluster.mark_log()
     cluster.run(f"{variables} slurmctld", "ctl")
@@ -43,10 +49,10 @@ def restart(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str
 
 
 @contextmanager
-def cloud(nodes: int) -> Iterator[Lab]:
+def cloud(nodes: int, leaf: int = LEAF) -> Iterator[Lab]:
     with lab(Layout({"a": ["a1"]}), slurmds=False) as cluster:
-        count = nodes // LEAF
-        leaves = [f"SwitchName=s{n} Nodes=n[{LEAF * n + 1}-{LEAF * (n + 1)}]" for n in range(count)]
+        count = nodes // leaf
+        leaves = [f"SwitchName=s{n} Nodes=n[{leaf * n + 1}-{leaf * (n + 1)}]" for n in range(count)]
         root = f"SwitchName=root Switches=a,s[0-{count - 1}]"
         cluster.write("topology.conf", "\n".join([*leaves, "SwitchName=a Nodes=a1", root, ""]))
         cluster.write("stagger.toml", "[fabric]\nnode_gbps = 50\noversubscription = 32\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sysconfig
@@ -110,6 +111,15 @@ class Cluster(ABC):
         if form != "stock":
             wait_for("stagger to load", self.stagger_log)
 
+    def backfills(self) -> bool:
+        """Whether backfill starts a short job past one that waits. The nodes must be free."""
+        self.start(f"--exclusive -t 60 -w {self.layout.nodes[0]}")
+        self.submit(f"--exclusive -t 60 -N{len(self.layout.nodes)}")
+        short = self.start("--exclusive -t 2")
+        started = f"_start_job: Started JobId={short} " in self.log()
+        self.clear()
+        return started
+
     def nodes_ready(self) -> bool:
         states = self.run("sinfo -h -N -o %t", check=False).split()
         usable = ("idle", "alloc", "mix", "resv", "idle~")
@@ -150,6 +160,12 @@ class Cluster(ABC):
         job = self.submit(options, script)
         wait_for(f"job {job} to start", lambda: self.field(job, "State") != "PENDING")
         return job
+
+    def allocate(self, options: str) -> int | None:
+        """Gets nodes at once or not at all, for a job that runs nothing."""
+        said = self.run(f"salloc --no-shell --immediate {options} 2>&1", check=False)
+        granted = re.search(r"Granted job allocation (\d+)", said)
+        return int(granted[1]) if granted else None
 
     def field(self, job: int | str, name: str) -> str:
         return self.run(f"squeue -h -t all -j {job} -O {name}:0")

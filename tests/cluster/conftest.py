@@ -8,12 +8,16 @@ from layout import Layout
 COMPOSE_ONLY = {"test_blocks.py", "test_packages.py", "test_privacy.py"}
 LAB_ONLY = {
     "test_container.py",
+    "test_differential.py",
+    "test_doctor.py",
+    "test_harmless.py",
     "test_history.py",
     "test_hook.py",
     "test_memory.py",
     "test_mishaps.py",
     "test_pytorch.py",
     "test_ration.py",
+    "test_words.py",
 }
 
 

@@ -35,6 +35,9 @@ class Layout:
     """Leaves under one root. Every link, uplinks included, has the rate of one node."""
 
     leaves: dict[str, list[str]] = field(default_factory=lambda: even_leaves("abcd", 3))
+    # For some nodes, what their lines of slurm.conf say beyond the default; and more lines.
+    hardware: dict[str, str] = field(default_factory=dict)
+    more: str = ""
 
     @property
     def nodes(self) -> list[str]:
@@ -54,6 +57,7 @@ class Layout:
 
     def slurm_conf(self, folder: str) -> str:
         """The part that every test shares. `site.conf` holds the rest, and overrides it."""
+        nodes = "\n".join(f"NodeName={node} {self.hardware.get(node, '')}" for node in self.nodes)
         return f"""\
 ClusterName=lab
 SlurmctldHost=ctl
@@ -81,8 +85,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 NodeName=DEFAULT CPUs=4 RealMemory=4000 Gres=gpu:2
-NodeName={",".join(self.nodes)}
+{nodes}
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
-Include site.conf
+{self.more}Include site.conf
 """

@@ -1,5 +1,7 @@
 """Whatever goes wrong in stagger, the controller goes on scheduling."""
 
+import pytest
+
 from cluster import wait_for
 
 TAG = "--exclusive --comment=model:half"
@@ -49,6 +51,20 @@ def test_with_no_capacities_jobs_are_placed_but_not_paced(cluster):
     assert {node[0] for node in cluster.nodes(cluster.start(f"{options} -N4"))} == {"c", "d"}
     job = cluster.start(f"{options} -N4")
     assert (cluster.token(job)["reason"], cluster.slot(job)) == ("no-capacities", None)
+
+
+@pytest.mark.parametrize("form", ["sched", "overlay"])
+def test_backfill_and_stagger_outlive_a_failed_reconfigure(cluster, form):
+    """From Slurm 23.11, the old process then stops its scheduler and starts it again."""
+    cluster.write("site.conf", cluster.site_conf(form) + "SchedulerType=sched/missing\n")
+    try:
+        assert cluster.run("scontrol reconfigure || echo failed").endswith("failed")
+    finally:
+        cluster.write("site.conf", cluster.site_conf(form))
+    wait_for("the nodes", cluster.nodes_ready)
+    assert cluster.backfills()
+    job = cluster.start(f"{TAG} -N2")
+    assert wait_for("a token", lambda: cluster.token(job))["job"] == job
 
 
 def test_shims_built_for_another_layout_pass_everything_to_stock(cluster):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from backup import BACKUP_HOST, backup
 from cluster import wait_for
 
 TAG = "--exclusive --comment=model:half"
@@ -54,22 +55,16 @@ def test_the_controller_is_killed(cluster, jobs):
 
 def test_a_backup_takes_over(cluster, jobs):
     slots = [cluster.slot(job) for job in jobs]
-    cluster.restart("sched", site="SlurmctldHost=login\n")
+    cluster.restart("sched", site=BACKUP_HOST)
     cluster.reconfigure()
-    backup, pid_file = cluster.folder / "etc/backup.conf", cluster.folder / "run/backup.pid"
-    backup.write_text(f"Include slurm.conf\nSlurmctldPidFile={pid_file}\n")
-    cluster.mark_log()
-    cluster.run(f"slurmctld -f {backup}")
     try:
-        wait_for("the backup", lambda: "background mode" in cluster.log())
-        cluster.run("scontrol takeover")
-        wait_for("stagger on the backup", cluster.stagger_log)
-        assert agrees(cluster)
-        assert [cluster.slot(job) for job in jobs] == slots
-        cluster.run(f"scontrol update job={jobs[1]} Comment=untagged")
-        wait_for("the backup to plan", lambda: not cluster.slot(jobs[0]))
+        with backup(cluster) as standby:
+            standby.take_over()
+            assert agrees(cluster)
+            assert [cluster.slot(job) for job in jobs] == slots
+            cluster.run(f"scontrol update job={jobs[1]} Comment=untagged")
+            wait_for("the backup to plan", lambda: not cluster.slot(jobs[0]))
     finally:
-        cluster.stop_controller(pid_file=pid_file)
         cluster.restart("sched")
         cluster.reconfigure()
 
