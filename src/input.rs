@@ -1,13 +1,21 @@
 //! Reading the files that people write, and saying where one is wrong.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 /// The largest file that stagger reads whole, and the longest line of one that it streams.
-const MAX_FILE_BYTES: u64 = 16 << 20;
-const MAX_LINE_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_LINE_BYTES: usize = 1 << 20;
+/// The largest table or history, once it is unpacked.
+const MAX_STREAM_BYTES: u64 = 2 << 30;
 
 /// A file, and a line in it where one is known.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,43 +52,164 @@ pub struct InputError {
     pub cause: String,
 }
 
-pub(crate) fn read(path: &Path) -> io::Result<String> {
-    // Opening a pipe would hang the worker, and with it the controller's shutdown.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
+/// What a reader left out or doubted. A file may hold a million of a kind, so each kind gets one
+/// line, which names the first.
+#[derive(Debug, Default)]
+pub(crate) struct Doubts(BTreeMap<[&'static str; 2], (InputError, usize)>);
+
+impl Doubts {
+    /// `outcome` says what the reader did about it, and tells the kinds apart.
+    pub fn add(&mut self, doubt: InputError, outcome: &'static str) {
+        self.add_as("", doubt, outcome);
     }
+
+    /// For kinds that have the same outcome.
+    pub fn add_as(&mut self, kind: &'static str, doubt: InputError, outcome: &'static str) {
+        self.0.entry([outcome, kind]).or_insert((doubt, 0)).1 += 1;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (kind, (first, count)) in other.0 {
+            self.0.entry(kind).or_insert((first, 0)).1 += count;
+        }
+    }
+
+    pub fn warn(&self) {
+        for ([outcome, _], (first, count)) in &self.0 {
+            match count - 1 {
+                0 => log::warn!("{first}; {outcome}"),
+                more => log::warn!("{first}; {outcome} (and {more} more like it)"),
+            }
+        }
+    }
+}
+
+/// A whole file's text.
+pub(crate) fn read(path: &Path) -> io::Result<String> {
+    read_bytes(path).map(|bytes| text(&bytes))
+}
+
+pub(crate) fn text(bytes: &[u8]) -> String {
+    UTF_8.decode(bytes).0.into_owned()
+}
+
+/// Whether the path is how a shell hands a pipe to a command.
+pub(crate) fn is_from_shell(path: &Path) -> bool {
+    is_standard_input(path) || ["/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+}
+
+fn is_standard_input(path: &Path) -> bool {
+    ["-", "/dev/stdin"].iter().any(|name| path == Path::new(name))
+}
+
+/// Standard input is not opened by its name, which fails if it is a socket, as under ssh.
+fn open_any(path: &Path) -> io::Result<File> {
+    if is_standard_input(path) {
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    }
+    File::open(path)
+}
+
+pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let file = if is_from_shell(path) { open_any(path)? } else { open_regular(path)? };
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
 }
 
-/// A file to be read as a stream, gzipped or not.
-pub(crate) fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let file = BufReader::new(File::open(path)?);
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-        return Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file))));
+/// A pipe or a device could hang the worker, and with it the controller's shutdown.
+fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
     }
-    Ok(Box::new(file))
+    // It may have been replaced since, and some files of /proc block although they are regular.
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
-/// The next line with its end, which is LF, CR or both; empty at the end of the stream.
-pub(crate) fn next_line(stream: &mut dyn BufRead) -> io::Result<String> {
-    let (mut line, mut bytes) = (Vec::new(), stream.take(MAX_LINE_BYTES).bytes());
-    while !matches!(line.last(), Some(b'\n' | b'\r'))
-        && let Some(byte) = bytes.next()
-    {
-        line.push(byte?);
+/// A file's text as a stream, gzipped or not. It may block, so it is for commands only.
+pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead>, InputError> {
+    let opened = || {
+        let mut file = BufReader::new(open_any(path)?);
+        io::Result::Ok(match file.fill_buf()? {
+            [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+            _ => Box::new(file) as Box<dyn Read>,
+        })
+    };
+    let bytes = opened().map_err(|error| Origin::file(path).error(error))?;
+    let text =
+        DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(bytes);
+    Ok(Box::new(BufReader::new(text)))
+}
+
+/// The lines of a text, which end in LF, CR or both.
+pub(crate) struct Lines {
+    stream: Box<dyn BufRead>,
+    path: PathBuf,
+    /// Of the line that was read last.
+    pub number: usize,
+    bytes: u64,
+}
+
+impl Lines {
+    /// `path` is only named in errors.
+    pub fn new(stream: Box<dyn BufRead>, path: &Path) -> Self {
+        Self { stream, path: path.to_owned(), number: 0, bytes: 0 }
     }
-    if line.len() as u64 == MAX_LINE_BYTES {
-        return Err(io::Error::other("a line is longer than 1 MiB"));
+
+    pub fn origin(&self) -> Origin {
+        Origin::line(&self.path, self.number)
     }
-    if line.last() == Some(&b'\r') && stream.fill_buf()?.first() == Some(&b'\n') {
-        stream.consume(1);
+
+    /// Without its end.
+    pub fn next_line(&mut self) -> Result<Option<String>, InputError> {
+        let line = self.read();
+        let line = line.map_err(|error| Origin::line(&self.path, self.number + 1).error(error))?;
+        self.number += usize::from(line.is_some());
+        // Files that were joined each bring their byte order mark.
+        Ok(line.map(|line| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').into()))
     }
-    Ok(String::from_utf8_lossy(&line).into_owned())
+
+    fn read(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        loop {
+            let buffer = self.stream.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok(Some(line).filter(|line| !line.is_empty()));
+            }
+            let length = buffer.iter().take_while(|byte| !b"\r\n".contains(byte)).count();
+            self.bytes += length as u64 + 1;
+            if line.len() + length > MAX_LINE_BYTES {
+                return Err(io::Error::other("a line is longer than 1 MiB"));
+            } else if self.bytes > MAX_STREAM_BYTES {
+                return Err(io::Error::other(format!(
+                    "larger than {} GiB",
+                    MAX_STREAM_BYTES >> 30
+                )));
+            }
+            line.extend(&buffer[..length]);
+            let end = buffer.get(length).copied();
+            self.stream.consume(length + usize::from(end.is_some()));
+            if end == Some(b'\r') && self.stream.fill_buf()?.first() == Some(&b'\n') {
+                self.stream.consume(1);
+            }
+            if end.is_some() {
+                return Ok(Some(line));
+            }
+        }
+    }
+}
+
+/// The first few of some names, for a message.
+pub(crate) fn some_of<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<_> = names.by_ref().take(5).map(|name| quoted(name.as_ref())).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
 }
 
 /// Someone's text as it may appear in a message: short, quoted, control characters escaped.

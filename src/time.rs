@@ -6,7 +6,9 @@ use jiff::tz::TimeZone;
 
 use crate::input::quoted;
 
-const SPELLINGS: [&str; 7] = [
+const SPELLINGS: [&str; 9] = [
+    "%Y-%m-%d %H:%M:%S",
+    "%Y-%m-%d %H:%M",
     "%Y/%m/%d %H:%M:%S",
     "%Y/%m/%d %H:%M",
     "%d.%m.%Y %H:%M:%S",
@@ -16,9 +18,18 @@ const SPELLINGS: [&str; 7] = [
     "%b %d %Y %H:%M:%S",
 ];
 
-/// Unix seconds. A date with no zone is read as UTC.
+/// From here on a number is no count of seconds, which would be past the year 5000.
+pub(crate) const MAX_UNIX_S: f64 = 1e11;
+
+/// Unix seconds, from a date or from Unix time in any unit down to nanoseconds. A date with no zone
+/// is read as UTC.
 pub fn unix_s(text: &str) -> Result<f64, String> {
-    if let Some(seconds) = text.parse::<f64>().ok().filter(|seconds| (0.0..1e11).contains(seconds))
+    let text = text.strip_suffix(" UTC").unwrap_or(text);
+    if let Ok(count) = text.replacen(',', ".", 1).parse::<f64>()
+        && let Some(seconds) = [1.0, 1e3, 1e6, 1e9]
+            .map(|unit| count / unit)
+            .into_iter()
+            .find(|seconds| (0.0..MAX_UNIX_S).contains(seconds))
     {
         if (30_000.0..70_000.0).contains(&seconds) {
             return Err(format!(

@@ -101,8 +101,9 @@ impl Scenario {
             file.with_file_name("").join(config.topology.take().unwrap_or("topology.conf".into()));
         let tables = std::mem::take(&mut config.jobs);
         let tree = conf::load_tree(&topology, Release::built_for())?;
-        let measured =
-            Monitor::default().refresh(&config.health, file, crate::time::now_ms() as u64 / 1000);
+        let mut monitor = Monitor::default();
+        let measured = monitor.refresh(&config.health, file, crate::time::now_ms() as u64 / 1000);
+        monitor.check_hosts([&*tree]);
         let cluster = Cluster::new(config, file, tree, &measured)?;
 
         let (mut names, mut line, mut counted) = (FxHashSet::default(), 1, 0);

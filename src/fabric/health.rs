@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::{NodeId, SwitchId, Tree};
@@ -80,26 +81,59 @@ pub struct Health {
 
 type End = (SwitchId, Option<NodeId>);
 
-impl Health {
-    pub fn new(tree: &Tree, measured: &[Measurement], weights: &Monitoring) -> Self {
-        if measured.is_empty() {
-            return Self::default();
-        }
+/// A tree's nodes and leaves, by the names that monitoring may give them.
+pub struct Hosts(FxHashMap<String, Option<End>>);
+
+impl Hosts {
+    pub fn of(tree: &Tree) -> Self {
         let leaves = tree.switch_ids().filter(|&id| !tree.switch(id).nodes.is_empty());
         let leaves = leaves.map(|id| (tree.switch(id).name.to_lowercase(), (id, None)));
         let nodes = tree
             .node_ids()
             .map(|id| (tree.node_name(id).to_lowercase(), (tree.home(id), Some(id))));
-        let by_name: BTreeMap<String, End> = leaves.chain(nodes).collect();
-        let end = |name: &String| {
-            let name = name.to_lowercase();
-            by_name.get(&name).or_else(|| by_name.get(name.split('.').next()?)).copied()
-        };
-        let known = |m: &Measurement| {
-            let mut ends = [end(&m.ends[0])?, end(&m.ends[1])?];
-            ends.sort_unstable();
-            Some((ends, m.metric, m.value))
-        };
+        let mut hosts = FxHashMap::default();
+        // Slurm may have a domain that the monitoring lacks. What two nodes share names neither.
+        for (name, end) in nodes.clone() {
+            if let Some(short) = without_domain(&name) {
+                hosts.entry(short.to_owned()).and_modify(|it| *it = None).or_insert(Some(end));
+            }
+        }
+        hosts.extend(leaves.chain(nodes).map(|(name, end)| (name, Some(end))));
+        Self(hosts)
+    }
+
+    /// In any letter case, and perhaps with a domain or a port.
+    fn find(&self, name: &str) -> Option<End> {
+        let name = name.to_lowercase();
+        let port = name.rsplit_once(':').filter(|parts| parts.1.parse::<u16>().is_ok());
+        let host = port.map_or(&*name, |parts| parts.0);
+        let mut forms = [Some(&*name), Some(host), without_domain(host)].into_iter().flatten();
+        *forms.find_map(|form| self.0.get(form))?
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    /// A node that reaches itself says nothing of its cable.
+    pub fn path(&self, names: &[String; 2]) -> Option<[End; 2]> {
+        let (from, to) = (self.find(&names[0])?, self.find(&names[1])?);
+        (from != to || from.1.is_none()).then_some([from.min(to), from.max(to)])
+    }
+}
+
+fn without_domain(name: &str) -> Option<&str> {
+    let is_address = name.parse::<std::net::Ipv4Addr>().is_ok();
+    name.split_once('.').filter(|_| !is_address).map(|parts| parts.0)
+}
+
+impl Health {
+    pub fn new(tree: &Tree, measured: &[Measurement], weights: &Monitoring) -> Self {
+        if measured.is_empty() {
+            return Self::default();
+        }
+        let hosts = Hosts::of(tree);
+        let known = |m: &Measurement| Some((hosts.path(&m.ends)?, m.metric, m.value));
         let known: Vec<_> = measured.iter().filter_map(known).collect();
 
         // The usual is the better quartile, so that it holds while half the fabric is sick.

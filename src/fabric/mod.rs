@@ -10,6 +10,7 @@ mod load;
 mod tree;
 
 pub use capacity::{Capacities, Link, Override, Routing};
+pub(crate) use health::Hosts;
 pub use health::{Health, Measurement, Metric, Monitoring};
 pub use load::{Load, Pattern, Traffic};
 pub use tree::{NodeId, Switch, SwitchId, SwitchSpec, Tree};

@@ -2,6 +2,7 @@
 //! a node several leaves, and the whole several roots.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use petgraph::algo::{kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -11,6 +12,7 @@ use crate::input::{InputError, Origin, quoted};
 use crate::slurm::hostlist;
 
 const MAX_LEVELS: u32 = 20;
+const MAX_SWITCH_NAME_BYTES: usize = 1024;
 /// Bounds the table of the switches above each leaf, which can grow with the square of a file.
 const MAX_ROUTE_ENTRIES: usize = 4 << 20;
 
@@ -77,6 +79,11 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(specs: Vec<SwitchSpec>) -> Result<Self, InputError> {
+        Self::among(specs, &mut 0)
+    }
+
+    /// The trees of one file share a limit, against which `entries` counts.
+    pub(crate) fn among(specs: Vec<SwitchSpec>, entries: &mut usize) -> Result<Self, InputError> {
         let mut switches = connect(&specs)?;
 
         let mut ids = FxHashMap::default();
@@ -100,17 +107,17 @@ impl Tree {
             }
         }
 
-        let (mut known, mut attachments, mut entries) = (FxHashMap::default(), Vec::new(), 0);
+        let (mut known, mut attachments) = (FxHashMap::default(), Vec::new());
         let mut attachment = Vec::with_capacity(names.len() + switches.len());
         let alone =
             |(switch, id): (&Switch, SwitchId)| Vec::from_iter(switch.nodes.first().map(|_| id));
         leaves.extend(switches.iter().zip((0..).map(SwitchId)).map(alone));
         for leaves in &leaves {
             let index = *known.entry(leaves).or_insert_with(|| {
-                attachments.push((leaves.clone(), route(&switches, leaves, &mut entries)));
+                attachments.push((leaves.clone(), route(&switches, leaves, entries)));
                 attachments.len() as u32 - 1
             });
-            if entries > MAX_ROUTE_ENTRIES {
+            if *entries > MAX_ROUTE_ENTRIES {
                 let cause = format!("more than {MAX_ROUTE_ENTRIES} uplinks above leaves in all");
                 return Err(specs[leaves[0].index()].origin.error(cause));
             }
@@ -131,7 +138,7 @@ impl Tree {
         self.names.len()
     }
 
-    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + Clone + use<> {
         (0..self.names.len() as u32).map(NodeId)
     }
 
@@ -147,11 +154,26 @@ impl Tree {
         hostlist::compress(nodes.iter().map(|&node| self.node_name(node)))
     }
 
-    /// The nodes of a hostlist, in its order.
+    /// The nodes of a hostlist, in its order. It may be absurd and Slurm's lock held, so the work
+    /// ends at the first name that is unknown, or one too many.
     pub fn resolve(&self, list: &str) -> Result<Vec<NodeId>, String> {
-        let names = hostlist::expand(list).map_err(|error| error.to_string())?;
-        let missing = |name: &str| format!("node {} is on no switch of the topology", quoted(name));
-        names.iter().map(|name| self.node(name).ok_or_else(|| missing(name))).collect()
+        let (mut nodes, most) = (Vec::new(), self.node_count());
+        let mut missing = None;
+        let walked = hostlist::walk(list, most + 1, &mut |name| match self.node(name) {
+            Some(node) if nodes.len() < most => {
+                nodes.push(node);
+                ControlFlow::Continue(())
+            }
+            found => {
+                missing = found.is_none().then(|| quoted(name));
+                ControlFlow::Break(())
+            }
+        });
+        match (walked.map_err(|error| error.to_string())?, missing) {
+            (ControlFlow::Continue(()), _) => Ok(nodes),
+            (_, Some(name)) => Err(format!("node {name} is on no switch of the topology")),
+            (_, None) => Err(format!("it names more nodes than the topology's {most}")),
+        }
     }
 
     pub fn leaves_of(&self, node: NodeId) -> &[SwitchId] {
@@ -190,7 +212,10 @@ fn connect(specs: &[SwitchSpec]) -> Result<Vec<Switch>, InputError> {
     let mut graph = DiGraph::<(), ()>::new();
     let mut by_name = FxHashMap::default();
     for spec in specs {
-        if by_name.insert(spec.name.as_str(), graph.add_node(())).is_some() {
+        if spec.name.len() > MAX_SWITCH_NAME_BYTES {
+            let cause = format!("a switch's name is longer than {MAX_SWITCH_NAME_BYTES} bytes");
+            return Err(spec.origin.error(cause));
+        } else if by_name.insert(spec.name.as_str(), graph.add_node(())).is_some() {
             return Err(spec
                 .origin
                 .error(format!("switch {} is defined twice", quoted(&spec.name))));

@@ -4,7 +4,7 @@ mod kineto;
 
 use std::path::Path;
 
-use crate::input::{InputError, Origin, quoted};
+use crate::input::{self, Doubts, InputError, Lines, Origin, quoted};
 use crate::profile::Measured;
 use crate::profile::activity::{self, Stretch};
 use crate::profile::throughput::{Observation, Shape};
@@ -16,16 +16,19 @@ const MAX_ROWS: usize = 5_000_000;
 
 /// `assumed_gbps` is the rate of communication whose size a trace does not give.
 pub fn profile(path: &Path, assumed_gbps: f64) -> Result<Measured, InputError> {
+    let mut text = input::open(path)?;
+    let start = text.fill_buf().map_err(|error| Origin::file(path).error(error))?;
+    let is_json = matches!(start.trim_ascii_start(), [b'{' | b'[', ..]);
     let name = path.to_string_lossy().to_lowercase();
-    if name.ends_with(".json") || name.ends_with(".json.gz") {
-        return kineto::read(path, assumed_gbps);
+    if name.ends_with(".json") || name.ends_with(".json.gz") || is_json && !name.contains(".csv") {
+        return kineto::read(text, path, assumed_gbps);
     }
-    activity::from_counters(&counters(path)?, MAX_BURSTS)
+    activity::from_counters(&counters(Lines::new(text, path), path)?, MAX_BURSTS)
         .map_err(|why| Origin::file(path).error(why))
 }
 
 /// A time, and the bytes sent so far.
-fn counters(path: &Path) -> Result<Vec<Stretch>, InputError> {
+fn counters(lines: Lines, path: &Path) -> Result<Vec<Stretch>, InputError> {
     const TIMES: [(&str, f64); 7] = [
         ("time_ms", 1.0),
         ("time_s", 1e3),
@@ -37,7 +40,8 @@ fn counters(path: &Path) -> Result<Vec<Stretch>, InputError> {
     ];
     // InfiniBand counts in words of four bytes.
     const COUNTS: [(&str, f64); 3] = [("tx_bytes", 1.0), ("bytes", 1.0), ("port_xmit_data", 4.0)];
-    let mut table = Table::open(path, &[&TIMES.map(|time| time.0), &COUNTS.map(|count| count.0)])?;
+    let mut table =
+        Table::of_lines(lines, &[&TIMES.map(|time| time.0), &COUNTS.map(|count| count.0)])?;
     let find = |names: &[(&str, f64)]| {
         names
             .iter()
@@ -46,18 +50,36 @@ fn counters(path: &Path) -> Result<Vec<Stretch>, InputError> {
     };
     let (time, count) = (find(&TIMES), find(&COUNTS));
     let (mut stretches, mut last, mut resets) = (Vec::new(), None, 0);
+    let (mut doubts, unit_is_named) = (Doubts::default(), time.1 != 1e3);
     while let Some(row) = table.next_row()? {
-        let now_ms = row.number(time.0).or_else(|_| row.time_s(time.0))? * time.1;
-        let bytes = row.number(count.0)? * count.1;
+        let now_ms = match row.number(time.0) {
+            Ok(count) if unit_is_named || count < crate::time::MAX_UNIX_S => count * time.1,
+            Err(ambiguous) if row.text(time.0).replace(',', "").parse::<u64>().is_ok() => {
+                return Err(ambiguous);
+            }
+            _ => row.time_s(time.0)? * 1e3,
+        };
+        let Some(bytes) = row.optional(Some(count.0))?.map(|sent| sent * count.1) else {
+            doubts.add(row.origin().error("it has no count"), "the row is left out");
+            continue;
+        };
+        if now_ms > 1e15 || bytes > 1e21 {
+            return Err(row.origin().error("its time or its count is too large to be one"));
+        }
         if let Some((from_ms, before)) = last {
             if now_ms < from_ms || stretches.len() == MAX_ROWS {
                 return Err(row.origin().error(format!(
                     "times must not go back, and there may be {MAX_ROWS} rows at most"
                 )));
             } else if now_ms == from_ms {
+                let cause =
+                    "its time is that of the row above, as if times were rounded or ports mixed";
+                doubts.add(row.origin().error(cause), "only the first row of a time counts");
                 continue;
+            } else if bytes < before {
+                resets += 1;
+                doubts.add(row.origin().error("the count goes down"), "that is taken for a reset");
             }
-            resets += usize::from(bytes < before);
             let gbps = f64::max(bytes - before, 0.0) * 8e-6 / (now_ms - from_ms);
             stretches.push(Stretch { from_ms, to_ms: now_ms, gbps });
         }
@@ -67,6 +89,7 @@ fn counters(path: &Path) -> Result<Vec<Stretch>, InputError> {
         return Err(Origin::file(path)
             .error("the bytes often go down: give the counter's running total, not its steps"));
     }
+    doubts.warn();
     Ok(stretches)
 }
 

@@ -1,17 +1,18 @@
-//! pScheduler's results, MaDDash's grids, and plain CSV.
+//! One of the monitoring's files. A record that cannot be used is passed over, and the rest count.
 
 use std::path::Path;
 
 use serde_json::Value;
 
+use super::{maddash, pscheduler, rows};
 use crate::fabric::{Measurement, Metric};
-use crate::input::{self, InputError, Origin};
-use crate::table::Table;
+use crate::input::{self, Doubts, InputError, Origin};
 
 const MAX_SAMPLES: usize = 500_000;
 const MAX_NAME_BYTES: usize = 255;
 /// JSON takes many times its size in memory, and this runs inside slurmctld.
 const MAX_JSON_BYTES: usize = 4 << 20;
+const JSON: [&str; 3] = ["json", "jsonl", "ndjson"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
@@ -20,16 +21,40 @@ pub struct Sample {
     pub time_s: Option<f64>,
 }
 
+/// What a file has given so far.
 #[derive(Default)]
-struct Samples(Vec<Sample>);
+pub(super) struct Samples {
+    list: Vec<Sample>,
+    pub doubts: Doubts,
+    /// Why the first record was left out, which is the file's fault if none is left.
+    first_fault: Option<InputError>,
+}
 
 impl Samples {
-    fn add(&mut self, ends: [&str; 2], time_s: Option<f64>, metric: Metric, value: Option<f64>) {
-        let Some(value) = value.filter(|value| value.is_finite() && *value >= 0.0) else { return };
-        if ends.iter().all(|name| name.len() <= MAX_NAME_BYTES) {
-            let measurement = Measurement { ends: ends.map(str::to_lowercase), metric, value };
-            self.0.push(Sample { measurement, time_s });
+    pub fn add(
+        &mut self,
+        ends: [&str; 2],
+        time_s: Option<f64>,
+        (metric, value): (Metric, f64),
+    ) -> Result<(), &'static str> {
+        let most = if metric == Metric::Loss { 1.0 } else { 1e9 };
+        if ends.iter().any(|name| !(1..=MAX_NAME_BYTES).contains(&name.trim().len())) {
+            return Err("a host's name is empty, or longer than 255 bytes");
+        } else if metric == Metric::DelayMs && value < 0.0 {
+            return Err("its delay is negative, as when two clocks disagree");
+        } else if !(0.0..=most).contains(&value) {
+            return Err("a value is out of range");
+        } else if self.list.len() <= MAX_SAMPLES {
+            let ends = ends.map(|name| name.trim().to_lowercase());
+            self.list.push(Sample { measurement: Measurement { ends, metric, value }, time_s });
         }
+        Ok(())
+    }
+
+    /// Faults of one `kind` share a line of the log.
+    pub fn leave_out(&mut self, kind: &'static str, fault: InputError) {
+        self.first_fault.get_or_insert_with(|| fault.clone());
+        self.doubts.add_as(kind, fault, "that is left out");
     }
 }
 
@@ -38,150 +63,71 @@ fn has_extension(path: &Path, names: &[&str]) -> bool {
 }
 
 pub(super) fn is_known(path: &Path) -> bool {
-    has_extension(path, &["json", "csv", "tsv"])
+    has_extension(path, &JSON) || has_extension(path, &["csv", "tsv"])
 }
 
+/// What is left out is logged.
 pub fn read(path: &Path) -> Result<Vec<Sample>, InputError> {
-    let mut samples = Samples::default();
-    let text = input::read(path).map_err(|error| Origin::file(path).error(error))?;
-    if !has_extension(path, &["json"]) {
-        csv(path, &mut samples)?;
-        return Ok(samples.0);
-    }
-    if text.len() > MAX_JSON_BYTES {
-        return Err(Origin::file(path).error(format!("larger than {} MiB", MAX_JSON_BYTES >> 20)));
-    }
-    let json: Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            Origin::line(path, error.line()).error(format!("not JSON, or half written: {error}"))
-        })?;
-    for item in json.as_array().map_or(std::slice::from_ref(&json), Vec::as_slice) {
-        let read = if item.get("grid").is_some() {
-            maddash(item, &mut samples)
-        } else {
-            pscheduler(path, item, &mut samples)
-        };
-        read.map_err(|cause| Origin::file(path).error(cause))?;
-    }
-    Ok(samples.0)
+    read_with_doubts(path).map(|(samples, doubts)| {
+        doubts.warn();
+        samples
+    })
 }
 
-fn csv(path: &Path, samples: &mut Samples) -> Result<(), InputError> {
-    const SOURCE: &[&str] = &["source", "src", "from"];
-    const DESTINATION: &[&str] = &["destination", "dest", "dst", "to"];
-    /// A column's name, and the factor that gives the metric's unit.
-    const COLUMNS: [(&str, Metric, f64); 9] = [
-        ("loss", Metric::Loss, 1.0),
-        ("loss_pct", Metric::Loss, 0.01),
-        ("delay_ms", Metric::DelayMs, 1.0),
-        ("latency_ms", Metric::DelayMs, 1.0),
-        ("rtt_ms", Metric::DelayMs, 0.5),
-        ("gbps", Metric::Gbps, 1.0),
-        ("throughput_gbps", Metric::Gbps, 1.0),
-        ("mbps", Metric::Gbps, 0.001),
-        ("throughput_mbps", Metric::Gbps, 0.001),
-    ];
-    let mut table = Table::open(path, &[SOURCE, DESTINATION, &COLUMNS.map(|column| column.0)])?;
-    let ends = [SOURCE, DESTINATION].map(|names| table.column(names).expect("the header has it"));
-    let time = table.column(&["time", "timestamp", "date"]);
-    let columns = COLUMNS.map(|(name, metric, factor)| (table.column(&[name]), metric, factor));
-    while let Some(row) = table.next_row()? {
-        let time_s = time.map(|column| row.time_s(column)).transpose()?;
-        for (column, metric, factor) in columns {
-            let value = row.optional(column)?.map(|value| value * factor);
-            if metric == Metric::Loss && value > Some(1.0) {
-                return Err(row
-                    .origin()
-                    .error("loss is a share from 0 to 1; name the column loss_pct for percent"));
-            }
-            samples.add(ends.map(|end| row.text(end)), time_s, metric, value);
-        }
-        if samples.0.len() > MAX_SAMPLES {
-            return Err(row.origin().error(format!("more than {MAX_SAMPLES} measurements")));
-        }
-    }
-    Ok(())
-}
-
-/// A run as an archiver writes it, or a bare result in a file named `SOURCE--DESTINATION[--ANY].json`.
-fn pscheduler(path: &Path, run: &Value, samples: &mut Samples) -> Result<(), &'static str> {
-    let result = run.get("result-merged").or(run.get("result")).unwrap_or(run);
-    let spec = &run["test"]["spec"];
-    let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
-    let mut named = stem.split("--").filter(|_| stem.contains("--"));
-    let source = spec["source"].as_str().or(run["participants"][0].as_str()).or(named.next());
-    let ends = source.zip(spec["dest"].as_str().or(named.next()));
-    let ends = ends.ok_or(
-        "it names no hosts: keep the run's test.spec, or name it SOURCE--DESTINATION.json",
-    )?;
-    if result["succeeded"] == false {
-        return Ok(());
-    }
-    let time = run["run"]["end-time"].as_str().or(run["end-time"].as_str());
-    let (time_s, before) = (time.and_then(|time| crate::time::unix_s(time).ok()), samples.0.len());
-    let mut add = |metric, value| samples.add(ends.into(), time_s, metric, value);
-    let number = |key: &str| result[key].as_f64();
-
-    add(
-        Metric::Loss,
-        number("packets-lost").zip(number("packets-sent")).map(|(lost, sent)| lost / sent),
-    );
-    add(Metric::Loss, number("loss"));
-    let buckets = result["histogram-latency"].as_object().into_iter().flatten();
-    let mut buckets: Vec<(f64, f64)> =
-        buckets.filter_map(|(ms, n)| ms.parse().ok().zip(n.as_f64())).collect();
-    buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut rest: f64 = buckets.iter().map(|bucket| bucket.1 / 2.0).sum();
-    let median = buckets.iter().find(|bucket| {
-        rest -= bucket.1;
-        rest <= 0.0
-    });
-    add(Metric::DelayMs, median.map(|bucket| bucket.0));
-    let round_trip =
-        result["mean"].as_str().and_then(|text| text.parse::<jiff::SignedDuration>().ok());
-    add(Metric::DelayMs, round_trip.map(|time| time.as_secs_f64() * 500.0));
-    add(
-        Metric::Gbps,
-        result["summary"]["summary"]["throughput-bits"].as_f64().map(|bits| bits / 1e9),
-    );
-    if samples.0.len() == before {
-        Err("it is not a latency, rtt or throughput result")
+pub(super) fn read_with_doubts(path: &Path) -> Result<(Vec<Sample>, Doubts), InputError> {
+    let (origin, mut samples) = (Origin::file(path), Samples::default());
+    let text = input::read(path).map_err(|error| origin.error(error))?;
+    if !has_extension(path, &JSON) {
+        rows::read(text, path, &mut samples)?;
+    } else if text.len() > MAX_JSON_BYTES {
+        return Err(origin.error(format!("larger than {} MiB", MAX_JSON_BYTES >> 20)));
     } else {
-        Ok(())
+        json(&text, path, &mut samples)?;
+    }
+    match samples.first_fault {
+        Some(fault) if samples.list.is_empty() => Err(fault),
+        _ if samples.list.len() > MAX_SAMPLES => {
+            Err(origin.error(format!("more than {MAX_SAMPLES} measurements")))
+        }
+        _ => Ok((samples.list, samples.doubts)),
     }
 }
 
-fn maddash(grid: &Value, samples: &mut Samples) -> Result<(), &'static str> {
-    fn items(value: &Value) -> impl Iterator<Item = &Value> {
-        value.as_array().into_iter().flatten()
+/// A record, a list of them, or several of these in a row, as an archiver that appends leaves them.
+fn json(text: &str, path: &Path, samples: &mut Samples) -> Result<(), InputError> {
+    let broken =
+        |line, error| Origin::line(path, line).error(format!("not JSON, or half written: {error}"));
+    let whole: Result<Vec<Value>, _> =
+        serde_json::Deserializer::from_str(text).into_iter().collect();
+    let error = match whole {
+        Ok(values) => {
+            values.iter().for_each(|value| records(value, &Origin::file(path), samples));
+            return Ok(());
+        }
+        Err(error) => broken(error.line(), error),
+    };
+    let is_record = |line: &str| line.starts_with('{') && line.parse::<Value>().is_ok();
+    if text.trim_start().starts_with('[') || !text.lines().any(is_record) {
+        return Err(error);
     }
-    for (row, cells) in items(&grid["rows"]).zip(items(&grid["grid"])) {
-        for (column, checks) in items(&grid["columnNames"]).zip(items(cells)) {
-            let ends =
-                row["name"].as_str().zip(column.as_str()).ok_or("a row or a column has no name")?;
-            // The second check of a cell is the reverse direction.
-            for (check, ends) in items(checks).zip([[ends.0, ends.1], [ends.1, ends.0]]) {
-                if let Some((metric, value)) = check["message"].as_str().and_then(in_message) {
-                    samples.add(ends, check["prevCheckTime"].as_f64(), metric, Some(value));
-                }
-            }
+    // With a record on each line, one that is broken spoils no other.
+    for (line, number) in text.lines().zip(1..).filter(|line| !line.0.trim().is_empty()) {
+        match line.parse() {
+            Ok(value) => records(&value, &Origin::line(path, number), samples),
+            Err(error) => samples.leave_out("syntax", broken(number, error)),
         }
     }
     Ok(())
 }
 
-/// MaDDash has the value only in a sentence, such as " Average throughput is 9.929Gbps ".
-fn in_message(message: &str) -> Option<(Metric, f64)> {
-    let message = message.to_lowercase();
-    let (what, rest) = message.split_once(" is ")?;
-    let rest = rest.trim();
-    let unit = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let value: f64 = rest[..rest.len() - unit.len()].parse().ok()?;
-    match unit.split_whitespace().next()? {
-        "gbps" => Some((Metric::Gbps, value)),
-        "mbps" => Some((Metric::Gbps, value / 1000.0)),
-        "%" if what.contains("loss") => Some((Metric::Loss, value / 100.0)),
-        "ms" => Some((Metric::DelayMs, value)),
-        _ => None,
+fn records(value: &Value, origin: &Origin, samples: &mut Samples) {
+    let records = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    for (record, number) in records.iter().zip(1..) {
+        if record.get("grid").is_some() {
+            maddash::read(record, origin, samples);
+        } else if let Err(cause) = pscheduler::read(record, &origin.file, samples) {
+            let place = if value.is_array() { format!("record {number}: ") } else { String::new() };
+            samples.leave_out(cause, origin.error(place + cause));
+        }
     }
 }

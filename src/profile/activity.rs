@@ -13,6 +13,8 @@ const STEADY: f64 = 0.5;
 /// The same for the spread of step times, as a share of their median.
 const MAX_SPREAD: f64 = 0.2;
 const PHASES: usize = 200;
+/// Of more steps than this, an even sample gives the bursts.
+const MAX_STEPS: usize = 20_000;
 
 /// A stretch of time in which a node sent at one rate.
 #[derive(Clone, Copy, Debug)]
@@ -106,8 +108,9 @@ pub fn fold(
     } else if high_ms - low_ms > 2.0 * MAX_SPREAD * period_ms {
         return Err(NoProfile::Uneven(low_ms, high_ms));
     }
+    let sample = steps.iter().step_by(steps.len().div_ceil(MAX_STEPS).max(1));
     let rows: Vec<Vec<f64>> =
-        steps.iter().map(|step| resample(stretches, step.0, step.1, PHASES)).collect();
+        sample.map(|step| resample(stretches, step.0, step.1, PHASES)).collect();
     let phase = |at: usize| {
         let [from_ms, to_ms] = [at, at + 1].map(|at| period_ms * at as f64 / PHASES as f64);
         Stretch {
@@ -158,14 +161,16 @@ pub fn from_counters(stretches: &[Stretch], limit: usize) -> Result<Measured, No
             .take_while(|gap| gap.0 < to_ms);
         within.max_by(|a, b| a.1.total_cmp(&b.1)).map(|gap| gap.0)
     };
+    // Later, even where a time is so large that a period is lost in its rounding.
+    let soonest_ms = |start_ms: f64| (start_ms + 0.6 * period_ms).max(start_ms.next_up());
     let (mut steps, mut from_ms) = (Vec::new(), f64::NEG_INFINITY);
     while let Some(first) = gaps.get(gaps.partition_point(|gap| gap.0 < from_ms)) {
         let mut start_ms = longest(first.0, first.0 + period_ms).unwrap_or(first.0);
-        while let Some(next_ms) = longest(start_ms + 0.6 * period_ms, start_ms + 1.4 * period_ms) {
+        while let Some(next_ms) = longest(soonest_ms(start_ms), start_ms + 1.4 * period_ms) {
             steps.push((start_ms, next_ms));
             start_ms = next_ms;
         }
-        from_ms = start_ms + 0.6 * period_ms;
+        from_ms = soonest_ms(start_ms);
     }
     if steps.len() < 3 {
         return Err(NoProfile::Unsteady);

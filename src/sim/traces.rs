@@ -70,8 +70,10 @@ pub fn load(path: &Path, cluster: &Cluster, seed: u64) -> Result<Trace, InputErr
         let name = name
             .map_or_else(|| format!("job{}", rows.len() + 1), |column| row.text(column).to_owned());
         let model = model.and_then(|column| config.models.get(row.text(column)).cloned());
-        let arrival_s =
-            row.number(arrival).map(|time| time * unit_s).or_else(|_| row.time_s(arrival))?;
+        let arrival_s = match row.number(arrival) {
+            Ok(time) if time < crate::time::MAX_UNIX_S => time * unit_s,
+            _ => row.time_s(arrival)?,
+        };
         // Until it has a model, its iterations are seconds.
         rows.push(Job {
             origin: row.origin(),

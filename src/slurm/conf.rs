@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::lines::{Reader, Record};
 use super::topology::{self, Described};
 use super::{Release, hostlist, hosts_csv, yaml};
-use crate::fabric::Tree;
-use crate::input::{InputError, Origin, quoted};
+use crate::fabric::{SwitchSpec, Tree};
+use crate::input::{self, Doubts, InputError, Origin, quoted, some_of};
 
 const MAX_TOPOLOGIES: usize = 64;
 
@@ -41,15 +41,16 @@ pub fn find() -> Option<PathBuf> {
     named.or_else(|| usual.into_iter().map(PathBuf::from).find(|path| path.exists()))
 }
 
-/// The default topology's tree.
+/// The tree that a command takes when none is named.
 pub fn load_tree(path: &Path, release: Option<Release>) -> Result<Arc<Tree>, InputError> {
-    SlurmFiles::load(path, release)?.tree(None)
+    let files = SlurmFiles::load(path, release)?;
+    files.tree(files.choose(None)?)
 }
 
 /// The tree in what `scontrol show topology` printed.
 pub fn shown_tree(text: &str) -> Result<Arc<Tree>, InputError> {
     let name = Path::new("scontrol show topology");
-    let described = topology::describe(name, &super::lines::of_text(text, name)?, None)?;
+    let described = topology::describe(name, super::lines::of_text(text, name)?, None)?;
     Tree::new(described.switches.map_err(|why| described.origin.error(why))?).map(Arc::new)
 }
 
@@ -64,24 +65,32 @@ pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, Inp
 impl SlurmFiles {
     /// Reads a topology file, or a slurm.conf and the topology file beside it.
     pub fn load(path: &Path, release: Option<Release>) -> Result<Self, InputError> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if extension == "yaml" || extension == "yml" {
-            return Self::new(path, yaml::read(path)?, Vec::new());
-        } else if extension == "csv" {
-            return Self::new(path, vec![hosts_csv::read(path)?], Vec::new());
+        let bytes = input::read_bytes(path).map_err(|error| Origin::file(path).error(error))?;
+        let text = input::text(&bytes);
+        match Form::of(path, &text) {
+            Form::Yaml => return Self::new(path, yaml::parse(&text, path)?, Vec::new()),
+            Form::Table => return Self::new(path, vec![hosts_csv::parse(text, path)?], Vec::new()),
+            Form::Lines => drop(text),
         }
         let mut reader = Reader::new(path, release);
-        let records = reader.read(path)?;
+        let records = reader.parse(path, &bytes)?;
         let keys = ["ClusterName", "SlurmctldHost", "ControlMachine", "NodeName", "PartitionName"];
         if !records.iter().any(|record| keys.iter().any(|key| record.starts_with(key))) {
-            return Self::new(path, vec![topology::describe(path, &records, release)?], Vec::new());
+            return Self::new(path, vec![topology::describe(path, records, release)?], Vec::new());
         }
         let yaml = path.with_file_name("topology.yaml");
-        if release.is_none_or(|release| release >= Release(25, 5)) && yaml.exists() {
-            return Self::new(&yaml, yaml::read(&yaml)?, records);
+        if yaml.exists() {
+            match release.filter(|&release| release < Release(25, 5)) {
+                Some(old) => log::warn!("{}: Slurm {old} does not read it", yaml.display()),
+                None => {
+                    let text =
+                        input::read(&yaml).map_err(|error| Origin::file(&yaml).error(error))?;
+                    return Self::new(&yaml, yaml::parse(&text, &yaml)?, records);
+                }
+            }
         }
         let path = path.with_file_name("topology.conf");
-        Self::new(&path, vec![topology::describe(&path, &reader.read(&path)?, release)?], records)
+        Self::new(&path, vec![topology::describe(&path, reader.read(&path)?, release)?], records)
     }
 
     fn new(
@@ -97,7 +106,12 @@ impl SlurmFiles {
         described.sort_by_key(|topology| !topology.default);
         let nodes = nodes(&settings)?;
         let fixed = !nodes.is_empty() && !settings.iter().any(|r| r.get("MaxNodeCount").is_some());
+        let (mut doubts, mut names, mut entries) = (Doubts::default(), FxHashSet::default(), 0);
         let build = |Described { name, origin, switches, .. }| {
+            if !names.insert(name.clone()) {
+                let twice = origin.error(format!("topology {} is defined twice", quoted(&name)));
+                doubts.add(twice, "only one of them can be chosen");
+            }
             let mut switches = match switches {
                 Ok(switches) => switches,
                 Err(why) => {
@@ -108,19 +122,14 @@ impl SlurmFiles {
             if switches.is_empty() {
                 log::warn!("{origin}: no switches");
             }
-            for switch in switches.iter_mut().filter(|_| fixed) {
-                if let Some(unknown) = switch.nodes.iter().find(|node| !nodes.contains(*node)) {
-                    let (origin, unknown) = (&switch.origin, quoted(unknown));
-                    log::warn!(
-                        "{origin}: slurm.conf has no node {unknown}; such nodes are left out"
-                    );
-                    switch.nodes.retain(|node| nodes.contains(node));
-                }
+            for switch in &mut switches {
+                check_nodes(switch, fixed.then_some(&nodes), &mut doubts);
             }
-            Ok(Topology { name, tree: Ok(Arc::new(Tree::new(switches)?)) })
+            Ok(Topology { name, tree: Ok(Arc::new(Tree::among(switches, &mut entries)?)) })
         };
         let topologies =
             described.into_iter().map(build).collect::<Result<Vec<_>, InputError>>()?;
+        doubts.warn();
 
         let (mut partitions, mut inherited) = (FxHashMap::default(), None);
         for record in &settings {
@@ -136,6 +145,30 @@ impl SlurmFiles {
         }
         let partition_names = partition_names(&settings);
         Ok(Self { topologies, partitions, partition_names, nodes, settings })
+    }
+
+    /// The topology for a command: the one that is `named`, or else the default. If that has no
+    /// nodes on switches and just one other has, it is that other.
+    pub fn choose<'a>(&'a self, named: Option<&'a str>) -> Result<Option<&'a str>, InputError> {
+        let (None, [default, others @ ..]) = (named, self.topologies.as_slice()) else {
+            return Ok(named);
+        };
+        let has_nodes = |it: &&Topology| it.tree.as_ref().is_ok_and(|tree| tree.node_count() > 0);
+        let others: Vec<&str> = others.iter().filter(has_nodes).map(|it| &*it.name).collect();
+        let (name, names) = (quoted(&default.name), some_of(&others));
+        match (&others[..], &default.tree) {
+            ([], _) => {}
+            ([only], _) if !has_nodes(&default) => {
+                log::warn!("the default topology {name} has no nodes on switches; {names} is used");
+                return Ok(Some(only));
+            }
+            (_, Ok(_)) => log::warn!("topology {name} is used; --topology-name chooses {names}"),
+            (_, Err(why)) => {
+                let cause = format!("{}; --topology-name chooses among {names}", why.cause);
+                return Err(why.origin.error(cause));
+            }
+        }
+        Ok(None)
     }
 
     /// The tree of that name, or the default one.
@@ -157,6 +190,49 @@ impl SlurmFiles {
 
     pub fn partition_names(&self) -> impl Iterator<Item = &str> {
         self.partition_names.iter().map(String::as_str)
+    }
+}
+
+enum Form {
+    Lines,
+    Yaml,
+    Table,
+}
+
+impl Form {
+    /// A pipe has no name to go by, and an export may have any, so the first line counts too.
+    fn of(path: &Path, text: &str) -> Self {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let mut lines = text.lines().map(str::trim);
+        let first =
+            lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+        let yaml = ["---", "%YAML", "- ", "[", "{", "topology:", "cluster_default:"];
+        match extension.to_str() {
+            Some("yaml" | "yml") => Self::Yaml,
+            Some("csv" | "tsv") => Self::Table,
+            Some("conf") => Self::Lines,
+            _ if yaml.iter().any(|start| first.starts_with(start)) => Self::Yaml,
+            _ if hosts_csv::is_header(first) => Self::Table,
+            _ => Self::Lines,
+        }
+    }
+}
+
+/// Keeps only the `known` nodes, if slurm.conf lists them all.
+fn check_nodes(switch: &mut SwitchSpec, known: Option<&FxHashSet<String>>, doubts: &mut Doubts) {
+    let Some(known) = known else {
+        // To Slurm a stray quote or semicolon is part of a name.
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        if let Some(odd) = switch.nodes.iter().find(|node| !node.chars().all(plain)) {
+            let doubt = format!("{} does not look like a node's name", quoted(odd));
+            doubts.add(switch.origin.error(doubt), "it is taken for one");
+        }
+        return;
+    };
+    if let Some(unknown) = switch.nodes.iter().find(|node| !known.contains(*node)) {
+        let doubt = format!("slurm.conf has no node {}", quoted(unknown));
+        doubts.add(switch.origin.error(doubt), "such nodes are left out");
+        switch.nodes.retain(|node| known.contains(node));
     }
 }
 

@@ -11,6 +11,9 @@ const MAX_FILES: usize = 4096;
 const MAX_TOTAL_BYTES: usize = 32 << 20;
 const MAX_LINES: usize = 300_000;
 const MAX_PAIRS: usize = 256;
+const MAX_TOTAL_PAIRS: usize = 1_000_000;
+/// Each line keeps the path of its file.
+const MAX_INCLUDE_BYTES: usize = 512;
 
 /// One logical line.
 pub(super) struct Record {
@@ -38,43 +41,59 @@ pub(super) struct Reader {
     open: Vec<PathBuf>,
     files: usize,
     bytes: usize,
+    pairs: usize,
 }
 
 impl Reader {
     pub fn new(main: &Path, release: Option<Release>) -> Self {
         let directory = main.parent().unwrap_or(main).to_owned();
-        Self { release, directory, cluster_name: None, open: Vec::new(), files: 0, bytes: 0 }
+        let open = Vec::new();
+        Self { release, directory, cluster_name: None, open, files: 0, bytes: 0, pairs: 0 }
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Vec<Record>, InputError> {
+        self.parse(path, &input::read_bytes(path).map_err(|error| Origin::file(path).error(error))?)
+    }
+
+    /// The same for a file that has been read already.
+    pub fn parse(&mut self, path: &Path, bytes: &[u8]) -> Result<Vec<Record>, InputError> {
         let mut records = Vec::new();
-        self.read_into(path, &mut records, &|cause| Origin::file(path).error(cause))?;
+        self.parse_into(path, bytes, &mut records, &|cause| Origin::file(path).error(cause))?;
         Ok(records)
     }
 
     /// `refuse` blames the place that asked for the file.
-    fn read_into(
+    fn parse_into(
         &mut self,
         path: &Path,
+        bytes: &[u8],
         records: &mut Vec<Record>,
         refuse: &dyn Fn(String) -> InputError,
     ) -> Result<(), InputError> {
-        let identity = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
+        // A pipe has no true path.
+        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open.contains(&identity) {
             return Err(refuse("an include loop: that file is already being read".into()));
         }
         if self.open.len() > MAX_INCLUDE_DEPTH {
             return Err(refuse(format!("includes nest more than {MAX_INCLUDE_DEPTH} deep")));
         }
-        let text = input::read(path).map_err(|error| refuse(error.to_string()))?;
         self.files += 1;
-        self.bytes += text.len();
+        self.bytes += bytes.len();
         if self.files > MAX_FILES || self.bytes > MAX_TOTAL_BYTES {
             let mebibytes = MAX_TOTAL_BYTES >> 20;
             return Err(refuse(format!("more than {MAX_FILES} files or {mebibytes} MiB in all")));
         }
-        if text.starts_with('\u{feff}') {
-            let cause = "Slurm refuses a byte order mark; save the file as plain UTF-8";
+        let text = input::text(bytes);
+        // What scontrol printed is not for Slurm to read, so it may be saved in any way.
+        let shown = text.contains(" Level=") || text.contains(" BlockIndex=");
+        if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(bytes).filter(|_| !shown) {
+            return Err(Origin::line(path, 1).error(format!(
+                "Slurm refuses {} with a byte order mark; save the file as plain UTF-8",
+                encoding.name()
+            )));
+        } else if !text.contains('\n') && text.trim_ascii_end().contains('\r') {
+            let cause = "its lines end in CR alone, so Slurm reads them as one; end them with LF";
             return Err(Origin::line(path, 1).error(cause));
         }
         self.open.push(identity);
@@ -83,13 +102,18 @@ impl Reader {
             if let Some(target) = include_target(&line) {
                 let included = self.resolve(target, path).map_err(|cause| origin.error(cause))?;
                 let refuse = |cause| origin.error(format!("Include {}: {cause}", quoted(target)));
-                self.read_into(&included, records, &refuse)?;
+                let bytes = input::read_bytes(&included).map_err(|why| refuse(why.to_string()))?;
+                self.parse_into(&included, &bytes, records, &refuse)?;
                 continue;
             }
             if records.len() == MAX_LINES {
                 return Err(origin.error(format!("more than {MAX_LINES} lines of settings")));
             }
             let pairs = pairs(&line).map_err(|cause| origin.error(cause))?;
+            self.pairs += pairs.len();
+            if self.pairs > MAX_TOTAL_PAIRS {
+                return Err(origin.error(format!("more than {MAX_TOTAL_PAIRS} keys in all")));
+            }
             let record = Record { origin, pairs };
             if let Some(name) = record.get("ClusterName") {
                 self.cluster_name = Some(name.to_lowercase());
@@ -100,11 +124,17 @@ impl Reader {
         Ok(())
     }
 
-    fn resolve(&self, target: &str, including: &Path) -> Result<PathBuf, &'static str> {
+    fn resolve(&self, target: &str, including: &Path) -> Result<PathBuf, String> {
+        let too_long = || format!("Include's path is longer than {MAX_INCLUDE_BYTES} bytes");
+        let name_bytes = self.cluster_name.as_ref().map_or(0, String::len);
+        if target.len() + target.matches("%c").count() * name_bytes > MAX_INCLUDE_BYTES {
+            return Err(too_long());
+        }
         let target = match &self.cluster_name {
             Some(name) => target.replace("%c", name),
             None if target.contains("%c") => {
-                return Err("Include uses %c, which needs slurm.conf's ClusterName to come first");
+                let cause = "Include uses %c, which needs slurm.conf's ClusterName to come first";
+                return Err(cause.into());
             }
             None => target.to_owned(),
         };
@@ -113,7 +143,13 @@ impl Reader {
             Some(release) => release < Release(23, 2),
             None => beside_including.exists(),
         };
-        Ok(if old_rule { beside_including } else { self.directory.join(target) })
+        let path = if old_rule { beside_including } else { self.directory.join(target) };
+        if path.as_os_str().len() > MAX_INCLUDE_BYTES {
+            return Err(too_long());
+        } else if input::is_from_shell(&path) {
+            return Err("Include needs a regular file".into());
+        }
+        Ok(path)
     }
 }
 

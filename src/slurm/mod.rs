@@ -15,6 +15,7 @@ mod topology;
 pub mod variables;
 mod yaml;
 
+use std::fmt;
 use std::str::FromStr;
 
 /// A release of Slurm, such as 24.11. The grammars differ a little between them.
@@ -39,6 +40,12 @@ impl Release {
         }
         #[cfg(not(feature = "bindgen"))]
         None
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:02}", self.0, self.1)
     }
 }
 

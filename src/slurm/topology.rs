@@ -5,10 +5,11 @@ use std::path::Path;
 use super::lines::Record;
 use super::{Release, blocks, hostlist};
 use crate::fabric::SwitchSpec;
-use crate::input::{InputError, Origin, quoted};
+use crate::input::{Doubts, InputError, Origin, quoted};
 
 /// The most names that the lists of one file may expand to, together.
 const MAX_NAMES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 32 << 20;
 
 /// A topology as a file describes it.
 pub(super) struct Described {
@@ -21,7 +22,10 @@ pub(super) struct Described {
 
 /// Counts what a file's hostlists expand to.
 #[derive(Default)]
-pub(super) struct Names(usize);
+pub(super) struct Names {
+    count: usize,
+    bytes: usize,
+}
 
 impl Names {
     pub fn expand(
@@ -31,9 +35,13 @@ impl Names {
     ) -> Result<Vec<String>, InputError> {
         let names =
             hostlist::expand(list.unwrap_or_default()).map_err(|error| origin.error(error))?;
-        self.0 += names.len();
-        if self.0 > MAX_NAMES {
-            return Err(origin.error(format!("the file lists more than {MAX_NAMES} names")));
+        self.count += names.len();
+        self.bytes += names.iter().map(String::len).sum::<usize>();
+        if self.count > MAX_NAMES || self.bytes > MAX_NAME_BYTES {
+            let mebibytes = MAX_NAME_BYTES >> 20;
+            return Err(origin.error(format!(
+                "the file lists more than {MAX_NAMES} names, or more than {mebibytes} MiB of them"
+            )));
         }
         Ok(names)
     }
@@ -41,29 +49,69 @@ impl Names {
 
 pub(super) fn describe(
     path: &Path,
-    records: &[Record],
+    mut records: Vec<Record>,
     release: Option<Release>,
 ) -> Result<Described, InputError> {
+    let mut doubts = Doubts::default();
+    records.iter_mut().for_each(|record| mend_empty_list(record, &mut doubts));
+    let records = records.as_slice();
     let first =
         |keys: &[&str]| records.first().is_some_and(|r| keys.iter().any(|key| r.starts_with(key)));
     let switches = if first(&["RingName"]) {
         Err("a ring is not supported")
     } else if first(&["TorusName"]) {
         Err("a torus is not supported")
-    } else if first(&["BlockName", "BlockSizes"]) {
-        if release.is_some_and(|release| release < Release(23, 11)) {
-            return Err(records[0].origin.error("blocks need Slurm 23.11"));
-        }
+    } else if first(&["BlockName", "BlockSizes", "BlockLevels"]) {
+        needs(Release(23, 11), release, &records[0].origin, "a block")?;
         Ok(block_lines(records)?)
     } else {
         let shown =
             records.iter().all(|r| r.get("Level").is_some() && r.get("LinkSpeed").is_some());
         let mut names = Names::default();
-        let switch = |record| switch(record, shown, release, &mut names);
+        let switch = |record| switch(record, shown, release, &mut names, &mut doubts);
         Ok(records.iter().map(switch).collect::<Result<_, _>>()?)
     };
     let origin = records.first().map_or_else(|| Origin::file(path), |record| record.origin.clone());
+    doubts.warn();
     Ok(Described { name: "default".into(), origin, default: true, switches })
+}
+
+/// By Slurm's grammar an empty list takes the next pair for its value, and scontrol prints just
+/// that: `Nodes= Switches=a`.
+fn mend_empty_list(record: &mut Record, doubts: &mut Doubts) {
+    let shown = record.get("Level").or(record.get("BlockIndex")).is_some();
+    let mut swallowed = Vec::new();
+    for (key, list) in &mut record.pairs {
+        if !["Nodes", "Switches"].iter().any(|name| key.eq_ignore_ascii_case(name)) {
+            continue;
+        }
+        match list.split_once('=') {
+            Some((key, value)) if shown => swallowed.push((key.to_owned(), value.to_owned())),
+            Some(_) => doubts.add(
+                record.origin.error(format!("Slurm takes {} for the list of {key}", quoted(list))),
+                "the list is read as empty",
+            ),
+            None if shown && list == "(null)" => {}
+            None => continue,
+        }
+        list.clear();
+    }
+    record.pairs.extend(swallowed);
+}
+
+/// Refuses what the release in use does not know yet.
+fn needs(
+    first: Release,
+    release: Option<Release>,
+    origin: &Origin,
+    what: &str,
+) -> Result<(), InputError> {
+    match release.filter(|&release| release < first) {
+        Some(release) => Err(origin.error(format!(
+            "{what} needs Slurm {first}, not {release}; `stagger topology --slurm-version` reads it as another release would"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn only_keys(record: &Record, keys: &[&str]) -> Result<(), InputError> {
@@ -83,15 +131,19 @@ fn block_lines(records: &[Record]) -> Result<Vec<SwitchSpec>, InputError> {
             only_keys(record, &["BlockName", "Nodes", "BlockIndex", "BlockSize"])?;
             let nodes = names.expand(record.get("Nodes"), origin)?;
             blocks.push(SwitchSpec::new(name.into(), origin.clone(), nodes, Vec::new()));
-        } else if !record.starts_with("BlockSizes") && !record.starts_with("AggregatedBlock") {
+        } else if !["BlockSizes", "BlockLevels", "AggregatedBlock"]
+            .iter()
+            .any(|key| record.starts_with(key))
+        {
             return Err(
                 origin.error("among blocks, a line must start with BlockName or BlockSizes")
             );
         }
-        // scontrol prints a size on every line.
+        // scontrol prints a size on every line, and 23.11 calls the sizes levels.
         for size in record
             .get("BlockSizes")
             .or(record.get("BlockSize"))
+            .or(record.get("BlockLevels"))
             .into_iter()
             .flat_map(|list| list.split(','))
         {
@@ -111,29 +163,28 @@ fn switch(
     shown: bool,
     release: Option<Release>,
     names: &mut Names,
+    doubts: &mut Doubts,
 ) -> Result<SwitchSpec, InputError> {
     let origin = &record.origin;
     let name = record.get("SwitchName").filter(|_| record.starts_with("SwitchName"));
     let name = name.ok_or_else(|| origin.error("a line must start with SwitchName=NAME"))?;
     let keys = ["SwitchName", "Nodes", "Switches", "LinkSpeed", "Level"];
     only_keys(record, &keys[..if shown { 5 } else { 4 }])?;
-    let children = record.get("Switches");
-    let nodes =
-        record.get("Nodes").filter(|&list| !shown || (children.is_none() && list != "(null)"));
+    let children = record.get("Switches").filter(|list| !shown || !list.is_empty());
+    let nodes = record.get("Nodes").filter(|_| !shown || children.is_none());
     if nodes.is_some() && children.is_some() {
         return Err(origin.error(format!("switch {} has both Nodes and Switches", quoted(name))));
     }
-    if nodes.is_none() && children.is_none() && !shown && release < Some(Release(25, 5)) {
-        let cause =
-            format!("switch {} has neither Nodes nor Switches (allowed from 25.05)", quoted(name));
-        return Err(origin.error(cause));
+    if nodes.is_none() && children.is_none() && !shown {
+        let what = format!("switch {}, which has neither Nodes nor Switches,", quoted(name));
+        needs(Release(25, 5), release, origin, &what)?;
+        if release.is_none() {
+            doubts.add(origin.error(what + " needs Slurm 25.05"), "it is read as an empty leaf");
+        }
     }
-    if let Some(list) = nodes.or(children).filter(|list| hostlist::has_suffix(list))
-        && release.is_some_and(|release| release < Release(23, 11))
-    {
-        return Err(
-            origin.error(format!("hostlist {}: text after ']' needs Slurm 23.11", quoted(list)))
-        );
+    if let Some(list) = nodes.or(children).filter(|list| hostlist::has_suffix(list)) {
+        let what = format!("hostlist {}: text after ']'", quoted(list));
+        needs(Release(23, 11), release, origin, &what)?;
     }
     let link_speed = record.get("LinkSpeed").map(|text| {
         link_speed(text).ok_or_else(|| {

@@ -68,7 +68,8 @@ impl Fabric {
             Gbps::try_from(100.0).ok()
         });
         config.placement.node_gpus = self.node_gpus.unwrap_or(config.placement.node_gpus);
-        let tree = SlurmFiles::load(topology, None)?.tree(self.topology_name.as_deref())?;
+        let files = SlurmFiles::load(topology, None)?;
+        let tree = files.tree(files.choose(self.topology_name.as_deref())?)?;
         ensure!(tree.node_count() > 0, "{}: it has no nodes", topology.display());
         Ok((Arc::new(Cluster::new(config, &file, tree, &[])?), assumed))
     }

@@ -47,9 +47,8 @@ pub fn main(args: &Args) -> Result<()> {
         .or_else(conf::find)
         .context("no slurm.conf found: name a file, or set SLURM_CONF")?;
 
-    let fabric = Files::load(&file, args.slurm_version.or_else(Release::built_for))?
-        .cluster(args.topology_name.as_deref(), &[])?
-        .fabric;
+    let files = Files::load(&file, args.slurm_version.or_else(Release::built_for))?;
+    let fabric = files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric;
     let tree = &fabric.tree;
     let switch = |id| {
         let switch = tree.switch(id);
