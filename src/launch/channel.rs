@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use super::errand;
 use crate::service::store::replace;
 use crate::slurm::queue;
 use crate::slurm::report::Report;
@@ -16,6 +17,8 @@ const POLL_UNTAGGED: Duration = Duration::from_secs(300);
 const POLL_FOLDER: Duration = Duration::from_millis(500);
 /// After a report, the controller's answer is worth asking for soon.
 const POLL_ANSWER: Duration = Duration::from_secs(3);
+/// Slurm's commands get three times the time between polls, within these bounds.
+const LIMITS: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
 const NO_FIELD: &str = "this job is not re-planned: its comment belongs to another tool, and Slurm has no empty Extra field for it";
 
 pub(super) enum Channel {
@@ -26,7 +29,7 @@ pub(super) enum Channel {
 
 pub(super) enum News {
     Token(Option<Box<Token>>),
-    Say(String),
+    Say(&'static str),
 }
 
 impl Channel {
@@ -42,9 +45,11 @@ impl Channel {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
         loop {
             if Instant::now() >= next_poll {
-                let sent = unsent.take_if(|report| self.send(report, news).is_ok()).is_some();
+                let limit = (3 * poll).clamp(LIMITS.0, LIMITS.1);
+                let sent =
+                    unsent.take_if(|report| self.send(report, limit, news).is_ok()).is_some();
                 // While the controller does not answer, the last lease runs its course.
-                if let Ok(token) = self.fetch(job, news) {
+                if let Ok(token) = self.fetch(job, limit, news) {
                     let told =
                         token.as_ref().map(|token| Duration::from_secs(token.poll_s.max(1).into()));
                     poll = told.unwrap_or(POLL_UNTAGGED.min(2 * poll));
@@ -75,29 +80,31 @@ impl Channel {
         }
     }
 
-    fn fetch(&self, job: u32, news: &Sender<News>) -> io::Result<Option<Token>> {
+    fn fetch(&self, job: u32, limit: Duration, news: &Sender<News>) -> io::Result<Option<Token>> {
         match self {
             Self::Slurm(folder) => {
-                let token = queue::running(Some(job))?.pop().map(|found| found.token);
+                let token = errand::run(limit, || {
+                    Ok(queue::running(Some(job))?.pop().map(|found| found.token))
+                })?;
                 folder.iter().for_each(|folder| _ = write(&folder.join("token"), &token));
                 Ok(token)
             }
             Self::Folder(folder) => {
                 if folder.join("refused").exists() {
-                    let _ = news.send(News::Say(NO_FIELD.into()));
+                    let _ = news.send(News::Say(NO_FIELD));
                 }
                 Ok(read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job))
             }
         }
     }
 
-    fn send(&self, report: &Report, news: &Sender<News>) -> io::Result<()> {
+    fn send(&self, report: &Report, limit: Duration, news: &Sender<News>) -> io::Result<()> {
         match self {
             Self::Folder(folder) => write(&folder.join("report"), report)?,
-            Self::Slurm(_) if queue::deliver(report)? => {}
+            Self::Slurm(_) if errand::run(limit, || queue::deliver(report))? => {}
             Self::Slurm(folder) => {
                 folder.iter().for_each(|folder| _ = write(&folder.join("refused"), &()));
-                let _ = news.send(News::Say(NO_FIELD.into()));
+                let _ = news.send(News::Say(NO_FIELD));
             }
         }
         Ok(())

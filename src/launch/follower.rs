@@ -1,14 +1,16 @@
 //! What the leader's companion does: it follows the slot, measures the job, decides whether the
 //! gate is closed, and reports. So a gate needs nothing but the slot file, in any language.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use super::channel::{Channel, News};
 use super::counters::Counters;
+use super::keeper::OUT_OF_BOUNDS;
 use super::slot_file::{Notice, Pulse};
-use crate::phase::judge::{FIRST_LAPS, Judge};
+use crate::phase::judge::{FIRST_LAPS, Judge, Lap};
 use crate::profile::meter::{KEPT_LAPS, Meter};
 use crate::slurm::report::Report;
 use crate::time::now_ms;
@@ -22,24 +24,50 @@ const STAY_FREE: Duration = Duration::from_secs(1800);
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
 /// A period that was measured wholly in a slot is so exact that this difference is news.
 const EXACT: f64 = 0.015;
+const LAPSED: &str = "the job's slot has lapsed, so it runs free until the controller renews it";
+const FASTER_FREE: &str = "the job is faster without its slot, and runs free for as long as it is";
 
 struct Follower {
     notice: Notice,
-    unpaced_ms: f64,
     tagged: bool,
     pulse: Pulse,
     lap_ms: f64,
     judge: Judge,
     meter: Meter,
-    /// The laps in a row that were measured, that kept to a slot, and that left one unused.
+    /// The laps in a row that were measured, that had a use for a slot, and that had none.
     timed_laps: u32,
-    closed_laps: u32,
-    open_laps: u32,
+    slotted_laps: u32,
+    unused_laps: u32,
+    voice: Voice,
     reports: Sender<Report>,
     reported: Option<Report>,
     /// When a report was last considered, and when the job last said that it runs free.
     checked: Option<Instant>,
     free_since: Option<Instant>,
+}
+
+/// Lines for the job's output. Each is said once, and the notice has room for one at a time.
+#[derive(Default)]
+struct Voice {
+    known: Vec<&'static str>,
+    waiting: VecDeque<&'static str>,
+    /// The gate's count by which it has surely read the last line.
+    read_by: f64,
+}
+
+impl Voice {
+    fn say(&mut self, text: &'static str) {
+        if !self.known.contains(&text) {
+            self.known.push(text);
+            self.waiting.push_back(text);
+        }
+    }
+
+    fn next(&mut self, count: f64) -> Option<&'static str> {
+        let text = (count >= self.read_by).then(|| self.waiting.pop_front())??;
+        self.read_by = count + 2.0;
+        Some(text)
+    }
 }
 
 /// With no channel, the first lease is all there is.
@@ -57,15 +85,15 @@ pub(super) fn follow(
     }
     let mut follower = Follower {
         notice: first.clone(),
-        unpaced_ms: 0.0,
         tagged: false,
         pulse: Pulse::default(),
         lap_ms: 0.0,
         judge: Judge::default(),
         meter: Meter::default(),
         timed_laps: 0,
-        closed_laps: 0,
-        open_laps: 0,
+        slotted_laps: 0,
+        unused_laps: 0,
+        voice: Voice::default(),
         reports,
         reported: None,
         checked: None,
@@ -97,10 +125,12 @@ impl Follower {
         match news {
             News::Token(token) => {
                 self.tagged = token.is_some();
-                self.unpaced_ms = token.as_ref().map_or(0.0, |token| token.unpaced_ms.into());
                 self.notice.lease = token.and_then(|token| token.lease);
+                if self.notice.lease.take_if(|lease| !lease.slot.is_sound()).is_some() {
+                    self.voice.say(OUT_OF_BOUNDS);
+                }
             }
-            News::Say(text) => self.notice.say = Some(text),
+            News::Say(text) => self.voice.say(text),
         }
     }
 
@@ -123,25 +153,22 @@ impl Follower {
         if self.timed_laps > 1 {
             self.meter.lap(last.released_ms, pulse.arrived_ms);
         }
-        let own_ms = if self.meter.laps() > 0 {
-            self.meter.own_ms()
-        } else {
-            pulse.arrived_ms - last.released_ms
+        let lap = Lap {
+            waited_ms: last.released_ms - last.arrived_ms,
+            worked_ms: pulse.arrived_ms - last.released_ms,
         };
-        self.lap_ms = own_ms;
-        self.judge.observe(
-            self.slot(),
-            pulse.arrived_ms - last.arrived_ms,
-            own_ms,
-            self.unpaced_ms,
-        );
-        let unused = self.slot().is_some() && self.judge.allow(self.slot()).is_none();
-        self.open_laps = if unused { self.open_laps + 1 } else { 0 };
-        let closed = self.judge.allow(self.slot()).is_some();
-        self.closed_laps = if closed { self.closed_laps + 1 } else { 0 };
+        self.lap_ms = if self.meter.laps() > 0 { self.meter.own_ms() } else { lap.worked_ms };
+        let slot = self.slot();
+        self.judge.observe(slot, lap, self.lap_ms);
+        let wanted = slot.map(|slot| self.judge.wants(&slot));
+        self.slotted_laps = if wanted == Some(true) { self.slotted_laps + 1 } else { 0 };
+        self.unused_laps = if wanted == Some(false) { self.unused_laps + 1 } else { 0 };
+        if self.judge.is_faster_free() {
+            self.voice.say(FASTER_FREE);
+        }
         // The laps in a slot meet no contention, so a job that has begun one waits for them.
         if self.is_due()
-            && !(1..=2 * MEASURED_LAPS).contains(&self.closed_laps)
+            && !(1..=2 * MEASURED_LAPS).contains(&self.slotted_laps)
             && self.timed_laps > MEASURED_LAPS
             && self.meter.laps() >= MEASURED_LAPS as usize
             && self.meter.is_settled()
@@ -161,13 +188,20 @@ impl Follower {
         if !self.notice.timed {
             self.timed_laps = 0;
         }
+        // A later step of a job starts with a lease that has long been renewed.
+        if self.slotted_laps > 0 && self.notice.lease.is_some() && self.slot().is_none() {
+            self.voice.say(LAPSED);
+        }
+        if let Some(text) = self.voice.next(self.pulse.count) {
+            self.notice.say = Some(text.into());
+        }
     }
 
     fn report(&mut self) {
         let profile = self.meter.profile();
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) => {
-                let refined = self.closed_laps as usize > KEPT_LAPS
+                let refined = self.slotted_laps as usize > KEPT_LAPS
                     && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT
                         || then.jitter > 2.0 * now.jitter + 0.01);
                 now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01 && !refined
@@ -178,7 +212,7 @@ impl Follower {
         // With a new profile, the controller deserves another try.
         self.free_since =
             self.free_since.filter(|since| last.is_some() && since.elapsed() < STAY_FREE);
-        if last.is_some() && self.open_laps > MEASURED_LAPS {
+        if last.is_some() && self.unused_laps > MEASURED_LAPS {
             self.free_since.get_or_insert_with(Instant::now);
         }
         let (free, missed) = (self.free_since.is_some(), self.pulse.missed as u32);

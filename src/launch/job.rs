@@ -1,8 +1,11 @@
 //! What a process can learn about its job from its environment.
 
+use std::io;
+
 use rustc_hash::FxHashSet;
 
-use crate::slurm::{hostlist, variables};
+use crate::config::Config;
+use crate::slurm::{hostlist, queue, tag, variables};
 
 /// A variable that is set and not empty.
 pub fn variable(name: &str) -> Option<String> {
@@ -26,6 +29,29 @@ pub fn id() -> Option<u32> {
     // A job that a heterogeneous one submitted inherits its groups.
     let ours = (0..groups.into()).any(|group| of_group(group).as_ref() == Some(&first));
     (0..groups.into()).find(here).filter(|_| ours).and_then(of_group).unwrap_or(first).parse().ok()
+}
+
+/// The job's id and, in a heterogeneous job, those of all its components.
+pub(super) fn ids(variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
+    let Some(first) = variable("SLURM_JOB_ID") else { return Vec::new() };
+    let of_group = |group: u8| variable(&format!("SLURM_JOB_ID_HET_GROUP_{group}"));
+    let components: Vec<String> = (0..=u8::MAX).map_while(of_group).collect();
+    if components.contains(&first) { components } else { vec![first] }
+}
+
+/// The job's model by its tag or else by a rule, as the controller finds it. A job that stagger
+/// only observes gets no variables, so Slurm is asked.
+pub fn model(config: &Config) -> io::Result<Option<String>> {
+    let given = own_variable(variables::MODEL);
+    let (None, Some(id)) = (&given, id()) else { return Ok(given) };
+    // An array's own id selects its other tasks too, and a comment may hold line breaks.
+    let jobs = format!("--jobs={id}");
+    let listed = queue::ask("squeue", &["--noheader", "--all", &jobs, "--format=\x1e%A %k"])?;
+    let comment = listed.split('\x1e').find_map(|job| job.strip_prefix(&format!("{id} ")));
+    let [partition, account, name] = ["PARTITION", "ACCOUNT", "NAME"]
+        .map(|field| variable(&format!("SLURM_JOB_{field}")).unwrap_or_default());
+    let by_rule = || config.model_by_rule(&partition, &account, &name).map(str::to_ascii_lowercase);
+    Ok(comment.and_then(|comment| tag::model(comment.trim_end())).or_else(by_rule))
 }
 
 /// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted

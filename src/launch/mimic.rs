@@ -42,7 +42,7 @@ pub struct Report {
     pub p99_ms: f64,
     pub waited_ms: f64,
     pub missed: u64,
-    /// As it was halfway through.
+    /// The last that it kept to in the first half.
     pub slot: Option<Slot>,
 }
 
@@ -137,8 +137,9 @@ impl Mimic {
             if iteration + 1 == self.warmup {
                 (times_ms, waited, missed_before) = (Vec::new(), Duration::ZERO, gate.missed());
             }
-            if iteration == self.warmup + self.iterations / 2 {
-                slot = gate.slot();
+            // Neighbours may have ended in the second half, and any one lap may be a free one.
+            if (self.warmup..=self.warmup + self.iterations / 2).contains(&iteration) {
+                slot = gate.slot().or(slot);
             }
         }
         tensors

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::channel::Channel;
 use super::ranks::{self, NODE_RANK, ORDERED_NODES};
 use super::slot_file::{Notice, SLOT_FILE};
-use super::{companion, follower, hook, job};
+use super::{companion, follower, hook, job, signals};
 use crate::config;
 use crate::slurm::variables;
 
@@ -22,6 +22,8 @@ pub struct Options {
     pub share: Option<PathBuf>,
     pub hook: bool,
     pub reorder: bool,
+    /// Whether this process began with SIGPIPE ignored, which Rust's runtime hides.
+    pub ignores_sigpipe: bool,
 }
 
 /// Returns only if the program cannot be started. The process must have one thread.
@@ -44,19 +46,23 @@ pub fn exec(program: &OsString, arguments: &[OsString], options: &Options) -> st
             job::nodes().inspect_err(|error| log::warn!("{error}; ranks keep Slurm's order"));
         let nodes = nodes.unwrap_or_default();
         let planned = job::node_rank(&nodes);
-        command.envs(
-            planned
-                .filter(|_| options.reorder)
-                .map(|rank| ranks::follow_plan(&nodes, rank))
-                .unwrap_or_default(),
-        );
+        let order = ranks::follow_plan(&nodes, options.reorder);
+        command.envs(order.variables);
         let rank = planned.or_else(|| job::variable("SLURM_NODEID")?.parse().ok());
         command.envs(rank.map(|rank| (NODE_RANK, rank.to_string())));
         let share = options.share.as_ref().and_then(|folder| std::path::absolute(folder).ok());
         command.envs(share.as_ref().map(|folder| (SHARE, folder)));
         if rank.unwrap_or(0) == 0 && job::variable("SLURM_LOCALID").is_none_or(|task| task == "0") {
+            // The outer one of a pair leaves the ranks to the inner one.
+            let outer = share.is_some() && job::variable("SLURM_STEP_NODELIST").is_none();
+            if let Some(remark) = order.remark.filter(|_| !outer) {
+                log::warn!("{remark}");
+            }
             command.envs(lead(id, share).map(|path| (SLOT_FILE, path)));
         }
+    }
+    if options.ignores_sigpipe {
+        signals::ignore_sigpipe_in(&mut command);
     }
     command.exec()
 }
@@ -92,7 +98,8 @@ fn lead(id: u32, share: Option<PathBuf>) -> Option<String> {
         );
     }
     let poll = Duration::from_secs(poll_s.unwrap_or(defaults.poll_s.get()).max(1).into());
-    let first = Notice { job: id, lease, timed: lease.is_some(), ..Notice::default() };
+    let node = job::variable("SLURMD_NODENAME");
+    let first = Notice { job: id, node, lease, timed: lease.is_some(), ..Notice::default() };
     let made = match &channel {
         Some(Channel::Slurm(folder)) => folder.clone(),
         _ => None,

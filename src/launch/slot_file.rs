@@ -4,17 +4,36 @@
 //! bytes   0..512   the follower's notice: JSON, padded with spaces, replaced in one write
 //! bytes 512..544   the gate's pulse: four little-endian doubles
 //! ```
+//!
+//! It is a file in the follower's memory, and its path is `/proc/PID/fd/N`. On another node, or once
+//! the follower has gone, that path may name anything. So a gate opens it only if the kernel says
+//! that it is such a file, and uses it only if the notice names the gate's own job and node.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::slurm::token::Lease;
 
 pub(super) const SLOT_FILE: &str = "STAGGER_SLOT_FILE";
+pub(super) const NAME: &CStr = c"stagger-slot";
+const LINK: &str = "/memfd:stagger-slot (deleted)";
 const NOTICE_BYTES: usize = 512;
+
+/// `None` unless `path` is a slot file.
+pub(super) fn open(path: &Path) -> Option<File> {
+    let is_one = |path: &Path| path.read_link().is_ok_and(|link| link.as_os_str() == LINK);
+    // Merely opening a FIFO or a device has effects. The second look is at what was opened.
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
+    let file = is_one(path).then(|| options.open(path).ok())??;
+    is_one(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref()).then_some(file)
+}
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub(super) struct Notice {
@@ -26,6 +45,8 @@ pub(super) struct Notice {
     pub timed: bool,
     /// For the job's output, once.
     pub say: Option<String>,
+    /// The follower's node, if it knows.
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,7 +59,9 @@ pub(super) struct Pulse {
 
 impl Notice {
     pub fn write(&self, file: &File) -> io::Result<()> {
-        file.write_all_at(format!("{:NOTICE_BYTES$}", serde_json::to_string(self)?).as_bytes(), 0)
+        let mut bytes = [b' '; NOTICE_BYTES];
+        serde_json::to_writer(&mut bytes[..], self)?;
+        file.write_all_at(&bytes, 0)
     }
 
     pub fn read(file: &File) -> io::Result<Self> {
@@ -57,7 +80,8 @@ impl Pulse {
     pub fn read(file: &File) -> Option<Self> {
         let mut bytes = [[0; 8]; 4];
         file.read_exact_at(bytes.as_flattened_mut(), NOTICE_BYTES as u64).ok()?;
-        let [count, arrived_ms, released_ms, missed] = bytes.map(f64::from_le_bytes);
-        Some(Self { count, arrived_ms, released_ms, missed })
+        let numbers @ [count, arrived_ms, released_ms, missed] = bytes.map(f64::from_le_bytes);
+        let sound = numbers.iter().all(|number| (0.0..1e15).contains(number));
+        sound.then_some(Self { count, arrived_ms, released_ms, missed })
     }
 }

@@ -12,7 +12,7 @@ use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
 use crate::fabric::LinkId;
 use crate::noise::Noise;
-use crate::phase::judge::Judge;
+use crate::phase::judge::{Judge, Lap};
 use crate::phase::{Stragglers, Turns};
 use crate::scheduler::JobId;
 
@@ -44,8 +44,8 @@ struct Runner {
     stamp: u64,
     turns: Turns,
     judge: Judge,
-    /// When it last reached its gate.
-    arrived_ms: Option<f64>,
+    /// When it last reached its gate, and when it left it.
+    passed_ms: Option<(f64, f64)>,
     told: Told,
     published: Told,
     next_poll_ms: f64,
@@ -150,18 +150,15 @@ impl Exact {
         match runner.state {
             State::Computing if runner.step == 0 && !runner.traffic.bursts.is_empty() => {
                 runner.poll(now_ms, poll_ms);
-                let Told { slot, unpaced_ms } = runner.told;
+                let slot = runner.told.slot;
                 let allowed = if judged { runner.judge.allow(slot) } else { slot };
                 let release_ms = runner.turns.pass(allowed, now_ms);
                 runner.tally.holds += f64::from(release_ms > now_ms);
                 // The job's measurement of its own period is taken to be right.
-                if let Some(before_ms) = runner.arrived_ms.replace(now_ms) {
-                    runner.judge.observe(
-                        slot,
-                        now_ms - before_ms,
-                        runner.traffic.alone_ms,
-                        unpaced_ms,
-                    );
+                let before = runner.passed_ms.replace((now_ms, release_ms));
+                if let Some((arrived_ms, left_ms)) = before.filter(|_| judged) {
+                    let lap = Lap { waited_ms: left_ms - arrived_ms, worked_ms: now_ms - left_ms };
+                    runner.judge.observe(slot, lap, runner.traffic.alone_ms);
                 }
                 self.wake(id, State::AtGate, release_ms);
             }
@@ -269,7 +266,7 @@ impl Network for Exact {
             stamp: 0,
             turns: Turns::default(),
             judge: Judge::default(),
-            arrived_ms: None,
+            passed_ms: None,
             told: Told::default(),
             published: Told::default(),
             next_poll_ms: first_ms,

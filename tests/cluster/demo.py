@@ -28,15 +28,17 @@ class Case:
 
     def show(self) -> None:
         print(f"\n{self.title}\n")
-        print(f"  {'':8} {'job':3}  {'nodes':13} {'slot ms':9} {'mean ms':>7} {'p99 ms':>7}")
+        print(
+            f"  {'':8} {'job':3}  {'nodes':13} {'starts to send':24} {'mean ms':>7} {'p99 ms':>7}"
+        )
         for name, results in self.results.items():
             for number in range(len(self.jobs)):
                 runs = results[number :: len(self.jobs)]
                 slot = runs[-1].slot
-                shown = trial.opening(slot) if slot else "-"
+                shown = trial.opening(slot) if slot else "at any time"
                 p99_ms = statistics.fmean(run.p99_ms for run in runs)
                 print(
-                    f"  {name:8} {number + 1:3}  {','.join(runs[-1].nodes):13} {shown:9}"
+                    f"  {name:8} {number + 1:3}  {','.join(runs[-1].nodes):13} {shown:24}"
                     f" {trial.mean_ms(runs):7.1f} {p99_ms:7.1f}"
                 )
         stock, ours = (trial.mean_ms(self.results[name]) for name in ("stock", "stagger"))
@@ -79,7 +81,6 @@ def main() -> None:
             measure(cluster, name, [placement, shifts])
 
     print(f"\nReal TCP; {len(SEEDS)} seeds of 100 iterations: random phases, jitter, stragglers.")
-    print("A slot is its period + the moment in each period at which the job may send.")
     placement.show()
     shifts.show()
     over = trial.mean_ms(shifts.results["stagger"]) / alone_ms - 1

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -15,8 +16,8 @@ JOB = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "GLOO_SOCKET_IFNAME": "lo", "
 SLOT = {"STAGGER_PERIOD_MS": "100", "STAGGER_SHIFT_MS": "7", "STAGGER_LATE_MS": "10"}
 
 
-def run(*command, **variables):
-    command = [ROOT / "build/bin/stagger", "run", *command]
+def run(*command, inside=(), **variables):
+    command = [*inside, ROOT / "build/bin/stagger", "run", *command]
     done = subprocess.run(command, env=JOB | variables, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done
@@ -74,6 +75,41 @@ def test_the_gate_closes_once_the_period_fits_and_opens_when_it_doubles():
     assert not any(seen[:8])
     assert any(seen[25:35])
     assert not any(seen[55:])
+
+
+@pytest.mark.parametrize(
+    "slot",
+    [{"STAGGER_PERIOD_MS": "104"}, {"STAGGER_PERIOD_MS": "340", "STAGGER_EARLY_MS": "17"}],
+    ids=["stagger", "cassini"],
+)
+def test_a_job_that_is_faster_without_its_slot_runs_free_and_says_so(slot):
+    # The loop ends at a long run of free laps that follows a wait.
+    code = (
+        "import stagger, time\n"
+        "free = None\n"
+        "for step in range(1000):\n"
+        "    time.sleep(0.085)\n"
+        "    free = 0 if stagger.gate() else None if free is None else free + 1\n"
+        "    if free == 70: break\n"
+        "print(free)"
+    )
+    done = run(sys.executable, "-c", code, **SLOT | slot)
+    assert done.stdout == "70\n"
+    assert done.stderr.count("faster without its slot") == 1
+
+
+def test_the_first_process_of_a_container_has_no_child_to_wait_for():
+    code = (
+        "import os, stagger\n"
+        "stagger.gate()\n"
+        "try: os.waitpid(-1, os.WNOHANG)\n"
+        "except ChildProcessError: print(os.getpid(), 'has no children')"
+    )
+    user = ["--map-root-user"] if os.geteuid() else []
+    container = [shutil.which("unshare"), *user, "--pid", "--fork", "--mount-proc"]
+    done = run(sys.executable, "-c", code, inside=container)
+    assert done.stdout == "1 has no children\n"
+    assert "1 iterations" in done.stderr
 
 
 def test_a_pause_for_a_checkpoint_does_not_end_pacing():

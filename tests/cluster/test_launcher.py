@@ -62,6 +62,24 @@ def test_the_host_file_puts_tasks_in_rank_order(cluster):
     assert cluster.output(job).split()[1::2] == ["a1", "b1", "a2"]
 
 
+def test_a_step_that_is_not_reordered_says_why_in_one_line(cluster):
+    step = "srun -n4 stagger run true"
+    job = cluster.start(f"{TAG} -w a1,a2,b1", f"STAGGER_NODE_ORDER=a1,b1,a2 {step}")
+    (line,) = cluster.output(job).splitlines()
+    assert "keeps Slurm's order" in line
+    assert "the same number of tasks" in line
+
+
+def test_mimic_finds_its_tag_in_observe_mode(cluster):
+    cluster.write("stagger.toml", 'mode = "observe"\n' + cluster.layout.stagger_toml())
+    cluster.restart("sched")
+    mimic = "srun stagger run stagger mimic --warmup=0 --iterations=3 --json"
+    job = cluster.start(f"{TAG} -N4", f'echo "[$STAGGER_MODEL]"; {mimic}')
+    given, report = cluster.output(job).splitlines()[:2]
+    assert given == "[]"
+    assert json.loads(report)["mean_ms"] > 100
+
+
 def test_model_auto_measures_itself_and_is_then_paced(cluster):
     options = "--exclusive --comment=model:auto"
     jobs = [cluster.start(f"{options} -w a1,b1", f"{MIMIC} --iterations=900")]

@@ -51,7 +51,8 @@ def mean_ms(results: list[Result]) -> float:
 
 
 def opening(slot: dict[str, Any]) -> str:
-    return f"{slot['period_ms']}+{(slot['shift_ms'] + slot['gate_ms']) % slot['period_ms']}"
+    period_ms = slot["period_ms"]
+    return f"{(slot['shift_ms'] + slot['gate_ms']) % period_ms} ms into every {period_ms} ms"
 
 
 def verdict(met: bool) -> str:

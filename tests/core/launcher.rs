@@ -24,7 +24,7 @@ fn echo(command: &mut Command, text: &str) -> String {
 #[test]
 fn arguments_streams_and_status_pass_through() {
     let script = r#"read -r line; printf '%s|' "$line" "$@"; echo oops >&2; exit 42"#;
-    let mut command = in_job(&[("SLURMD_NODENAME", "n1")]);
+    let mut command = in_job(&[("SLURMD_NODENAME", "n1"), ("STAGGER_NODE_ORDER", "n[1-4]")]);
     command.args(["/bin/sh", "-c", script, "sh", "--help", "", "a b", "--"]);
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = piped.spawn().unwrap();
@@ -142,6 +142,39 @@ fn ranks_are_renumbered_on_every_node_or_on_none() {
         assert_eq!(ranks(&[uneven]), "1 3 3", "{uneven:?}");
     }
     assert_eq!(echo(in_job(&step).arg("--keep-ranks"), "$SLURM_PROCID"), "3");
+}
+
+#[test]
+fn the_leader_says_in_one_line_why_the_planned_order_is_not_applied() {
+    let step = [
+        ("SLURMD_NODENAME", "n1"),
+        ("SLURM_STEP_NODELIST", "n[1-4]"),
+        ("SLURM_STEP_TASKS_PER_NODE", "2(x4)"),
+        ("SLURM_LOCALID", "0"),
+    ];
+    let said = |change: &[(&str, &str)], flag: &str| {
+        let output = in_job(&[&step, change].concat()).args([flag, "/bin/true"]).output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    };
+    for (change, flag, why) in [
+        (("SLURM_LOCALID", "0"), "--keep-ranks", "--keep-ranks"),
+        (("SLURM_STEP_TASKS_PER_NODE", "2(x3),1"), "--", "the same number of tasks"),
+        (("SLURM_DISTRIBUTION", "cyclic"), "--", "not distributed in blocks"),
+        (("SLURM_DISTRIBUTION", "plane=2"), "--", "not distributed in blocks"),
+        (("SLURM_STEP_NODELIST", ""), "--", "put it after srun"),
+        (("SLURM_STEP_NODELIST", "n1,n1,n2,n2,n3,n3"), "--", "host file"),
+        (("SLURM_STEP_NODELIST", "n2,n1,n3"), "--", "first node"),
+        (("STAGGER_NODE_ORDER", "n[1,3,2]"), "--", "does not cover"),
+    ] {
+        let line = said(&[change], flag);
+        assert_says(&line, &["Slurm's order, not the planned one", why]);
+        assert_eq!(line.lines().count(), 1);
+        assert_eq!(said(&[change, ("SLURMD_NODENAME", "n3")], flag), "");
+        assert_eq!(said(&[change, ("STAGGER_NODE_ORDER", "")], flag), "");
+    }
+    assert_eq!(said(&[], "--"), "");
+    assert_eq!(said(&[("STAGGER_NODE_ORDER", "n[1-4]")], "--keep-ranks"), "");
+    assert_eq!(said(&[("SLURM_STEP_NODELIST", "n1,n1,n3,n3,n4,n4,n2,n2")], "--"), "");
 }
 
 #[test]

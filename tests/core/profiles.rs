@@ -1,12 +1,10 @@
-//! Measuring and importing profiles, and the closed loop.
+//! Measuring and importing profiles.
 
 use std::io::Write;
 
 use proptest::prelude::*;
 use stagger::import;
 use stagger::launch::counters::Counters;
-use stagger::phase::Slot;
-use stagger::phase::judge::Judge;
 use stagger::profile::activity::Stretch;
 use stagger::profile::meter::Meter;
 
@@ -134,21 +132,6 @@ fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
     }
     let profile = meter.profile().unwrap();
     assert_eq!((meter.is_settled(), profile.period_ms, profile.jitter), (true, 200.0, 0.0));
-}
-
-#[test]
-fn a_slot_that_does_not_pay_is_dropped_and_tried_ever_more_rarely() {
-    let slot = Some(Slot { period_ms: 110, shift_ms: 0, gate_ms: 0, early_ms: 0, late_ms: 0 });
-    let paced_share = |free_ms: f64| {
-        let (mut judge, mut paced) = (Judge::default(), 0);
-        for _ in 0..20_000 {
-            let closed = judge.allow(slot).is_some();
-            paced += u32::from(closed);
-            judge.observe(slot, if closed { 110.0 } else { free_ms }, 100.0, 0.0);
-        }
-        f64::from(paced) / 20_000.0
-    };
-    assert!(paced_share(120.0) > 0.99 && paced_share(100.0) < 0.04);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use stagger::input::quoted;
 use stagger::launch::job;
 use stagger::launch::mimic::Mimic;
-use stagger::slurm::{hostlist, variables};
+use stagger::slurm::hostlist;
 
 use crate::output::{self, Format};
 
@@ -14,7 +14,7 @@ use crate::output::{self, Format};
 /// iteration times.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the job's tag]
+    /// [default: the job's tag, or the rule that it matches]
     #[arg(long)]
     model: Option<String>,
     /// Where the models and the node rate are [default: the cluster's stagger.toml]
@@ -52,7 +52,10 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<()> {
     let config = crate::site::config(args.config.as_deref())?;
-    let name = args.model.clone().or_else(|| job::own_variable(variables::MODEL));
+    let name = match &args.model {
+        Some(name) => Some(name.clone()),
+        None => job::model(&config).context("no --model, and the job's tag cannot be read")?,
+    };
     let name = name.context("no model: give --model, or tag the job with --comment=model:NAME")?;
     let model =
         config.models.get(&name).with_context(|| format!("unknown model {}", quoted(&name)))?;

@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use stagger::launch::run::{self, Options, SHARE};
 
@@ -24,10 +25,31 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+static IGNORES_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Rust's runtime ignores SIGPIPE before `main`, so only a constructor sees what was inherited.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_sigpipe;
+
+extern "C" fn note_sigpipe() {
+    // SAFETY: zeroes are a valid action, and with no new action the call only reads the old one.
+    let handler = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &raw mut action);
+        action.sa_sigaction
+    };
+    IGNORES_SIGPIPE.store(handler == libc::SIG_IGN, Ordering::Relaxed);
+}
+
 pub fn main(args: &Args) -> ExitCode {
     let (program, arguments) = args.command.split_first().expect("clap requires a command");
-    let options =
-        Options { share: args.share.clone(), hook: !args.no_hook, reorder: !args.keep_ranks };
+    let options = Options {
+        share: args.share.clone(),
+        hook: !args.no_hook,
+        reorder: !args.keep_ranks,
+        ignores_sigpipe: IGNORES_SIGPIPE.load(Ordering::Relaxed),
+    };
     let error = run::exec(program, arguments, &options);
     eprintln!("stagger: cannot run {program:?}: {error}");
     // As a shell does.

@@ -22,7 +22,10 @@ def gate() -> float:
 
 
 def _leads() -> bool:
-    return bool(os.environ.get("STAGGER_SLOT_FILE")) and os.environ.get("LOCAL_RANK", "0") == "0"
+    return bool(os.environ.get("STAGGER_SLOT_FILE")) and os.environ.get("LOCAL_RANK", "") in (
+        "",
+        "0",
+    )
 
 
 def _install() -> None:

@@ -1,10 +1,14 @@
-"""The gate. It mirrors gate.rs and Turns in slot.rs; slot_file.rs describes the file."""
+"""The gate. It mirrors keeper.rs and Turns in slot.rs; slot_file.rs describes the file.
+
+tests/gates/vectors.toml holds both gates to the same behaviour.
+"""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
 import fcntl
+import itertools
 import json
 import math
 import os
@@ -12,11 +16,23 @@ import struct
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 from . import _leads
 
+LINK = "/memfd:stagger-slot (deleted)"
 NOTICE_BYTES = 512
 PULSE = struct.Struct("<4d")
+MAX_PERIOD_MS = 3_600_000
+FIRST_READS = 5
+SLOT_KEYS = ("period_ms", "shift_ms", "gate_ms", "early_ms", "late_ms")
+OUT_OF_BOUNDS = (
+    "the job's slot has a period that is not between a millisecond and an hour, so it runs free"
+)
+
+
+class Aside(Exception):
+    """Why this process is not the one that waits."""
 
 
 def say(text: str) -> None:
@@ -24,36 +40,100 @@ def say(text: str) -> None:
         print(f"stagger: {text}", file=sys.stderr, flush=True)
 
 
+def parse(raw: bytes) -> dict[str, Any] | None:
+    """None for a notice that is torn, or is none."""
+
+    def whole(value: object, bits: int) -> bool:
+        return type(value) is int and 0 <= value < 1 << bits
+
+    try:
+        notice = {"lease": None, "say": None, "node": None, **json.loads(raw.decode())}
+        lease = notice["lease"]
+        sound = (
+            len(raw) == NOTICE_BYTES
+            and whole(notice["job"], 32)
+            and all(isinstance(notice[key], bool) for key in ("closed", "timed"))
+            and all(isinstance(notice[key], (str, type(None))) for key in ("say", "node"))
+            and (lease is None or whole(lease["until_ms"], 64))
+            and (lease is None or all(whole(lease[key], 32) for key in SLOT_KEYS))
+        )
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    return notice if sound else None
+
+
+def job_ids() -> list[str]:
+    """The job's id and, in a heterogeneous job, those of all its components."""
+    first = os.environ.get("SLURM_JOB_ID", "")
+    groups = (os.environ.get(f"SLURM_JOB_ID_HET_GROUP_{group}", "") for group in range(256))
+    components = list(itertools.takewhile(bool, groups))
+    return components if first in components else [first]
+
+
+def open_slot_file(path: str) -> int:
+    # Merely opening a FIFO or a device has effects. The second look is at what was opened.
+    with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+        if os.readlink(path) == LINK:
+            descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
+            undo.callback(os.close, descriptor)
+            if os.readlink(f"/proc/self/fd/{descriptor}") == LINK:
+                undo.pop_all()
+                return descriptor
+    raise Aside("STAGGER_SLOT_FILE names no slot file on this node; put `stagger run` after srun")
+
+
 class Gate:
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+        self.descriptor, self.process = descriptor, os.getpid()
+        self.status = os.fstat(descriptor)
+        self.ids, self.node = job_ids(), os.environ.get("SLURMD_NODENAME")
         self.raw = b""
-        self.lease: dict[str, int] | None = None
-        self.timed = False
-        self.said = None
+        self.notice: dict[str, Any] = {}
+        self.said: str | None = None
         # The period and opening that were followed last, and the number of the turn taken.
         self.last: tuple[int, int, int] | None = None
         self.count = self.missed = 0
         self.first_s = self.last_s = self.waited_s = 0.0
 
-    def read(self) -> None:
-        raw = os.pread(self.descriptor, NOTICE_BYTES, 0)
-        if raw == self.raw:
-            return
+    def is_open(self) -> bool:
+        """A program that closes all its descriptors may use the same number for another file."""
         try:
-            notice = json.loads(raw)
-        except ValueError:
-            # The follower was in the middle of writing it.
-            return
-        self.raw, self.timed = raw, notice["timed"]
-        self.lease = notice["lease"] if notice["closed"] else None
-        if notice["say"] not in (None, self.said):
-            self.said = notice["say"]
-            say(notice["say"])
+            return os.path.samestat(self.status, os.fstat(self.descriptor))
+        except OSError:
+            return False
 
-    def release_ms(self, now_ms: float) -> float:
-        lease = self.lease
-        if not lease or now_ms >= lease["until_ms"]:
+    def close(self) -> None:
+        if self.is_open():
+            os.close(self.descriptor)
+
+    def take(self) -> None:
+        for _ in range(FIRST_READS):
+            self.read()
+            if self.notice:
+                break
+            time.sleep(0.001)
+        else:
+            raise Aside("the slot file cannot be read")
+        try:
+            # Of several workers on the leader's node, the first takes the gate.
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise Aside("another gate of this job already waits for its slot") from None
+
+    def read(self) -> None:
+        """The last notice stands while the follower is in the middle of writing one."""
+        raw = os.pread(self.descriptor, NOTICE_BYTES, 0)
+        notice = parse(raw) if raw != self.raw else None
+        if not notice:
+            return
+        if str(notice["job"]) not in self.ids:
+            raise Aside("STAGGER_SLOT_FILE is another job's; start this one with `stagger run`")
+        if self.node and notice["node"] not in (None, self.node):
+            raise Aside("STAGGER_SLOT_FILE is another node's; put `stagger run` after srun")
+        self.raw, self.notice = raw, notice
+
+    def release_ms(self, lease: dict[str, int] | None, now_ms: float) -> float:
+        if not lease:
             self.last = None
             return now_ms
         period = lease["period_ms"]
@@ -67,14 +147,26 @@ class Gate:
             turn, at_once = passed + 1, taken is not None and period - late_by <= lease["early_ms"]
         self.missed += taken is not None and turn - taken > 1
         self.last = (period, opening, turn)
-        return now_ms if at_once else max(now_ms, opening + turn * period)
+        return now_ms if at_once else max(now_ms, min(opening + turn * period, lease["until_ms"]))
 
     def wait(self, catch_up: Callable[[], None] | None) -> float:
+        if os.getpid() != self.process:
+            raise Aside("this process was forked from the one that has the gate")
+        if not self.is_open():
+            raise Aside("the program has closed the slot file")
         self.read()
-        if self.timed and catch_up:
+        if self.notice["timed"] and catch_up:
             catch_up()
         now_ms = time.time() * 1000
-        release_ms = self.release_ms(now_ms)
+        lease, text = self.notice["lease"], self.notice["say"]
+        if not lease or not self.notice["closed"] or now_ms >= lease["until_ms"]:
+            lease = None
+        elif not 1 <= lease["period_ms"] <= MAX_PERIOD_MS:
+            lease, text = None, OUT_OF_BOUNDS
+        if text not in (None, self.said):
+            self.said = text
+            say(text)
+        release_ms = self.release_ms(lease, now_ms)
         self.count += 1
         os.pwrite(
             self.descriptor, PULSE.pack(self.count, now_ms, release_ms, self.missed), NOTICE_BYTES
@@ -85,39 +177,33 @@ class Gate:
         self.waited_s += wait_s
         return wait_s
 
-    def sum_up(self, owner: int) -> None:
-        if self.count and os.getpid() == owner:
+    def sum_up(self) -> None:
+        if self is _gate and self.count and os.getpid() == self.process:
             mean_ms = (self.last_s - self.first_s) * 1000 / max(self.count - 1, 1)
             times = f"mean {mean_ms:.1f} ms, waited {self.waited_s:.1f} s"
             say(f"{self.count} iterations, {times}, missed {self.missed} slots")
 
 
-def _open() -> Gate | None:
-    try:
-        descriptor = os.open(os.environ["STAGGER_SLOT_FILE"], os.O_RDWR)
-        # Of several workers on the leader's node, the first takes the gate.
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (KeyError, OSError):
-        return None
-    gate = Gate(descriptor)
-    atexit.register(gate.sum_up, os.getpid())
-    return gate
-
-
-_gates: dict[int, Gate | None] = {}
+_gate: Gate | None = None
+_tried = False
 
 
 def wait(catch_up: Callable[[], None] | None = None) -> float:
     """`catch_up` waits until the device has done all that the host has asked of it."""
-    process = os.getpid()
-    if process not in _gates:
-        _gates[process] = _open() if _leads() else None
-    gate = _gates[process]
+    global _gate, _tried
     try:
-        wait_s = gate.wait(catch_up) if gate else 0.0
-    except (OSError, ArithmeticError, KeyError, TypeError) as error:
-        _gates[process] = None
-        say(f"the gate has failed, and the job runs free: {error!r}")
+        if not _tried:
+            _tried = True
+            if _leads():
+                _gate = Gate(open_slot_file(os.environ["STAGGER_SLOT_FILE"]))
+                _gate.take()
+                atexit.register(_gate.sum_up)
+        wait_s = _gate.wait(catch_up) if _gate else 0.0
+    except (Aside, OSError) as why:
+        if _gate:
+            _gate.close()
+        _gate = None
+        say(f"this gate never waits: {why}")
         return 0.0
     # Outside the try: what a signal's handler raises meanwhile is the script's own.
     if wait_s > 0:

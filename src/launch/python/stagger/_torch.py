@@ -99,6 +99,12 @@ def install() -> None:
     sys.meta_path.insert(0, Watcher(patches))
 
 
+def keep_order(why: str) -> None:
+    from ._gate import say
+
+    say(f"torchrun's ranks keep their usual order, not the planned one: {why}")
+
+
 def order_c10d(module: Any) -> None:
     """One node assigns all ranks, by host name. It reorders them if every node bears its mark."""
     mark = RANK_STEP * (1 + int(os.environ["STAGGER_NODE_RANK"]))
@@ -113,6 +119,8 @@ def order_c10d(module: Any) -> None:
         if all(node.local_id >= RANK_STEP for node in ranks):
             for rank, node in enumerate(sorted(ranks, key=lambda node: (node.local_id, node))):
                 ranks[node] = rank
+        else:
+            keep_order("not every node has the hook of `stagger run`")
 
     wrap(module._DistributedRendezvousOpExecutor, "_mark_rendezvous_complete", complete)
     wrap(module._NodeDescGenerator, "generate", generate)
@@ -140,6 +148,10 @@ def order_static(module: Any) -> None:
             if agree(handler._store, handler.rank):
                 handler.rank = planned
                 return original(handler)
+            if handler.rank == 0:
+                keep_order("not every node has the hook, or --node_rank=0 is not the first node")
+        elif handler.world_size != count and handler.rank == 0:
+            keep_order("--nnodes is not the number of nodes in the step")
         return result
 
     wrap(module.StaticTCPRendezvous, "next_rendezvous", meet)
