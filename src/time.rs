@@ -61,8 +61,3 @@ pub fn now_ms() -> f64 {
     let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH);
     now.unwrap_or_default().as_secs_f64() * 1000.0
 }
-
-/// Unix seconds, from a date in this host's zone.
-pub fn local_s(text: &str) -> Option<f64> {
-    Some(TimeZone::system().to_timestamp(text.parse().ok()?).ok()?.as_duration().as_secs_f64())
-}

@@ -76,12 +76,13 @@ fn built_for(file: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(rest.split(|&byte| byte == 0).next()?).into_owned())
 }
 
-/// Returns whether slurm.conf switches stagger on.
-pub(super) fn plugins(
-    slurm: &SlurmFiles,
-    version: &io::Result<String>,
-    found: &mut Findings,
-) -> bool {
+/// Only the controllers have the shims, so elsewhere the folder's name must do.
+pub(super) fn is_ours(folder: &Path) -> bool {
+    folder.parent().is_some_and(|parent| parent.ends_with("stagger"))
+        || built_for(&folder.join(SHIMS[0])).is_some()
+}
+
+pub(super) fn plugins(slurm: &SlurmFiles, version: &io::Result<String>, found: &mut Findings) {
     let scheduler = slurm.setting("SchedulerType").unwrap_or("sched/backfill");
     let folders: Vec<&Path> = slurm
         .setting("PluginDir")
@@ -102,8 +103,8 @@ pub(super) fn plugins(
     let Some(ours) = ours else {
         let advice = "Install the plugin, and put its folder first in PluginDir.";
         let level = if scheduler == "sched/stagger" { Error } else { Note };
-        found.add(level, "off", "stagger is off: no folder in PluginDir has its plugins", advice);
-        return false;
+        let problem = "stagger is off: no folder in PluginDir has its plugins";
+        return found.add(level, "off", problem, advice);
     };
     let folder = folders[ours];
     match folders.iter().position(|other| *other != folder && other.join("auth_munge.so").exists())
@@ -189,5 +190,4 @@ pub(super) fn plugins(
             })
         }
     }
-    true
 }

@@ -1,47 +1,16 @@
 //! What the running controller says, against the files.
 
-use std::path::Path;
-use std::time::Duration;
-
-use super::Level::{Error, Note, Warning};
+use super::Level::Warning;
 use super::{Findings, files, listed};
 use crate::config::Files;
 use crate::fabric::Tree;
 use crate::slurm::conf::{self, SlurmFiles};
-use crate::slurm::queue::ask;
+use crate::slurm::queue::{LiveSettings, ask};
 
-/// Several rounds of the worker's chores.
-const SILENT: Duration = Duration::from_secs(60);
-
-/// Returns whether the controller answers.
-pub(super) fn controller(
-    settings: &SlurmFiles,
-    files: Option<&Files>,
-    enabled: bool,
-    found: &mut Findings,
-) -> bool {
-    let shown = match ask("scontrol", &["show", "config"]) {
-        Ok(shown) => shown,
-        Err(error) => {
-            found.add(
-                Error,
-                "controller",
-                error,
-                "Start slurmctld, or check only the files with --offline.",
-            );
-            return false;
-        }
-    };
-    let live = |key: &str| {
-        shown
-            .lines()
-            .filter_map(|line| line.split_once('='))
-            .find(|pair| pair.0.trim() == key)
-            .map(|pair| pair.1.trim())
-    };
+pub(super) fn settings(settings: &SlurmFiles, live: &LiveSettings, found: &mut Findings) {
     for key in ["PluginDir", "SchedulerType", "SelectType"] {
         if let Some((written, running)) =
-            settings.setting(key).zip(live(key)).filter(|pair| pair.0 != pair.1)
+            settings.setting(key).zip(live.get(key)).filter(|pair| pair.0 != pair.1)
         {
             found.add(
                 Warning,
@@ -51,16 +20,13 @@ pub(super) fn controller(
             );
         }
     }
-    let Some(files) = files else { return true };
-    if enabled {
-        let folder = Path::new(live("StateSaveLocation").unwrap_or_default());
-        let started_s = live("BOOT_TIME").and_then(crate::time::local_s).unwrap_or(0.0);
-        activity(&crate::service::metrics_file(files, folder), started_s, found);
-    }
+}
+
+pub(super) fn topology(files: &Files, found: &mut Findings) {
     if let Ok(names) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N"]) {
         files::off_switch(
             files,
-            names.lines().filter(|node| !settings.nodes.contains(*node)),
+            names.lines().filter(|node| !files.slurm.nodes.contains(*node)),
             found,
         );
     }
@@ -69,40 +35,6 @@ pub(super) fn controller(
             .ok()
             .and_then(|text| conf::shown_tree(&text).ok());
         drift(&written, running.as_deref().filter(|tree| !tree.switches.is_empty()), found);
-    }
-    true
-}
-
-/// A plugin that Slurm passed over leaves no trace in its configuration, but writes no metrics.
-fn activity(metrics: &Path, started_s: f64, found: &mut Findings) {
-    let fresh = |written: std::time::SystemTime| {
-        let since_epoch = written.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-        written.elapsed().unwrap_or_default() < SILENT && since_epoch.as_secs_f64() >= started_s
-    };
-    match crate::input::read(metrics) {
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            found.add(
-                Note,
-                "active",
-                format!("{}: {error}", metrics.display()),
-                "Run this as root or SlurmUser, on the controller.",
-            );
-        }
-        Ok(text)
-            if text.contains("\nstagger_up 1")
-                && metrics.metadata().and_then(|file| file.modified()).is_ok_and(fresh) => {}
-        _ => {
-            let problem = format!(
-                "stagger is switched on, and {} does not show it at work",
-                metrics.display()
-            );
-            found.add(
-                Error,
-                "active",
-                problem,
-                "Look for `stagger:` and `Incompatible Slurm plugin` in slurmctld's log.",
-            );
-        }
     }
 }
 

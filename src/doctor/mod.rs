@@ -1,7 +1,10 @@
 //! Checks of a site's files and of its live cluster. Each finding says what to do.
 
+mod backfill;
 mod files;
+pub mod in_force;
 mod live;
+mod modes;
 mod nodes;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +12,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::config::Files;
-use crate::slurm::{Release, conf, hostlist, queue};
+use crate::slurm::conf::{self, SlurmFiles};
+use crate::slurm::queue::{self, LiveSettings};
+use crate::slurm::{Release, hostlist};
+use in_force::InForce;
 
 pub struct Options {
     pub slurm_conf: PathBuf,
@@ -57,33 +63,67 @@ impl Findings {
     }
 }
 
-/// The worst first.
-pub fn examine(options: &Options) -> Vec<Finding> {
+#[derive(Serialize)]
+pub struct Report {
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    /// `None` if slurm.conf cannot be read.
+    pub in_force: Option<InForce>,
+}
+
+pub fn examine(options: &Options) -> Report {
     let mut found = Findings::default();
     let program = options.slurmctld.as_deref().unwrap_or(Path::new("slurmctld")).to_string_lossy();
     let version = queue::ask(&program, &["-V"])
         .map(|said| said.split_whitespace().last().unwrap_or_default().to_owned());
     let release = version.as_ref().ok().and_then(|version| version.parse::<Release>().ok());
-    match conf::settings(&options.slurm_conf, release) {
-        Err(error) => found.add(Level::Error, "files", error, "Correct that line."),
-        Ok(settings) => {
-            let files = Files::load(&options.slurm_conf, release)
-                .and_then(|files| files.site(&[]).map(|_| files));
-            let advice = "Correct it. Until then the last good files stay in force, or Slurm schedules alone.";
-            let files =
-                files.inspect_err(|error| found.add(Level::Error, "files", error, advice)).ok();
-            files.iter().for_each(|files| files::configuration(files, &mut found));
-            let enabled = files::plugins(&settings, &version, &mut found);
-            if options.live
-                && live::controller(&settings, files.as_ref(), enabled, &mut found)
-                && options.visit_nodes
-            {
-                nodes::visit(&settings, options.remote_shell.as_deref(), &mut found);
-            }
-        }
-    }
+    let settings = conf::settings(&options.slurm_conf, release)
+        .inspect_err(|error| found.add(Level::Error, "files", error, "Correct that line."));
+    let in_force = settings.ok().map(|settings| {
+        let files = Files::load(&options.slurm_conf, release)
+            .and_then(|files| files.site(&[]).map(|_| files));
+        let advice =
+            "Correct it. Until then the last good files stay in force, or Slurm schedules alone.";
+        let files = files.inspect_err(|error| found.add(Level::Error, "files", error, advice)).ok();
+        files.iter().for_each(|files| files::configuration(files, &mut found));
+        files::plugins(&settings, &version, &mut found);
+        let live = options.live.then(|| cluster(options, &settings, files.as_ref(), &mut found));
+        let in_force = live.flatten().unwrap_or_else(|| InForce::as_written(&options.slurm_conf));
+        modes::check(&in_force, files.as_ref(), &mut found);
+        in_force
+    });
     found.0.sort_by_key(|finding| finding.level);
-    found.0
+    Report { findings: found.0, in_force }
+}
+
+/// `None` if the controller does not answer.
+fn cluster(
+    options: &Options,
+    settings: &SlurmFiles,
+    files: Option<&Files>,
+    found: &mut Findings,
+) -> Option<InForce> {
+    let advice = "Start slurmctld, or check only the files with --offline.";
+    let live = LiveSettings::ask()
+        .inspect_err(|error| found.add(Level::Error, "controller", error, advice))
+        .ok()?;
+    live::settings(settings, &live, found);
+    files.inspect(|files| live::topology(files, found));
+    backfill::check(&live, found);
+    let in_force = InForce::once_started(&options.slurm_conf, &live);
+    modes::activity(&in_force, found);
+    if options.visit_nodes {
+        nodes::visit(settings, options.remote_shell.as_deref(), found);
+    }
+    Some(in_force)
+}
+
+/// The controller's folder in /proc, if it runs on this host.
+fn process(live: &LiveSettings) -> Option<PathBuf> {
+    let pid: u32 =
+        std::fs::read_to_string(live.get("SlurmctldPidFile")?).ok()?.trim().parse().ok()?;
+    let folder = Path::new("/proc").join(pid.to_string());
+    std::fs::read_to_string(folder.join("comm")).ok()?.starts_with("slurmctld").then_some(folder)
 }
 
 /// Some names as a short hostlist.

@@ -11,7 +11,7 @@ use super::store;
 use crate::controller::Decision;
 use crate::explain::Explanation;
 
-const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
+pub const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -153,7 +153,7 @@ pub fn metrics_file(files: &Files, state_folder: &Path) -> PathBuf {
 }
 
 /// `beside` is any file in the folder of stagger.toml.
-fn metrics_file_of(config: &Config, beside: &Path, state_folder: &Path) -> PathBuf {
+pub(crate) fn metrics_file_of(config: &Config, beside: &Path, state_folder: &Path) -> PathBuf {
     match &config.controller.metrics_file {
         Some(file) => beside.with_file_name("").join(file),
         None => state_folder.join(FOLDER).join("metrics.prom"),

@@ -8,6 +8,7 @@ from cluster import wait_for
 
 TAG = "--exclusive --comment=model:half"
 OBSERVE = 'mode = "observe"\n'
+URGENT = '[partitions.urgent]\nmode = "active"\n'
 
 
 @pytest.fixture
@@ -43,10 +44,15 @@ def test_doctor_observe_one_partition_everywhere_and_back(cluster):
     wait_for("a clean bill", lambda: not findings(cluster))
     assert not any(cluster.token(job) for job in main + urgent)
 
-    cluster.configure(top=OBSERVE, more='[partitions.urgent]\nmode = "active"\n')
+    cluster.configure(top=OBSERVE, more=URGENT)
     wait_for("one partition", lambda: paced() == [False, False, True, True])
-    cluster.configure()
+    cluster.configure(more=URGENT)
     wait_for("both", lambda: all(paced()))
+    cluster.configure(top="paused = true\n", more=URGENT)
+    wait_for("the pause", lambda: not any(paced()))
+    wait_for("doctor to see it", lambda: list(findings(cluster)) == ["paused"])
+    cluster.configure(more=URGENT)
+    wait_for("the slots to return", lambda: all(paced()))
     cluster.configure(top=OBSERVE)
     wait_for("the slots to be withdrawn", lambda: not any(paced()))
     cluster.restart("stock")

@@ -19,4 +19,13 @@ def test_a_user_sees_a_summary_of_their_own_job_and_nothing_of_others(cluster):
     summary = cluster.run(f"{AS_USER} stagger explain {own}", "ctl")
     assert summary.startswith("From the record that the job carries.")
     assert not cluster.run(f"{AS_USER} stagger explain {theirs}", "ctl", check=False)
+    refusal = cluster.run(f"{AS_USER} stagger explain {theirs} 2>&1", "ctl", check=False)
+    assert "was not found" in refusal
     assert cluster.run(f"stagger explain {theirs}", "ctl").startswith("Recorded by the controller")
+
+    cluster.configure(top='mode = "observe"\n')
+    cluster.start(f"{TAG} -w c1,d1")
+    observed = cluster.start(f"{TAG} -w c2,d2 --uid=nobody --gid=nogroup -o /dev/null -D /tmp")
+    status = json.loads(cluster.run(f"{AS_USER} stagger status --json", "ctl"))
+    assert [job["id"] for job in status["jobs"] + status["without_record"]] == [own, observed]
+    assert status["in_force"]["source"] == "file"

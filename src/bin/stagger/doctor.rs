@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 use stagger::doctor::{self, Finding, Level, Options};
 use stagger::slurm::conf;
 
-use crate::output::{Format, plain};
+use crate::output::{self, Format, plain};
 
 /// Check the configuration and the live cluster, and say what to do about each finding
 ///
@@ -30,35 +29,33 @@ pub struct Args {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Report {
-    findings: Vec<Finding>,
-}
-
 pub fn main(args: &Args) -> Result<()> {
     let slurm_conf = args
         .slurm_conf
         .clone()
         .or_else(conf::find)
         .context("no slurm.conf found: name one, or set SLURM_CONF")?;
-    let report = Report {
-        findings: doctor::examine(&Options {
-            slurm_conf,
-            slurmctld: args.slurmctld.clone(),
-            live: !args.offline && args.slurm_conf.is_none(),
-            visit_nodes: args.nodes || args.remote_shell.is_some(),
-            remote_shell: args.remote_shell.clone(),
-        }),
-    };
+    let report = doctor::examine(&Options {
+        slurm_conf,
+        slurmctld: args.slurmctld.clone(),
+        live: !args.offline && args.slurm_conf.is_none(),
+        visit_nodes: args.nodes || args.remote_shell.is_some(),
+        remote_shell: args.remote_shell.clone(),
+    });
     args.format.print(&report, |report| {
         let line = |found: &Finding| {
-            format!("{:?}: {}\n  {}\n", found.level, plain(&found.problem), found.advice)
+            format!("{:?}: {}\n  {}\n", found.level, plain(&found.problem), plain(&found.advice))
         };
-        if report.findings.is_empty() {
+        let findings: String = if report.findings.is_empty() {
             "All is well.\n".into()
         } else {
             report.findings.iter().map(line).collect()
-        }
+        };
+        let Some(in_force) = &report.in_force else { return findings };
+        let health = in_force.health_measurements.map(|count| {
+            format!("The controller has {count} measurements from the [health] folder in use.\n")
+        });
+        format!("{findings}\n{}{}", output::modes(in_force), health.unwrap_or_default())
     })?;
     let errors = report.findings.iter().filter(|finding| finding.level == Level::Error).count();
     ensure!(errors == 0, "{errors} of the findings must be put right");

@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod simulate;
 mod site;
+mod standing;
 mod status;
 mod timeline;
 mod topology;

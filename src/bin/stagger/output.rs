@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use stagger::doctor::in_force::InForce;
 use stagger::phase::Slot;
 use tabwriter::TabWriter;
 
@@ -74,9 +75,24 @@ pub fn table<const N: usize>(
     String::from_utf8_lossy(&writer.into_inner().expect("a vector takes any write")).into_owned()
 }
 
-/// Such as `208+104`: the period and the shift.
+/// When a job's iterations start, such as `104 ms into every 208 ms`.
 pub fn slot(slot: Option<Slot>) -> String {
-    slot.map(|slot| format!("{}+{}", slot.period_ms, slot.shift_ms)).unwrap_or_default()
+    let words = |slot: Slot| format!("{} ms into every {} ms", slot.shift_ms, slot.period_ms);
+    slot.map(words).unwrap_or_default()
+}
+
+pub const SLOTS: &str =
+    "A slot says when a job starts each iteration, by a clock that all jobs share.\n";
+pub const SCORES: &str = "Scores are predicted. At 1 the jobs' bursts can take turns on the link, and below 1 they\ncollide. Jobs with no slot drift, so they may collide at any score.\n";
+
+/// The mode of each partition, and who says so.
+pub fn modes(in_force: &InForce) -> String {
+    let source = plain(&in_force.describe()) + "\n";
+    if in_force.partitions.is_empty() {
+        return source;
+    }
+    let rows = in_force.partitions.iter().map(|(name, mode)| [name.clone(), mode.to_string()]);
+    source + &table(["PARTITION", "MODE"], rows)
 }
 
 pub fn rounded(value: f64, places: i32) -> f64 {
@@ -103,5 +119,5 @@ pub fn links<Job: ToString>(links: &[Link<Job>]) -> String {
             jobs.join(","),
         ]
     };
-    format!("\n{}", table(["LINK", "SCORE", "JOBS"], links.iter().map(row)))
+    format!("\n{}{SCORES}", table(["LINK", "SCORE", "JOBS"], links.iter().map(row)))
 }

@@ -119,10 +119,13 @@ pub fn main(args: &Args) -> Result<()> {
                 100.0 * share
             ),
         };
+        let paced = plan.jobs.iter().any(|job| job.slot.is_some());
         output::table(
-            ["JOB", "NODES", "SLOT_MS", "PREDICTED_MS", "UNPACED_MS", "WHY"],
+            ["JOB", "NODES", "SLOT", "PREDICTED_MS", "UNPACED_MS", "WHY"],
             plan.jobs.iter().map(row),
-        ) + &output::links(&plan.links)
+        ) + "Both times are predicted for one iteration: as planned, and with no job paced.\n"
+            + if paced { output::SLOTS } else { "" }
+            + &output::links(&plan.links)
             + &fragments
     })
 }

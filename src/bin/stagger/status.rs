@@ -2,13 +2,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
-use stagger::phase::{Reason, Slot};
+use stagger::config::Mode;
+use stagger::doctor::in_force::InForce;
+use stagger::slurm::token::{Fallback, ReportNote};
 use stagger::slurm::{hostlist, queue};
-use stagger::time::now_ms;
 
 use crate::output::{self, Format, Link};
+use crate::standing::{self, Pace, Site};
 
-/// Show the running tagged jobs, their slots, and the links that they contend for
+/// Show each partition's mode, the running tagged jobs, their slots, and contended links
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -16,60 +18,108 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Status {
+struct Status<'a> {
     jobs: Vec<Job>,
     links: Vec<Link<u32>>,
+    /// Tagged jobs for which the caller can read no figures.
+    without_record: Vec<Unrecorded>,
+    in_force: &'a InForce,
 }
 
 #[derive(Serialize)]
 struct Job {
+    #[serde(flatten)]
+    who: Who,
+    #[serde(flatten)]
+    pace: Pace,
+    fallback: Option<Fallback>,
+    report: Option<ReportNote>,
+}
+
+#[derive(Serialize)]
+struct Unrecorded {
+    #[serde(flatten)]
+    who: Who,
+    why: String,
+}
+
+#[derive(Serialize)]
+struct Who {
     id: u32,
     model: String,
     nodes: Vec<String>,
-    slot: Option<Slot>,
-    predicted_ms: u32,
-    unpaced_ms: u32,
-    reason: Reason,
+    partition: String,
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let mut running = queue::running(None)?;
-    running.sort_by_key(|job| job.token.job);
-    let (mut jobs, mut links) = (Vec::new(), BTreeMap::new());
-    for queue::QueuedJob { nodes, token } in running {
-        for note in token.links {
-            let link = Link { name: note.name.clone(), jobs: Vec::new(), score: note.score };
-            links.entry(note.name).or_insert(link).jobs.push(token.job);
-        }
-        let lapsed = token.lease.is_some_and(|lease| (lease.until_ms as f64) < now_ms());
-        jobs.push(Job {
-            id: token.job,
-            model: token.model,
-            nodes: hostlist::expand(&token.order.unwrap_or(nodes))?,
-            slot: token.lease.filter(|_| !lapsed).map(|lease| lease.slot),
-            predicted_ms: if lapsed { token.unpaced_ms } else { token.predicted_ms },
-            unpaced_ms: token.unpaced_ms,
-            reason: if lapsed { Reason::Lapsed } else { token.reason },
-        });
-    }
-    args.format.print(&Status { jobs, links: links.into_values().collect() }, |status| {
-        if status.jobs.is_empty() {
-            return "No running job has a record from stagger.\n".into();
-        }
-        let row = |job: &Job| {
-            let (nodes, predicted) = (hostlist::compress(&job.nodes), job.predicted_ms.to_string());
-            [
-                job.id.to_string(),
-                job.model.clone(),
-                nodes,
-                output::slot(job.slot),
-                predicted,
-                job.reason.describe().into(),
-            ]
+    let mut running = queue::jobs("RUNNING,CONFIGURING")?;
+    running.sort_by_key(|job| job.id);
+    let site = Site::find()?;
+    let observed = |job: &queue::Job| site.in_force.mode_in(&job.partition) == Some(Mode::Observe);
+    let journal = running.iter().any(observed).then(standing::last_entries).unwrap_or_default();
+
+    let (mut jobs, mut without_record, mut links) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for job in &running {
+        let (token, last) = (job.token.as_ref(), journal.get(&job.id));
+        let model = token.map(|token| token.model.clone()).or_else(|| site.model(job));
+        let Some(model) = model else { continue };
+        let order = token.and_then(|token| token.order.as_ref()).unwrap_or(&job.nodes);
+        let nodes = hostlist::expand(order)?;
+        let who = Who { id: job.id, model, nodes, partition: job.partition.clone() };
+        let Some(pace) = Pace::of_running(job, last, &site) else {
+            without_record.push(Unrecorded { who, why: site.why(job) });
+            continue;
         };
-        output::table(
-            ["JOB", "MODEL", "NODES", "SLOT_MS", "PREDICTED_MS", "WHY"],
-            status.jobs.iter().map(row),
-        ) + &output::links(&status.links)
-    })
+        let scores: Vec<_> = match standing::observation(job, last, &site) {
+            Some(decision) => decision.links.iter().map(|link| (&link.name, link.score)).collect(),
+            None => token.iter().flat_map(|t| &t.links).map(|n| (&n.name, n.score)).collect(),
+        };
+        for (name, score) in scores {
+            let link = Link { name: name.clone(), jobs: Vec::new(), score };
+            links.entry(name).or_insert(link).jobs.push(job.id);
+        }
+        let (fallback, report) = token.map_or((None, None), |token| (token.fallback, token.report));
+        jobs.push(Job { who, pace, fallback, report });
+    }
+    let links = links.into_values().collect();
+    args.format.print(&Status { jobs, links, without_record, in_force: &site.in_force }, words)
+}
+
+fn words(status: &Status) -> String {
+    let modes = output::modes(status.in_force);
+    if status.jobs.is_empty() && status.without_record.is_empty() {
+        return modes + "\nNo tagged job that you may see is running.\n";
+    }
+    let row = |who: &Who, pace: Option<Pace>, why: &str| {
+        let cells = [
+            who.id.to_string(),
+            who.model.clone(),
+            hostlist::compress(&who.nodes),
+            output::slot(pace.and_then(|pace| pace.slot)),
+            pace.map(|pace| pace.predicted_ms.to_string()).unwrap_or_default(),
+            why.into(),
+        ];
+        (who.id, cells)
+    };
+    let recorded =
+        status.jobs.iter().map(|job| row(&job.who, Some(job.pace), job.pace.reason.describe()));
+    let others = status.without_record.iter().map(|job| row(&job.who, None, &job.why));
+    let rows: BTreeMap<_, _> = recorded.chain(others).collect();
+    let header = ["JOB", "MODEL", "NODES", "SLOT", "PREDICTED_MS", "WHY"];
+    let mut text = format!("{modes}\n{}", output::table(header, rows.into_values()));
+    if status.jobs.iter().any(|job| job.pace.slot.is_some()) {
+        text += output::SLOTS;
+    }
+    let notes = status.jobs.iter().flat_map(|job| {
+        standing::notes(job.fallback, job.report).map(|note| format!("Job {}: {note}", job.who.id))
+    });
+    let notes: Vec<String> = notes.collect();
+    if !notes.is_empty() {
+        text += &output::list("Notes", &notes);
+    }
+    // Nothing is known here about the links of a job with no record.
+    if !status.links.is_empty() || status.without_record.is_empty() {
+        text += &output::links(&status.links);
+    }
+    text
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use num_integer::Integer;
 use stagger::explain::Explanation;
 
-use super::words::beat;
+use super::words::{beat, slot_of};
 use crate::output::{COLOURS, escaped};
 
 const SIZE: f64 = 340.0;
@@ -22,7 +22,8 @@ pub(super) fn draw(decision: &Explanation) -> String {
             Some(all.lcm(&period)).filter(|&all| all <= MAX_TURNS * longest)
         });
         let perimeter_ms = common.unwrap_or(longest) as f64;
-        let score = link.score.map(|score| format!(", score {score:.2}")).unwrap_or_default();
+        let score =
+            link.score.map(|score| format!(", predicted score {score:.2}")).unwrap_or_default();
         let _ = write!(
             content,
             "<g transform='translate({} 190)' text-anchor='middle'><text y='-170'>{}{score}</text><text y='4'>{perimeter_ms} ms</text>",
@@ -52,11 +53,7 @@ pub(super) fn draw(decision: &Explanation) -> String {
                     );
                 }
             }
-            let slot = if user.slot.is_some() {
-                format!("{period_ms}+{shift_ms}")
-            } else {
-                "drifts".into()
-            };
+            let slot = slot_of(user);
             let _ = write!(
                 content,
                 "<text y='{}' fill='{colour}'>{}: {slot}</text>",
@@ -68,6 +65,9 @@ pub(super) fn draw(decision: &Explanation) -> String {
     }
     if content.is_empty() {
         content += "<text x='20' y='30'>It contends for no link.</text>";
+    }
+    if decision.observed {
+        content += "<text x='20' y='348'>Only observed: no job keeps these slots.</text>";
     }
     let rows = decision.links.iter().map(|link| link.jobs.len()).max().unwrap_or(0);
     let (width, height) = (SIZE * decision.links.len().max(1) as f64, 365 + 18 * rows);

@@ -1,20 +1,22 @@
 mod circles;
+mod live;
 mod words;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::error::ErrorKind;
 use serde::Serialize;
 use stagger::config::Policy;
 use stagger::config::scenario::Scenario;
 use stagger::explain::Explanation;
 use stagger::input::quoted;
+use stagger::launch::job;
 use stagger::service::journal;
-use stagger::slurm::queue;
 use stagger::slurm::token::Token;
 
 use crate::output::Format;
-use crate::site;
+use crate::standing::Pace;
 
 /// Say why a job has its nodes, and why it is paced or is not
 ///
@@ -22,10 +24,11 @@ use crate::site;
 /// running job carries.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Slurm job id, or with --scenario a job's name
-    job: String,
+    /// A Slurm job id, such as 7, 7_1 or 7+1, or with --scenario a job's name [default: the job
+    /// in which this runs]
+    job: Option<String>,
     /// Work it out for this scenario instead
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", requires = "job")]
     scenario: Option<PathBuf>,
     /// As for plan
     #[arg(long, requires = "scenario")]
@@ -43,51 +46,58 @@ enum Answer {
     /// Computed now.
     Scenario { decision: Explanation },
     /// What the controller wrote down at the time, oldest first.
-    Journal { entries: Vec<journal::Entry> },
+    Journal { entries: Vec<journal::Entry>, now: Now },
     /// What the job carries now.
-    Job { nodes: String, record: Token },
+    Job { nodes: String, record: Token, now: Now },
+}
+
+/// How things stand at this moment.
+#[derive(Serialize)]
+struct Now {
+    /// For a running job that stagger has planned; `status` gives the same.
+    pace: Option<Pace>,
+    /// Why it has none.
+    why: Option<String>,
+    #[serde(skip)]
+    token: Option<Box<Token>>,
 }
 
 impl Args {
     fn answer(&self) -> Result<Answer> {
-        if let Some(file) = &self.scenario {
-            let scenario = Scenario::load(file)?;
-            let at = scenario.jobs.iter().position(|job| job.name == self.job);
-            let at = at.with_context(|| {
-                format!("{}: it has no job {}", file.display(), quoted(&self.job))
-            })?;
-            let plan = stagger::plan::all_at_once(&scenario, self.policy)?;
-            let view = plan
-                .scheduler
-                .view(at as u32)
-                .context("the batch's schedule starts that job later")?;
-            let name = |id: u32| scenario.jobs[id as usize].name.clone();
-            let models = &scenario.cluster.config.models;
-            let is_its = |name: &&str| {
-                models
-                    .get(name)
-                    .zip(scenario.jobs[at].model.as_ref())
-                    .is_some_and(|(a, b)| std::sync::Arc::ptr_eq(a, b))
-            };
-            let model = models.names().find(is_its).unwrap_or("none");
-            return Ok(Answer::Scenario {
-                decision: Explanation::new(&view, model, plan.placings[at].as_ref(), name),
-            });
-        }
-        let id = self.job.parse().ok().with_context(|| {
-            format!("{} is no job id; for a scenario's job, give --scenario", quoted(&self.job))
-        })?;
-        let recorded = site::state_folder().and_then(|folder| journal::of_job(&folder, id).ok());
-        if let Some(entries) = recorded.filter(|entries| !entries.is_empty()) {
-            return Ok(Answer::Journal { entries });
-        }
-        match queue::running(Some(id))?.pop() {
-            Some(job) => Ok(Answer::Job { nodes: job.nodes, record: job.token }),
-            None => bail!(
-                "job {id} has no record that you may read: it is untagged, not running, or someone else's"
-            ),
+        let Some(name) = self.job.clone().or_else(|| job::id().map(|id| id.to_string())) else {
+            let message = "name a job, as in `stagger explain 7`, or run this inside one\n";
+            clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit()
+        };
+        match &self.scenario {
+            Some(file) => in_scenario(file, &name, self.policy),
+            None => live::answer(name.parse().ok().with_context(|| {
+                format!(
+                    "{} is no job id, such as 7, 7_1 or 7+1; for a scenario's job, give --scenario",
+                    quoted(&name)
+                )
+            })?),
         }
     }
+}
+
+fn in_scenario(file: &Path, job: &str, policy: Option<Policy>) -> Result<Answer> {
+    let scenario = Scenario::load(file)?;
+    let at = scenario.jobs.iter().position(|other| other.name == job);
+    let at = at.with_context(|| format!("{}: it has no job {}", file.display(), quoted(job)))?;
+    let plan = stagger::plan::all_at_once(&scenario, policy)?;
+    let view =
+        plan.scheduler.view(at as u32).context("the batch's schedule starts that job later")?;
+    let name = |id: u32| scenario.jobs[id as usize].name.clone();
+    let models = &scenario.cluster.config.models;
+    let is_its = |name: &&str| {
+        models
+            .get(name)
+            .zip(scenario.jobs[at].model.as_ref())
+            .is_some_and(|(a, b)| std::sync::Arc::ptr_eq(a, b))
+    };
+    let model = models.names().find(is_its).unwrap_or("none");
+    let decision = Explanation::new(&view, model, plan.placings[at].as_ref(), name);
+    Ok(Answer::Scenario { decision })
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -95,7 +105,7 @@ pub fn main(args: &Args) -> Result<()> {
     if let Some(file) = &args.svg {
         let decision = match &answer {
             Answer::Scenario { decision } => decision,
-            Answer::Journal { entries } => &entries[entries.len() - 1].decision,
+            Answer::Journal { entries, .. } => &entries[entries.len() - 1].decision,
             Answer::Job { .. } => {
                 bail!("--svg needs the controller's journal, which only its admin may read")
             }
@@ -104,14 +114,8 @@ pub fn main(args: &Args) -> Result<()> {
             .with_context(|| file.display().to_string())?;
     }
     args.format.print(&answer, |answer| match answer {
-        Answer::Scenario { decision } => {
-            format!(
-                "Computed now from the scenario; this is no record.\n\n{}{}",
-                words::placement(decision),
-                words::pacing(decision)
-            )
-        }
-        Answer::Journal { entries } => words::record(entries),
-        Answer::Job { nodes, record } => words::summary(nodes, record),
+        Answer::Scenario { decision } => words::computed(decision),
+        Answer::Journal { entries, now } => words::record(entries, now),
+        Answer::Job { nodes, record, now } => words::summary(nodes, record, now),
     })
 }

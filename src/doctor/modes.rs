@@ -1,0 +1,93 @@
+//! Whether what is in force is what the admin wrote, and is likely to be what was meant.
+
+use std::path::Path;
+
+use super::Level::{Error, Note, Warning};
+use super::in_force::{InForce, Plugin, Source};
+use super::{Findings, listed};
+use crate::config::{Files, Mode};
+
+pub(super) fn activity(in_force: &InForce, found: &mut Findings) {
+    let why = in_force.why.as_deref().unwrap_or_default();
+    match in_force.plugin {
+        Plugin::Stopped => found.add(
+            Error,
+            "active",
+            format!("stagger is switched on, but is not at work: {why}"),
+            "Look for `stagger:` and `Incompatible Slurm plugin` in slurmctld's log.",
+        ),
+        Plugin::Unknown => found.add(
+            Note,
+            "active",
+            format!("whether stagger is at work was not checked: {why}"),
+            "Run this as root or SlurmUser, on the controller.",
+        ),
+        Plugin::AtWork | Plugin::Off => {}
+    }
+}
+
+/// `files` are as they are now, if they load.
+pub(super) fn check(in_force: &InForce, files: Option<&Files>, found: &mut Findings) {
+    if in_force.rejected == Some(true) {
+        found.add(
+            Warning,
+            "rejected",
+            "the controller rejected its files when it last loaded them",
+            "slurmctld's log names the line. Correct it, and run scontrol reconfigure.",
+        );
+    }
+    if in_force.is_paused() {
+        let problem = match in_force.source {
+            Some(Source::Metrics) => "stagger is paused, so Slurm schedules alone",
+            _ => "stagger.toml pauses stagger, so Slurm schedules alone once it is loaded",
+        };
+        let advice =
+            "To go on, delete `paused = true` from stagger.toml, and run scontrol reconfigure.";
+        found.add(Warning, "paused", problem, advice);
+    }
+    if in_force.health_measurements == Some(0) {
+        found.add(
+            Warning,
+            "health",
+            "the controller has no fresh measurement from the [health] folder",
+            "Check the folder, the age of its files against max_age_s, and slurmctld's log.",
+        );
+    }
+    let Some(files) = files else { return };
+    unloaded(in_force, files, found);
+    let config = &files.config;
+    let active = config.partitions.keys().filter(|name| config.mode_in(name) == Mode::Active);
+    if let Some(names) = listed(active).filter(|_| config.mode == Mode::Observe) {
+        found.add(
+            Note,
+"override",
+            format!("stagger.toml says mode = \"observe\", but its partition tables make stagger active in {names}"),
+            "Nothing, if that is meant. To stop stagger everywhere, put `paused = true` on the first line.",
+        );
+    }
+}
+
+fn unloaded(in_force: &InForce, files: &Files, found: &mut Findings) {
+    if in_force.plugin != Plugin::AtWork {
+        return;
+    }
+    let changed = in_force.partitions.iter().filter_map(|(name, &mode)| {
+        let written = files.config.mode_in(name);
+        (written != mode)
+            .then(|| format!("{name} is {written} there, and {mode} in the controller"))
+    });
+    let changed: Vec<String> = changed.take(10).collect();
+    // Comments and layout do not count.
+    let keys = |text: &str| text.parse::<toml::Table>().ok();
+    let differs = |copy: &Path| {
+        crate::input::read(copy).is_ok_and(|loaded| keys(&loaded) != keys(&files.config_text))
+    };
+    let problem = if !changed.is_empty() {
+        format!("stagger.toml is not what is in force: {}", changed.join("; "))
+    } else if in_force.copy.as_deref().is_some_and(differs) {
+        "stagger.toml has changed since the controller loaded it".into()
+    } else {
+        return;
+    };
+    found.add(Warning, "unloaded", problem, "Run scontrol reconfigure.");
+}
