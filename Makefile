@@ -3,6 +3,8 @@
 # make test          every test
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
 # make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
+# make fuzz          the C API under libFuzzer for 30 minutes; TARGET and FUZZ_SECONDS may be set
+# make picture       the picture in the README
 # make install       into DESTDIR and PREFIX; `make deb` makes packages in build/deb
 # make compose       a cluster in Docker, until `make compose-down`
 
@@ -13,11 +15,20 @@ SLURM_SRC ?= $(CURDIR)/build/slurm-src
 SLURM_PLUGINS ?= $(patsubst %/,%,$(dir $(firstword $(wildcard $(addsuffix /sched_backfill.so, \
 	/usr/lib/*/slurm-wlm /usr/lib64/slurm /usr/lib/*/slurm /usr/local/lib/slurm)))))
 CARGO ?= cargo
+TARGET ?= c_api
+FUZZ_SECONDS ?= 1800
+# The licences' texts are the system's own: Debian's, or else those that came with Rust and Slurm.
+APACHE_TEXT ?= $(firstword $(wildcard /usr/share/common-licenses/Apache-2.0 /usr/share/licenses/*/LICENSE-APACHE))
+GPL_TEXT ?= $(firstword $(wildcard /usr/share/common-licenses/GPL-2 $(SLURM_SRC)/COPYING))
 
-TARGET := $(or $(CARGO_TARGET_DIR),target)
+BUILT := $(or $(CARGO_TARGET_DIR),target)
 VENV := build/venv/bin
+# Some tests run make or cargo, which cannot reach this make's jobs from there.
+PYTEST := MAKEFLAGS= $(VENV)/pytest
 SHARE = $(DESTDIR)$(PREFIX)/share
-AGAIN = @$(MAKE) --no-print-directory
+LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left out: set $1 to a copy of it." >&2)
+# make sees no $(MAKE) through a variable, so the + tells it to share its jobs.
+AGAIN = +@$(MAKE) --no-print-directory
 SHIMS = $(AGAIN) -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) SLURM_PLUGINS=$(SLURM_PLUGINS) \
 	CORE=$(CURDIR)/build/lib OUT=$(CURDIR)/build/lib
 
@@ -28,14 +39,16 @@ all: core
 
 core:
 	$(CARGO) build --release --locked
-	install -D -C $(TARGET)/release/stagger build/bin/stagger
-	install -D -C $(TARGET)/release/libstagger.so build/lib/libstagger.so
+	install -D -C $(BUILT)/release/stagger build/bin/stagger
+	install -D -C $(BUILT)/release/libstagger.so build/lib/libstagger.so
 	build/bin/stagger manual build/manual
+	CARGO=$(CARGO) scripts/notices > build/THIRD-PARTY.new
+	mv build/THIRD-PARTY.new build/THIRD-PARTY.txt
 
 # The command with no need of any library, to be mounted into containers.
 static: core
 	$(CARGO) rustc --release --locked --bin stagger -- -C target-feature=+crt-static -C strip=symbols
-	install -D -C $(TARGET)/release/stagger build/bin/stagger-static
+	install -D -C $(BUILT)/release/stagger build/bin/stagger-static
 
 shims: slurm-source
 	@test -n "$(SLURM_PLUGINS)" || { echo "Set SLURM_PLUGINS to Slurm's plugin folder." >&2; exit 1; }
@@ -54,20 +67,26 @@ deps:
 header:
 	STAGGER_WRITE_HEADER=1 $(CARGO) test --all-features --test c_api header
 
+picture: core
+	build/bin/stagger simulate --seeds 10 --svg docs/example.svg
+
 clean:
-	rm -rf build $(TARGET)
+	rm -rf build $(BUILT)
 
 # Installing. It builds only what is missing, so that root needs no Rust.
 
 build/bin/stagger:
 	$(AGAIN) core
 
+build/THIRD-PARTY.txt: | build/bin/stagger
+	@test -e $@ || $(MAKE) --no-print-directory core
+
 build/lib/stagger/slurm/sched_stagger.so: | build/bin/stagger
 	$(AGAIN) shims
 
 install: install-command install-plugin
 
-install-command: build/bin/stagger
+install-command: build/bin/stagger build/THIRD-PARTY.txt
 	install -D -t $(DESTDIR)$(PREFIX)/bin build/bin/stagger
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) build/lib/libstagger.so
 	install -d $(DESTDIR)$(LIBDIR)/stagger/slurm $(DESTDIR)$(LIBDIR)/stagger/backfill
@@ -76,13 +95,16 @@ install-command: build/bin/stagger
 	install -D -m 644 build/manual/stagger.bash $(SHARE)/bash-completion/completions/stagger
 	install -D -m 644 -t $(SHARE)/zsh/site-functions build/manual/_stagger
 	install -D -m 644 -t $(SHARE)/fish/vendor_completions.d build/manual/stagger.fish
-	install -D -m 644 -t $(SHARE)/doc/stagger README.md LICENSE.md
+	install -D -m 644 -t $(SHARE)/doc/stagger README.md LICENSE.md build/THIRD-PARTY.txt
+	install -D -m 644 -t $(SHARE)/doc/stagger/LICENSES LICENSES/MIT.txt
+	$(call LICENCE,APACHE_TEXT,stagger/LICENSES/Apache-2.0.txt)
 	install -D -m 644 -t $(SHARE)/doc/stagger/docs docs/*
 	install -D -m 644 -t $(SHARE)/doc/stagger/conf conf/*
 
 install-plugin: build/lib/stagger/slurm/sched_stagger.so
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/slurm build/lib/stagger/slurm/*.so
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/backfill build/lib/stagger/backfill/*.so
+	$(call LICENCE,GPL_TEXT,stagger-slurm-plugin/LICENSES/GPL-2.0.txt)
 
 # The plugin folders stay: Slurm's own commands die on a PluginDir that does not exist.
 uninstall:
@@ -90,7 +112,7 @@ uninstall:
 	rm -f $(DESTDIR)$(LIBDIR)/libstagger.so $(DESTDIR)$(LIBDIR)/stagger/*/*.so
 	rm -f $(SHARE)/man/man1/stagger.1 $(SHARE)/man/man1/stagger-*.1 $(SHARE)/zsh/site-functions/_stagger
 	rm -f $(SHARE)/bash-completion/completions/stagger $(SHARE)/fish/vendor_completions.d/stagger.fish
-	rm -rf $(SHARE)/doc/stagger
+	rm -rf $(SHARE)/doc/stagger $(SHARE)/doc/stagger-slurm-plugin
 
 deb: all
 	packaging/deb build/deb
@@ -116,6 +138,11 @@ soak:
 	$(AGAIN) all
 	/usr/bin/python3 tests/cluster/soak.py
 
+fuzz:
+	@scripts/install-deps fuzz
+	@$(CARGO) fuzz --version > /dev/null 2>&1 || $(CARGO) install --locked cargo-fuzz
+	$(CARGO) fuzz run --sanitizer none $(TARGET) -- -max_total_time=$(FUZZ_SECONDS) -rss_limit_mb=512 -max_len=600
+
 lint:
 	@scripts/install-deps test
 	$(CARGO) fmt --check
@@ -135,11 +162,12 @@ test:
 lab-test: for-tests
 	@scripts/install-deps torch
 	$(AGAIN) shims faulty-shims
-	$(VENV)/pytest
+	$(PYTEST)
+	$(PYTEST) tests/packages
 
 compose-test: for-tests
 	@scripts/install-deps compose
-	$(VENV)/pytest --compose
+	$(PYTEST) --compose
 
 compose: core
 	@scripts/install-deps compose
@@ -153,7 +181,7 @@ for-tests:
 	@scripts/install-deps test
 	$(AGAIN) static
 	$(CARGO) test --locked --all-features --no-run --quiet
-	install -D -C $(TARGET)/debug/deps/libstagger.so build/faulty/libstagger.so
+	install -D -C $(BUILT)/debug/deps/libstagger.so build/faulty/libstagger.so
 
 # Shims that expect another layout of Slurm's records, and another version.
 faulty-shims: slurm-source
@@ -164,4 +192,4 @@ faulty-shims: slurm-source
 
 .PHONY: all core static shims check-shims slurm-source deps header clean install install-command \
 	install-plugin uninstall deb demo bench paper soak lint test lab-test compose-test compose compose-down \
-	for-tests faulty-shims
+	for-tests faulty-shims fuzz picture

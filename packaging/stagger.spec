@@ -37,7 +37,9 @@ They do nothing until PluginDir in slurm.conf names their folder.
 make SLURM_SRC=%{slurm_src} LDFLAGS=
 
 %install
-make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBDIR=%{_libdir}
+make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBDIR=%{_libdir} SLURM_SRC=%{slurm_src}
+# As licences, they are installed even where documents are not.
+cp %{buildroot}%{_datadir}/doc/stagger*/LICENSES/* LICENSES/
 
 # rpm leaves a folder that holds a file which is not its own.
 %post
@@ -46,6 +48,7 @@ for folder in slurm backfill; do
 done
 
 %files
+%license LICENSES/MIT.txt LICENSES/Apache-2.0.txt build/THIRD-PARTY.txt
 %{_bindir}/stagger
 %{_libdir}/libstagger.so
 %dir %{_libdir}/stagger
@@ -59,4 +62,6 @@ done
 %{_datadir}/doc/stagger
 
 %files slurm-plugin
+%license LICENSES/GPL-2.0.txt
+%{_datadir}/doc/stagger-slurm-plugin
 %{_libdir}/stagger/*/*.so

@@ -1,6 +1,7 @@
 //! How long a site's month takes to replay.
 
 use std::fmt::Write;
+use std::process::Command;
 use std::time::Instant;
 
 use stagger::config::Policy;
@@ -57,6 +58,21 @@ fn measure(jobs: usize) -> [f64; 4] {
     )
 }
 
+/// The seconds for the whole command, with all its mixes, policies and seeds.
+fn command(jobs: usize) -> f64 {
+    let folder = tempfile::tempdir().unwrap();
+    let leaves = (0..NODES / 20)
+        .map(|leaf| format!("SwitchName=l{leaf} Nodes=n[{}-{}]\n", 20 * leaf + 1, 20 * leaf + 20));
+    let root = format!("SwitchName=root Switches=l[0-{}]\n", NODES / 20 - 1);
+    std::fs::write(folder.path().join("topology"), leaves.collect::<String>() + &root).unwrap();
+    std::fs::write(folder.path().join("history"), export(jobs)).unwrap();
+    let started = Instant::now();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stagger"));
+    command.args(["replay", "history", "topology", "--node-gbps=100", "--oversubscription=10"]);
+    assert!(command.current_dir(&folder).output().unwrap().status.success());
+    started.elapsed().as_secs_f64()
+}
+
 pub fn a_month() {
     let fastest = |jobs| {
         let runs = [(); 3].map(|()| measure(jobs));
@@ -73,6 +89,8 @@ pub fn a_month() {
             verdict(month_s < 60.0 && month_s <= 12.0 * tenth_s)
         );
     }
+    let whole_s = command(100_000);
+    println!("the whole command, on every core: {whole_s:.1} s: {}", verdict(whole_s < 60.0));
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     println!("this process's peak memory: {} (target 1 GB)", peak.trim());

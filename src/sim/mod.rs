@@ -15,6 +15,7 @@ pub mod exact;
 pub mod ledger;
 pub mod network;
 pub mod outcome;
+pub mod paired;
 pub mod paper;
 mod queue;
 pub mod replay;
@@ -114,15 +115,15 @@ pub struct Options<'a> {
 }
 
 impl Options<'_> {
-    /// The more jobs there are, the more their samples' errors cancel.
-    pub fn sample_length(scenario: &Scenario) -> u32 {
-        (200_000 / scenario.jobs.len().max(1)).clamp(16, 1000) as u32
+    /// The more jobs and seeds there are, the more their samples' errors cancel.
+    pub fn sample_length(scenario: &Scenario, seeds: usize) -> u32 {
+        (200_000 / seeds / scenario.jobs.len().max(1)).clamp(16, 1000) as u32
     }
 
     /// As exact as the scenario's size allows.
     pub fn new(scenario: &Scenario, contender: impl Into<Contender>, seed: u64) -> Self {
         let iterations: f64 = scenario.jobs.iter().map(|job| job.iterations).sum();
-        let sample = (iterations > MAX_EXACT_ITERATIONS).then(|| Self::sample_length(scenario));
+        let sample = (iterations > MAX_EXACT_ITERATIONS).then(|| Self::sample_length(scenario, 1));
         Self { contender: contender.into(), seed, sample, progress: &|_| {} }
     }
 }

@@ -40,6 +40,8 @@ pub struct Tally {
     pub lost_ms: Vec<(LinkId, f64)>,
     /// How often its gate made it wait.
     pub holds: f64,
+    /// What the same iterations would have taken in all on a private network.
+    pub private_ms: f64,
 }
 
 impl Tally {
@@ -54,7 +56,17 @@ impl Tally {
         self.times_ms.extend(other.times_ms.iter().map(|&(ms, count)| (ms, count * times as f32)));
         self.iterations += other.iterations * times;
         self.holds += other.holds * times;
+        self.private_ms += other.private_ms * times;
         other.lost_ms.iter().for_each(|&(link, lost_ms)| self.lose(link, lost_ms * times));
+    }
+
+    /// Leaves out the first iterations, and their share of the losses and the holds.
+    pub fn skip(&mut self, count: usize) {
+        let kept = 1.0 - count as f64 / self.iterations;
+        self.times_ms.drain(..count);
+        self.iterations -= count as f64;
+        self.holds *= kept;
+        self.lost_ms.iter_mut().for_each(|lost| lost.1 *= kept);
     }
 
     pub fn total_ms(&self) -> f64 {

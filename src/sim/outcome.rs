@@ -15,8 +15,8 @@ pub struct JobOutcome {
     pub gpus: Vec<u32>,
     pub mean_ms: f64,
     pub p99_ms: f64,
-    /// An iteration on a private network, with no noise; the mean over the sizes that it had.
-    pub ideal_ms: f64,
+    /// The mean of its own iterations on a private network, with their noise.
+    pub private_ms: f64,
     pub iterations: f64,
     pub wait_s: f64,
     /// From its arrival to its end.
@@ -38,7 +38,6 @@ pub struct Outcome {
     pub worst_hit: Vec<Option<(JobId, f64)>>,
     pub span_s: f64,
     nodes: usize,
-    straggling_ms: f64,
     /// Integrals over time.
     node_s: f64,
     fragmentation_s: f64,
@@ -54,7 +53,6 @@ impl Outcome {
             worst_hit: vec![None; cluster.fabric.link_count()],
             span_s: 0.0,
             nodes: cluster.fabric.tree.node_count(),
-            straggling_ms: cluster.config.pacing.stragglers.mean_ms(),
             node_s: 0.0,
             fragmentation_s: 0.0,
         }
@@ -94,7 +92,7 @@ impl Outcome {
     fn slowdowns_from(&self, nodes: usize) -> impl Iterator<Item = f64> {
         let ran =
             self.jobs.iter().filter(move |job| job.iterations > 0.0 && job.nodes.len() >= nodes);
-        ran.map(|job| job.mean_ms / (job.ideal_ms + self.straggling_ms))
+        ran.map(|job| job.mean_ms / job.private_ms)
     }
 
     /// The same over the jobs that span nodes, each counting for the node-time of its work.
@@ -103,8 +101,8 @@ impl Outcome {
         let node_ms = |ms: &dyn Fn(&JobOutcome) -> f64| {
             spanning().map(|job| job.nodes.len() as f64 * job.iterations * ms(job)).sum::<f64>()
         };
-        let ideal_ms = node_ms(&|job| job.ideal_ms + self.straggling_ms);
-        if ideal_ms > 0.0 { node_ms(&|job| job.mean_ms) / ideal_ms } else { 1.0 }
+        let private_ms = node_ms(&|job| job.private_ms);
+        if private_ms > 0.0 { node_ms(&|job| job.mean_ms) / private_ms } else { 1.0 }
     }
 
     pub fn mean_of(&self, value: impl Fn(&JobOutcome) -> f64) -> f64 {

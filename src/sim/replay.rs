@@ -75,6 +75,28 @@ impl History {
         workload::deal(jobs.map(|job| job.0), mix, seed);
     }
 
+    /// A copy whose untagged jobs have other models. A job that had a model keeps the time that
+    /// its work would take on a private network.
+    pub fn dealt(&self, mix: &[Arc<Model>], seed: u64) -> Self {
+        let Scenario { cluster, jobs } = &self.scenario;
+        let mut copy = Self {
+            scenario: Scenario { cluster: cluster.clone(), jobs: jobs.clone() },
+            skipped: Skipped::default(),
+            untagged: self.untagged.clone(),
+        };
+        copy.deal(mix, seed);
+        let gbps = workload::node_gbps(cluster);
+        let period_ms = |job: &Job| {
+            Some(job.model.as_ref()?.profile(job.recorded.as_ref()?.nodes.len(), gbps).period_ms)
+        };
+        for (old, new) in jobs.iter().zip(&mut copy.scenario.jobs) {
+            if let Some((old_ms, new_ms)) = period_ms(old).zip(period_ms(new)) {
+                new.iterations *= old_ms / new_ms;
+            }
+        }
+        copy
+    }
+
     /// Each job's work is what it got done where and when it really ran.
     pub fn set_work(&mut self, recorded: &Outcome) {
         self.scenario

@@ -106,7 +106,7 @@ impl Sampled {
             let seen = |id| (id, &*self.runners[&id].traffic, &self.runners[&id].habit);
             let (rivals, salt) = (rivals.into_iter().map(seen).collect(), self.now_ms.to_bits());
             let crowd = Crowd { lanes: &self.lanes, rivals, stragglers: self.stragglers, salt };
-            return self.adopt(focus, crowd.sample(&runner.traffic, self.length as usize));
+            return self.adopt(focus, crowd.sample(&runner.traffic, self.length as usize), 0);
         }
         let (mut members, mut measured) = (vec![focus], Vec::new());
         let mut next = 0;
@@ -126,22 +126,30 @@ impl Sampled {
         let periods_ms = measured.iter().map(|id| self.runners[id].traffic.ideal_ms());
         let (period_ms, count) = (periods_ms.fold(0.0, f64::max), measured.len());
         exact.salt = self.now_ms.to_bits();
-        exact.warm_ms = if members.len() > 1 { WARM_UP * period_ms } else { 0.0 };
+        let warm_ms = if members.len() > 1 { WARM_UP * period_ms } else { 0.0 };
         for &id in &members {
             let runner = &self.runners[&id];
-            let iterations = if measured.contains(&id) { self.length } else { f64::INFINITY };
+            let warm_up = (warm_ms / runner.traffic.alone_ms).round();
+            let iterations =
+                if measured.contains(&id) { warm_up + self.length } else { f64::INFINITY };
             exact.start(id, runner.traffic.clone(), iterations);
             exact.publish(id, Told { slot: runner.slot, ..Told::default() });
         }
         // A job that has its sample goes on sending until all have theirs.
         for _ in 0..count {
             let id = exact.advance(f64::INFINITY).expect("a measured job is still running");
-            self.adopt(id, exact.prolong(id));
+            let sample = exact.prolong(id);
+            let warm_up = (sample.iterations - self.length) as usize;
+            self.adopt(id, sample, warm_up);
         }
     }
 
-    fn adopt(&mut self, id: JobId, sample: Tally) {
+    /// `sample` has a job's iterations from its first, and the first `warm_up` do not count.
+    fn adopt(&mut self, id: JobId, mut sample: Tally, warm_up: usize) {
         let runner = self.runners.get_mut(&id).expect("only running jobs are sampled");
+        sample.skip(warm_up);
+        let private_ms = runner.traffic.private_times_ms(self.stragglers).skip(warm_up);
+        sample.private_ms = private_ms.take(sample.times_ms.len()).sum();
         runner.progress(self.now_ms);
         let left = (runner.iterations - runner.tally.iterations).max(0.0);
         runner.stamp = self.agenda.push(self.now_ms + left * sample.mean_ms(), id);

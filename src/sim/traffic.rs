@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::fabric::{Fabric, LinkId, NodeId};
+use crate::noise::Noise;
+use crate::phase::Stragglers;
 use crate::profile::Profile;
 use crate::scheduler::JobId;
 
@@ -94,8 +96,19 @@ impl Traffic {
 
     /// An iteration on a private network that never blocks, with no noise.
     pub fn ideal_ms(&self) -> f64 {
-        let sending: f64 = self.bursts.iter().map(|burst| burst.length_ms / burst.ideal).sum();
-        self.gaps_ms.iter().sum::<f64>() + sending
+        self.gaps_ms.iter().sum::<f64>() + self.sending_ms()
+    }
+
+    /// Each iteration on that network, from the first, with the noise that the job meets on any.
+    /// A few iterations can be luckier than the mean, so they are only ever compared with these.
+    pub fn private_times_ms(&self, stragglers: Stragglers) -> impl Iterator<Item = f64> {
+        let mut noise = Noise::new(self.seed, self.jitter, stragglers);
+        let sending_ms = self.sending_ms();
+        std::iter::repeat_with(move || noise.iteration(&self.gaps_ms).sum::<f64>() + sending_ms)
+    }
+
+    fn sending_ms(&self) -> f64 {
+        self.bursts.iter().map(|burst| burst.length_ms / burst.ideal).sum()
     }
 
     /// The same job on that private network.

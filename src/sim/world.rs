@@ -25,8 +25,7 @@ pub struct World<'a> {
     pub random: fastrand::Rng,
     scheduler: Scheduler,
     network: Box<dyn Network>,
-    /// Each with its ideal iteration time there.
-    running: FxHashMap<JobId, (Holding, f64)>,
+    running: FxHashMap<JobId, (Holding, Arc<Traffic>)>,
     /// Of the jobs that have started and not ended.
     tallies: FxHashMap<JobId, Tally>,
     launched: Vec<JobId>,
@@ -125,27 +124,26 @@ impl<'a> World<'a> {
         let record = &mut self.outcome.jobs[id as usize];
         if record.nodes.is_empty() {
             record.wait_s = (now_ms / 1000.0 - job.arrival_s).max(0.0);
-            record.ideal_ms = ideal_ms;
         }
         record.nodes = order;
         record.gpus = holding.iter().map(|held| held.1).collect();
-        self.network.start(id, Arc::new(traffic), iterations);
-        self.running.insert(id, (holding, ideal_ms));
+        let traffic = Arc::new(traffic);
+        self.network.start(id, traffic.clone(), iterations);
+        self.running.insert(id, (holding, traffic));
         self.launched.push(id);
     }
 
     /// Takes a job off its nodes, and returns the iterations that it did on them.
     pub fn halt(&mut self, id: JobId) -> f64 {
-        let (holding, ideal_ms) = self.running.remove(&id).expect("only running jobs are halted");
+        let (holding, traffic) = self.running.remove(&id).expect("only running jobs are halted");
         self.ledger.give_back(&holding);
         self.scheduler.end(id);
-        let tally = self.network.stop(id);
-        let total = self.tallies.entry(id).or_default();
-        total.add(&tally, 1.0);
-        if tally.iterations > 0.0 {
-            let mean_ms = &mut self.outcome.jobs[id as usize].ideal_ms;
-            *mean_ms += (ideal_ms - *mean_ms) * tally.iterations / total.iterations;
+        let mut tally = self.network.stop(id);
+        if self.options.sample.is_none() {
+            let times_ms = traffic.private_times_ms(self.scenario.cluster.config.pacing.stragglers);
+            tally.private_ms = times_ms.take(tally.times_ms.len()).sum();
         }
+        self.tallies.entry(id).or_default().add(&tally, 1.0);
         tally.iterations
     }
 
@@ -157,6 +155,7 @@ impl<'a> World<'a> {
         *record = JobOutcome {
             mean_ms: tally.mean_ms(),
             p99_ms: tally.p99_ms(),
+            private_ms: tally.private_ms / tally.iterations.max(f64::MIN_POSITIVE),
             iterations: tally.iterations,
             lost_s: tally.lost_ms.iter().map(|lost| lost.1).sum::<f64>() / 1000.0,
             holds: tally.holds,

@@ -22,14 +22,16 @@ fn replay(story: &Story, history: &str, options: &[&str]) -> (String, Folder) {
 }
 
 fn replayed(history: &str) -> serde_json::Value {
-    serde_json::from_str(&replay(&Story::leaves(2, 3), history, &["--json", "--mix=bert"]).0)
-        .unwrap()
+    serde_json::from_str(
+        &replay(&Story::leaves(2, 3), history, &["--json", "--mix=bert", "--seeds=2"]).0,
+    )
+    .unwrap()
 }
 
 #[test]
 fn exports_as_people_save_them_give_the_same_result() {
     let clean = replayed(CLEAN);
-    assert!(clean["mixes"][0]["gain"].as_f64() > Some(0.03));
+    assert!(clean["mixes"][0]["recorded"].as_f64() > Some(1.03));
     for saved in [
         CLEAN.replace('\n', "|\r\n\r\n"),
         CLEAN.replace('\n', "\r"),

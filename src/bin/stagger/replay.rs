@@ -1,20 +1,22 @@
+mod trials;
+mod verdict;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use stagger::config::Policy;
 use stagger::input::quoted;
 use stagger::sim::replay::History;
-use stagger::sim::{Contender, Driver, workload};
+use stagger::sim::{Contender, workload};
 use stagger::slurm::sacct::{Skipped, UNREADABLE};
 
-use crate::compare::{self, Loss, Run, Summary};
-use crate::output::{self, Format, rounded};
-use crate::report::Page;
+use self::trials::Trial;
+use self::verdict::{Gain, Mix};
+use crate::compare::{self, Loss, MAX_SEEDS, Series, Summary};
+use crate::output::{self, Format};
+use crate::report::{self, Page};
 use crate::site;
 
-/// A gain below this, with every mix, is nothing.
-const WORTHWHILE: f64 = 0.01;
 const LIGHT: &[&str] = &["resnet50", "wideresnet101", "vgg16", "vgg19"];
 const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
 
@@ -38,8 +40,12 @@ pub struct Args {
     /// [default: what is between the header's first two columns]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     delimiter: Option<String>,
+    /// The first seed
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// More seeds give a narrower interval [default: 10, down to 3 for a long history]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(2..=MAX_SEEDS))]
+    seeds: Option<u64>,
     /// Also write a page with charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -53,6 +59,7 @@ pub struct Args {
 struct Replay<'a> {
     verdict: Vec<String>,
     jobs: usize,
+    seeds: usize,
     skipped: &'a Skipped,
     mixes: Vec<Mix>,
     /// The rest is for the first mix.
@@ -61,27 +68,6 @@ struct Replay<'a> {
     worst_links: Vec<Loss>,
     worst_jobs: Vec<Loss>,
     assumptions: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Mix {
-    models: String,
-    recorded: f64,
-    stagger: f64,
-    /// The share of iteration time that is saved.
-    gain: f64,
-}
-
-/// Shares of the recorded iteration time, which add up to the first mix's gain.
-#[derive(Serialize)]
-struct Gain {
-    rank_order: f64,
-    placement: f64,
-    time_shifts: f64,
-}
-
-fn recorded(policy: Policy) -> Contender {
-    Contender { driver: Driver::Recorded, policy }
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -98,7 +84,7 @@ pub fn main(args: &Args) -> Result<()> {
     {
         bail!("--mix: unknown model {}", quoted(name));
     }
-    let mut history = History::load(&args.history, args.delimiter.as_deref(), cluster.clone())?;
+    let history = History::load(&args.history, args.delimiter.as_deref(), cluster.clone())?;
     let skipped = skipped(&history.skipped);
     ensure!(
         !history.scenario.jobs.is_empty(),
@@ -107,110 +93,53 @@ pub fn main(args: &Args) -> Result<()> {
         skipped.join(" ")
     );
 
-    // The first mix comes last, so that the page shows the jobs with its models.
-    let (mut ranges, mut runs) = (Vec::new(), Vec::new());
-    for (number, mix) in mixes.iter().enumerate().rev() {
-        history.deal(
-            &workload::models(&cluster, &mix.split(',').map(str::trim).collect::<Vec<_>>()),
-            args.seed,
-        );
-        runs = vec![compare::run(&history.scenario, recorded(Policy::SLURM), args.seed, true)?];
-        history.set_work(&runs[0].outcome);
-        let steps =
-            [Policy::SLURM, Policy::ORDERED, Policy::CASSINI, Policy::UNPACED].map(Contender::from);
-        let between =
-            [recorded(Policy::ORDERED)].into_iter().chain(steps).chain(args.policy.clone());
-        for contender in between.filter(|_| number == 0).chain([Policy::STAGGER.into()]) {
-            runs.push(compare::run(&history.scenario, contender, args.seed, true)?);
-        }
-        let [recorded, stagger] =
-            [&runs[0], &runs[runs.len() - 1]].map(|run| run.summary().slowdown);
-        ranges.insert(
-            0,
-            Mix {
-                models: mix.clone(),
-                recorded,
-                stagger,
-                gain: rounded(1.0 - stagger / recorded, 4),
-            },
-        );
+    let jobs = history.scenario.jobs.len();
+    let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(trials::usual_seeds(jobs)));
+    let trial = |mix: &str, more| {
+        let names: Vec<&str> = mix.split(',').map(str::trim).collect();
+        Trial::run(&history, &workload::models(&cluster, &names), &seeds, more)
+    };
+    let first = trial(&mixes[0], Some(&args.policy))?;
+    let mut results = vec![Mix::new(&mixes[0], &first)];
+    for mix in &mixes[1..] {
+        results.push(Mix::new(mix, &trial(mix, None)?));
     }
+    let (verdict, gain) = verdict::judge(&results, &first);
 
-    let slowdown = |run: &Run| run.outcome.weighted_slowdown();
-    let saved = |from: usize, to: usize| {
-        rounded((slowdown(&runs[from]) - slowdown(&runs[to])) / slowdown(&runs[0]), 4)
-    };
-    let gain = Gain {
-        rank_order: saved(0, 1),
-        placement: saved(1, 5),
-        time_shifts: saved(5, runs.len() - 1),
-    };
-    let verdict = verdict(&ranges, &gain, saved(0, 2));
-    let scenario = &history.scenario;
+    let (scenario, runs) = (&first.history.scenario, &first.rows);
     assumptions.extend([
-        "Every time is modelled. History has no iteration times, so each untagged job gets a model from the mix at random, as if it were training, and its work is what it would have got done where it ran.".into(),
-        "Ranks are taken to have been in the order of the nodes' names.".into(),
-        "The simulated queue is first come, first served, with backfill. It knows no priorities, partitions or reservations, and gives jobs that span nodes whole nodes. So compare waits with the row `slurm`, not `recorded`.".into(),
+        "Every time is modelled. History has no iteration times, so with each seed each untagged job gets a model from the mix at random, as if it were training, and its work is what it would have got done where it ran.".into(),
+        "Recorded ranks follow the export's node lists. Under the simulated Slurm they follow the nodes' names.".into(),
+        "The simulated queue is first come, first served, with backfill. It knows no priorities, partitions or reservations, and gives jobs that span nodes whole nodes. So compare a policy with the row `slurm`, not `recorded`.".into(),
+        format!(
+            "Figures are means over {} seeds, or over {} for `recorded`. The links and jobs that lost most are those recorded, with the first seed.",
+            seeds.len(),
+            runs[0].slowdowns().len()
+        ),
     ]);
     assumptions.extend(compare::assumptions(scenario).into_iter().chain(skipped));
     if let Some(file) = &args.html {
-        Page { scenario, runs: &runs, verdict: &verdict, assumptions: &assumptions }.write(file)?;
+        let header = ["recorded", "slurm", "stagger", "saved", "95% interval", "result", "models"];
+        let grounds = format!(
+            "<h2>Slowdown by mix</h2>\n{}<h2>With the first mix</h2>\n",
+            report::table(header, results.iter().map(Mix::row))
+        );
+        Page { scenario, runs, verdict: &verdict, grounds: &grounds, assumptions: &assumptions }
+            .write(file)?;
     }
     let replay = Replay {
         verdict,
-        jobs: scenario.jobs.len(),
+        jobs,
+        seeds: seeds.len(),
         skipped: &history.skipped,
-        mixes: ranges,
+        mixes: results,
         gain,
-        policies: runs.iter().map(Run::summary).collect(),
+        policies: runs.iter().map(Series::summary).collect(),
         worst_links: runs[0].worst_links(scenario),
         worst_jobs: runs[0].worst_jobs(scenario),
         assumptions,
     };
     args.format.print(&replay, for_people)
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", rounded(100.0 * share, 1) + 0.0)
-}
-
-/// `by_best_fit` is what the simulated Slurm alone saves.
-fn verdict(mixes: &[Mix], gain: &Gain, by_best_fit: f64) -> Vec<String> {
-    let range = |value: fn(&Mix) -> f64| {
-        let values = || mixes.iter().map(value);
-        (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max))
-    };
-    let ((least, most), (_, lost)) = (range(|mix| mix.gain), range(|mix| mix.recorded - 1.0));
-    if most < WORTHWHILE {
-        return vec![format!(
-            "There is nothing to gain here: in this model the network slows jobs by at most {}, and stagger saves under 1% with every mix.",
-            percent(lost.max(0.0))
-        )];
-    }
-    let range = if mixes.len() > 1 {
-        format!("{} to {}, by model mix,", percent(least), percent(most))
-    } else {
-        percent(most)
-    };
-    let mut verdict = vec![
-        format!(
-            "In this model stagger saves {range} of the iteration time of jobs that span nodes."
-        ),
-        format!(
-            "With the first mix it saves {}: {} by rank order, {} by placement and {} by time shifts.",
-            percent(mixes[0].gain),
-            percent(gain.rank_order),
-            percent(gain.placement),
-            percent(gain.time_shifts)
-        ),
-    ];
-    if by_best_fit >= WORTHWHILE.max(mixes[0].gain / 4.0) {
-        verdict.push(format!(
-            "The simulated Slurm alone saves {}. If partitions or constraints kept the real one from that, they will keep stagger from it too.",
-            percent(by_best_fit)
-        ));
-    }
-    verdict
 }
 
 fn skipped(skipped: &Skipped) -> Vec<String> {
@@ -231,18 +160,9 @@ fn skipped(skipped: &Skipped) -> Vec<String> {
 }
 
 fn for_people(replay: &Replay) -> String {
-    let mix = |mix: &Mix| {
-        [
-            format!("{:.3}", mix.recorded),
-            format!("{:.3}", mix.stagger),
-            percent(mix.gain),
-            mix.models.clone(),
-        ]
-    };
     let mut text =
         format!("{}\n\nSlowdown of {} jobs, by mix:\n", replay.verdict.join("\n"), replay.jobs);
-    text +=
-        &output::table(["RECORDED", "STAGGER", "SAVED", "MODELS"], replay.mixes.iter().map(mix));
+    text += &output::table(Mix::HEADER, replay.mixes.iter().map(Mix::row));
     text += &format!("\nWith the first mix:\n{}", Summary::table(&replay.policies));
     for (what, losses) in [("LINK", &replay.worst_links), ("JOB", &replay.worst_jobs)] {
         if !losses.is_empty() {

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use stagger::config::Policy;
 use stagger::config::scenario::Scenario;
 use stagger::sim::{Contender, paper, traces, workload};
 use stagger::slurm::hostlist;
 
-use crate::compare::{self, Summary};
+use crate::compare::{self, MAX_SEEDS, Series, Summary};
 use crate::output::{self, Format, rounded};
-use crate::report::Page;
+use crate::report::{self, Page};
 use crate::site;
 
 /// More jobs than this are only summed up in a table.
@@ -38,9 +38,15 @@ pub struct Args {
     policy: Vec<Contender>,
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Run so many seeds, from --seed on, and give their means and the interval of the gain
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(2..=MAX_SEEDS))]
+    seeds: Option<u64>,
     /// Also write a page with charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also draw each policy's slowdown with each seed
+    #[arg(long, value_name = "FILE", requires = "seeds")]
+    svg: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -57,7 +63,7 @@ enum Workload {
 
 #[derive(Serialize)]
 struct Simulation<'a> {
-    /// Under the last policy.
+    /// Under the last policy, with the first seed.
     jobs: Vec<Job<'a>>,
     policies: Vec<Summary>,
     assumptions: Vec<String>,
@@ -73,7 +79,7 @@ struct Job<'a> {
 }
 
 impl Args {
-    fn scenario(&self) -> Result<(Scenario, Vec<String>)> {
+    fn scenario(&self, seed: u64) -> Result<(Scenario, Vec<String>)> {
         if let Some(file) = &self.scenario {
             return Ok((Scenario::load(file)?, Vec::new()));
         }
@@ -82,26 +88,45 @@ impl Args {
         assumed.push("Jobs have the library's profiles, which are estimates.".into());
         let scenario = match (&self.trace, self.workload) {
             (Some(file), _) => {
-                let traces::Trace { jobs, left_out } = traces::load(file, &cluster, self.seed)?;
+                let traces::Trace { jobs, left_out } = traces::load(file, &cluster, seed)?;
                 assumed.push(format!("A job whose model is not in the library gets one at random. {left_out} jobs of no size, no length or too many GPUs are left out."));
                 Scenario { cluster, jobs }
             }
-            (_, Some(Workload::Dynamic)) => paper::dynamic(cluster, workload::PAPER, self.seed),
+            (_, Some(Workload::Dynamic)) => paper::dynamic(cluster, workload::PAPER, seed),
             (_, Some(Workload::Snapshot)) => {
-                paper::snapshot(paper::SNAPSHOTS[(self.seed.wrapping_sub(1) % 5) as usize])
+                paper::snapshot(paper::SNAPSHOTS[(seed.wrapping_sub(1) % 5) as usize])
             }
             (_, None) if self.topology.is_none() => {
                 assumed.push("The example has 8 leaves of 4 nodes, with names shuffled across the leaves, as in a cloud.".into());
-                workload::example(self.seed)
+                workload::example(seed)
             }
-            _ => paper::poisson(cluster, workload::PAPER, self.seed),
+            _ => paper::poisson(cluster, workload::PAPER, seed),
         };
         Ok((scenario, assumed))
     }
 }
 
+fn verdict(runs: &[Series], seeds: usize) -> Vec<String> {
+    let [first, .., last] = runs else { return vec!["Simulated.".into()] };
+    let [before, after] = [first, last].map(Series::summary);
+    let mut verdict = vec![format!(
+        "Simulated: jobs that span nodes take {:.2} times as long as on a private network under {}, and {:.2} times under {}.",
+        before.slowdown, before.policy, after.slowdown, after.policy
+    )];
+    if seeds == 1 {
+        verdict.push("That is one seed. --seeds 10 tells a difference from chance.".into());
+        return verdict;
+    }
+    let against = |run: &Series| {
+        format!("Against {}, {} {}.", run.contender, last.contender, last.against(run))
+    };
+    verdict.extend(runs[..runs.len() - 1].iter().map(against));
+    verdict.push(format!("In brackets is the 95% interval over {seeds} seeds."));
+    verdict
+}
+
 pub fn main(args: &Args) -> Result<()> {
-    let (scenario, mut assumptions) = args.scenario()?;
+    let (scenario, mut assumptions) = args.scenario(args.seed)?;
     assumptions.extend(compare::assumptions(&scenario));
     let own = scenario.cluster.config.policy;
     let mut contenders = match &args.scenario {
@@ -115,26 +140,28 @@ pub fn main(args: &Args) -> Result<()> {
     if args.html.is_some() && contenders.len() == 1 {
         contenders.insert(0, Policy::SLURM.into());
     }
-    let runs =
-        contenders.iter().map(|&contender| compare::run(&scenario, contender, args.seed, false));
-    let runs = runs.collect::<Result<Vec<_>>>()?;
-    let (first, last) = (runs[0].summary(), runs[runs.len() - 1].summary());
-    let verdict = format!(
-        "Simulated: jobs that span nodes take {:.2} times as long as on a private network under {}, and {:.2} times under {}.",
-        first.slowdown, first.policy, last.slowdown, last.policy
-    );
+    let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(1));
+    let runs = compare::table(&contenders, &seeds, |contender, at| {
+        let other = (at > 0).then(|| args.scenario(seeds[at])).transpose()?;
+        compare::run(
+            other.as_ref().map_or(&scenario, |other| &other.0),
+            contender,
+            seeds[at],
+            false,
+        )
+    })?;
+    let verdict = verdict(&runs, seeds.len());
     if let Some(file) = &args.html {
-        Page {
-            scenario: &scenario,
-            runs: &runs,
-            verdict: std::slice::from_ref(&verdict),
-            assumptions: &assumptions,
-        }
-        .write(file)?;
+        let (scenario, assumptions) = (&scenario, &assumptions);
+        Page { scenario, runs: &runs, verdict: &verdict, grounds: "", assumptions }.write(file)?;
+    }
+    if let Some(file) = &args.svg {
+        std::fs::write(file, report::seeds::chart(&runs))
+            .with_context(|| file.display().to_string())?;
     }
 
     let tree = &scenario.cluster.fabric.tree;
-    let jobs = scenario.jobs.iter().zip(&runs[runs.len() - 1].outcome.jobs).map(|(job, ran)| Job {
+    let jobs = scenario.jobs.iter().zip(&runs[runs.len() - 1].first.jobs).map(|(job, ran)| Job {
         name: &job.name,
         nodes: ran.nodes.iter().map(|&node| tree.node_name(node)).collect(),
         mean_ms: rounded(ran.mean_ms, 1),
@@ -143,7 +170,7 @@ pub fn main(args: &Args) -> Result<()> {
     });
     let simulation = Simulation {
         jobs: jobs.collect(),
-        policies: runs.iter().map(compare::Run::summary).collect(),
+        policies: runs.iter().map(Series::summary).collect(),
         assumptions,
     };
     args.format.print(&simulation, |simulation| {
@@ -152,9 +179,8 @@ pub fn main(args: &Args) -> Result<()> {
                 [job.mean_ms, job.p99_ms, job.wait_s].map(|value| format!("{value:.0}"));
             [job.name.to_owned(), hostlist::compress(&job.nodes), mean, p99, wait]
         };
-        let mut text =
-            if runs.len() > 1 { format!("{verdict}\n\n") } else { "Simulated.\n\n".into() };
-        if simulation.jobs.len() <= MAX_LISTED {
+        let mut text = verdict.join("\n") + "\n\n";
+        if simulation.jobs.len() <= MAX_LISTED && seeds.len() == 1 {
             text += &(output::table(
                 ["JOB", "NODES", "MEAN_MS", "P99_MS", "WAIT_S"],
                 simulation.jobs.iter().map(row),

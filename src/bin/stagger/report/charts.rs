@@ -1,34 +1,38 @@
-//! The page's pictures, as inline SVG.
+//! The page's pictures, as SVG.
 
 use stagger::config::scenario::Scenario;
 use stagger::fabric::{Fabric, SwitchId};
 use stagger::sim::timeline::CloseUp;
 use stagger::stats::Histogram;
 
-use crate::compare::Run;
+use crate::compare::Series;
 use crate::output::{COLOURS, escaped};
 
-const WIDTH: f64 = 940.0;
+pub(super) const WIDTH: f64 = 940.0;
 /// The leaves that fit in one row of the fabric.
 const ROW: usize = 64;
 
-fn svg(width: f64, height: f64, label: &str, content: &str) -> String {
-    format!("<svg viewBox='0 0 {width} {height}' role=img aria-label='{label}'>{content}</svg>\n")
-}
-
-fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
-    format!("<text x={x:.1} y={y:.1} text-anchor={anchor}>{}</text>", escaped(text))
-}
-
-fn rectangle([x, y, width, height]: [f64; 4], colour: &str, title: &str) -> String {
+/// It is whole, so that it can also be a file of its own.
+pub(super) fn svg(width: f64, height: f64, label: &str, content: &str) -> String {
     format!(
-        "<rect x={x:.1} y={y:.1} width={width:.1} height={height:.1} fill='{colour}'><title>{}</title></rect>",
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' role='img' aria-label='{label}' font-family='sans-serif' font-size='12' fill='#1f2328'>\n\
+         <rect width='100%' height='100%' fill='#fff' />\n{content}</svg>\n"
+    )
+}
+
+pub(super) fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
+    format!("<text x='{x:.1}' y='{y:.1}' text-anchor='{anchor}'>{}</text>\n", escaped(text))
+}
+
+pub(super) fn rectangle([x, y, width, height]: [f64; 4], colour: &str, title: &str) -> String {
+    format!(
+        "<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' fill='{colour}'><title>{}</title></rect>\n",
         escaped(title)
     )
 }
 
 /// Round values from `low` to `high`.
-fn ticks(low: f64, high: f64) -> impl Iterator<Item = f64> {
+pub(super) fn ticks(low: f64, high: f64) -> impl Iterator<Item = f64> {
     let power = 10_f64.powf(((high - low) / 6.0).log10().floor());
     let step = [1.0, 2.0, 5.0, 10.0]
         .map(|m| m * power)
@@ -39,20 +43,25 @@ fn ticks(low: f64, high: f64) -> impl Iterator<Item = f64> {
         .map(move |count| crate::output::rounded(count as f64 * step, 6))
 }
 
-pub(super) fn distributions(runs: &[Run]) -> String {
-    let slowdowns = |run: &Run| {
+pub(super) fn distributions(runs: &[Series]) -> String {
+    let slowdowns = |run: &Series| {
         let mut histogram = Histogram::default();
-        run.outcome.spanning_slowdowns().for_each(|slowdown| histogram.add(slowdown, 1.0));
+        run.first.spanning_slowdowns().for_each(|slowdown| histogram.add(slowdown, 1.0));
         histogram
     };
-    cdf(runs, "iteration time, ms", "share of iterations", |run| run.outcome.iteration_ms.clone())
+    cdf(runs, "iteration time, ms", "share of iterations", |run| run.first.iteration_ms.clone())
         + &cdf(runs, "slowdown of a job", "share of jobs", slowdowns)
 }
 
-fn cdf(runs: &[Run], across: &str, up: &str, histogram: impl Fn(&Run) -> Histogram) -> String {
+fn cdf(
+    runs: &[Series],
+    across: &str,
+    up: &str,
+    histogram: impl Fn(&Series) -> Histogram,
+) -> String {
     let histograms: Vec<Histogram> = runs.iter().map(histogram).collect();
     let high = histograms.iter().map(|h| h.quantile(0.995)).fold(1.1, f64::max);
-    let low = histograms.iter().map(|h| h.quantile(0.001)).fold(high / 1.2, f64::min);
+    let low = histograms.iter().map(|h| h.quantile(0.001)).fold(high / 1.2, f64::min).max(1.0);
     let (x, y) = (
         |value: f64| 45.0 + 400.0 * (value.clamp(low, high) - low) / (high - low),
         |share: f64| 250.0 - 225.0 * share,
@@ -74,13 +83,13 @@ fn cdf(runs: &[Run], across: &str, up: &str, histogram: impl Fn(&Run) -> Histogr
         content +=
             &format!("<polyline points='{points}' fill=none stroke='{colour}' stroke-width=2 />");
         content += &(rectangle([310.0, row - 6.0, 16.0, 4.0], colour, "")
-            + &text(332.0, row, "start", &run.name));
+            + &text(332.0, row, "start", &run.contender.to_string()));
     }
     svg(460.0, 295.0, across, &content)
 }
 
 /// Each switch is a box above its leaves, as dark as the time that jobs lost to its uplink.
-pub(super) fn fabric(fabric: &Fabric, runs: [&Run; 2]) -> String {
+pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
     let tree = &fabric.tree;
     let parent = |id: SwitchId| tree.switch(id).parents.first().copied();
     let path =
@@ -89,9 +98,9 @@ pub(super) fn fabric(fabric: &Fabric, runs: [&Run; 2]) -> String {
         tree.switch_ids().filter(|&id| !tree.switch(id).nodes.is_empty()).collect();
     leaves.sort_by_cached_key(|&leaf| path(leaf).into_iter().rev().collect::<Vec<_>>());
     let levels = tree.switches.iter().map(|switch| switch.level).max().unwrap_or(0);
-    let hours = |run: &Run, id: SwitchId| {
+    let hours = |run: &Series, id: SwitchId| {
         let nodes = tree.switch(id).nodes.iter().map(|&node| fabric.node_link(node));
-        nodes.chain([fabric.uplink(id)]).map(|link| run.outcome.lost_s[link.index()]).sum::<f64>()
+        nodes.chain([fabric.uplink(id)]).map(|link| run.first.lost_s[link.index()]).sum::<f64>()
             / 3600.0
     };
     let most =
@@ -101,7 +110,7 @@ pub(super) fn fabric(fabric: &Fabric, runs: [&Run; 2]) -> String {
     let (mut content, mut top) = (String::new(), 0.0);
     let width = WIDTH / leaves.len().clamp(1, ROW) as f64;
     for run in runs {
-        content += &text(0.0, top + 16.0, "start", &run.name);
+        content += &text(0.0, top + 16.0, "start", &run.contender.to_string());
         top += 22.0;
         for row in leaves.chunks(ROW) {
             for level in (0..=levels).rev() {
