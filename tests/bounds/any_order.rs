@@ -18,13 +18,6 @@ fn no_history_breaks_a_rule_or_takes_much_memory() {
         println!("seed {seed}");
         counting::reset();
         let host = events::play(&bytes);
-        if std::env::var_os("COSTS").is_some() {
-            for (call, cost) in host.costs.borrow().iter() {
-                if cost.longest.as_millis() > if *call < Call::Load { 8 } else { 150 } {
-                    println!("SLOW {seed} {call:?} {cost:?}");
-                }
-            }
-        }
         assert!(counting::counts().peak < 128 << 20, "{:?}", counting::counts());
         for (&call, cost) in host.costs.borrow().iter().filter(|it| *it.0 < Call::Load) {
             assert!(cost.bytes < 64 << 20, "{call:?} asked for {} bytes", cost.bytes);
