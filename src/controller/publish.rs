@@ -155,12 +155,14 @@ impl Controller {
         if tracked.terms.is_none() {
             return !token::is_in(job.system_comment);
         }
-        let planned =
-            self.schedulers[tracked.topology].as_ref().and_then(|scheduler| scheduler.job(job.id));
+        let scheduler = self.schedulers[tracked.topology].as_ref();
+        let planned_revision = scheduler.and_then(|its| Some(its.job(job.id)?.revision));
         let is_young =
             |until_ms: u64| until_ms.abs_diff(now_ms.saturating_add(lease_ms)) < lease_ms / 3;
+        // While the jobs are still being adopted, each one changes its neighbours again.
+        let is_current = |revision| !self.is_caught_up() || Some(revision) == planned_revision;
         tracked.published.as_ref().is_some_and(|published| {
-            planned.is_some_and(|planned| planned.revision == published.revision)
+            is_current(published.revision)
                 && published.until_ms.is_none_or(is_young)
                 && published.text.as_ref().is_none_or(|text| {
                     job.system_comment.ends_with(text) || job.system_comment.contains(text)

@@ -89,3 +89,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_job_that_fits_in_one_leaf_gets_one_however_its_size_is_given() {
+    for size in ["count = 3", "gpus = 24", "gpus = 20", "gpus = 17"] {
+        let story =
+            Story::leaves(3, 4).on("bert", "a[1-3],b1").job(&format!("model = 'xlm'\n{size}"));
+        let got = nodes(&story.plan(Policy::STAGGER), 1);
+        assert!(["b[2-4]", "c[1-3]"].contains(&&*got), "{size} got {got}");
+    }
+}

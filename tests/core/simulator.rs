@@ -205,3 +205,15 @@ fn public_traces_load_and_run_on_the_lingjun_fabric() {
     );
     assert_eq!(simulated["jobs"].as_array().unwrap().len(), 400);
 }
+
+#[test]
+fn under_cassini_no_pair_of_close_periods_is_held_to_slots_that_collide() {
+    // The 72 samples of a circle all fall on one instant of a period of 216 ms.
+    for periods in [[216, 211], [215, 211], [144, 139], [288, 283]] {
+        let story = Story::leaves(2, 2).model("x", periods[0], periods[0] * 100 / 216);
+        let story = story.model("y", periods[1], periods[0] * 100 / 216);
+        let story = story.on("x", "a1,b1").on("y", "a2,b2");
+        let [unpaced, paced] = ["slurm", "cassini"].map(|it| mean(run(&story, it, 1).slowdowns()));
+        assert!(paced <= 1.1 * unpaced, "{periods:?}: {paced} against {unpaced}");
+    }
+}
