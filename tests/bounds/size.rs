@@ -40,6 +40,8 @@ fn a_report_out_of_bounds_is_refused_and_says_so() {
 fn restart(jobs: usize, yields: bool) -> (usize, usize) {
     let mut host = Host::new(&pods(8, 128, 32), OVERSUBSCRIBED);
     host.running = scattered(8 * 128 * 32, jobs, 4, 1).map(|job| (job.id, job)).collect();
+    host.restart();
+    assert!(host.load());
     let before = counting::counts().asked;
     host.sync_around(yields, |_| {});
     while host.sync_due() {

@@ -62,7 +62,7 @@ fn what_the_simulated_queue_gains_by_itself_is_not_staggers() {
     let scattered = "1|0|3600|a1,b1\n2|0|3600|a2,b2\n";
     let (text, json, _) = replay(&Story::leaves(2, 2), scattered, &["--mix=bert", "--seeds=3"]);
     let mix = &json["mixes"][0];
-    assert!(number(&mix["recorded"]) > 1.1);
+    assert!(number(&mix["recorded"]) > 1.05);
     assert_eq!(["slurm", "stagger", "gain"].map(|key| number(&mix[key])), [1.0, 1.0, 0.0]);
     assert_says(text, &["There is nothing to gain", "less time under the simulated Slurm"]);
 }

@@ -63,6 +63,8 @@ impl Skipped {
 /// A row that the next line may continue.
 struct Pending {
     line: usize,
+    /// The lines that were joined to it.
+    more: Vec<usize>,
     text: String,
     row: Result<Row, String>,
 }
@@ -104,6 +106,7 @@ pub fn read(
                     let doubt = lines.origin().error(format!("{} is no row", quoted(&text)));
                     export.doubts.add(doubt, "it is read as the rest of the text above it");
                 }
+                above.more.push(lines.number);
                 above.text = format!("{} {text}", above.text);
                 above.row = header.row(&above.text);
                 continue;
@@ -111,7 +114,7 @@ pub fn read(
                 continue;
             }
         }
-        export.add(pending.replace(Pending { line: lines.number, text, row }), path);
+        export.add(pending.replace(Pending { line: lines.number, more: vec![], text, row }), path);
     }
     export.add(pending, path);
     export.drop_stale_runs(path);
@@ -140,7 +143,7 @@ fn first_header(lines: &mut Lines, delimiter: Option<&str>) -> Result<Header, In
 
 impl Export {
     fn add(&mut self, pending: Option<Pending>, path: &Path) {
-        let Some(Pending { line, row, .. }) = pending else { return };
+        let Some(Pending { line, more, row, .. }) = pending else { return };
         match row {
             Ok(Row::Run { run, open, doubts }) => {
                 for (doubt, outcome) in doubts {
@@ -152,7 +155,12 @@ impl Export {
             }
             Ok(Row::Step) => self.skipped.add("are steps of a job", line, String::new()),
             Ok(Row::NeverRan) => self.skipped.add("never ran", line, String::new()),
-            Err(why) => self.skipped.add(UNREADABLE, line, why),
+            Err(why) => {
+                // Joining them made no row, so each may be a damaged row of its own.
+                for line in [line].into_iter().chain(more) {
+                    self.skipped.add(UNREADABLE, line, why.clone());
+                }
+            }
         }
     }
 

@@ -41,7 +41,8 @@ fn an_empty_list_in_a_dump_takes_nothing_from_what_follows() {
     let blocks = "BlockName=x BlockIndex=0 Nodes=k[1-2] BlockSize=2
 BlockName=y BlockIndex=1 Nodes=k[3-4] BlockSize=2
 BlockName=new BlockIndex=2 Nodes= BlockSize=2";
-    assert_eq!(two_leaves(topology("dump", blocks)), "");
+    let (mut command, _folder) = on_file(&["topology", "--slurm-version=24.11"], "dump", blocks);
+    assert_eq!(two_leaves(read(&mut command, b"")), "");
     let typed =
         "SwitchName=x Nodes=k[1-2]\nSwitchName=y Nodes=k[3-4]\nSwitchName=w Nodes= LinkSpeed=9";
     assert_says(two_leaves(topology("t.conf", typed)), &["line 3", "LinkSpeed=9", "read as empty"]);
