@@ -11,26 +11,25 @@ const char plugin_name[] = "Backfill scheduler with stagger";
 const char plugin_type[] = SHIM_TYPE;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
-StaggerCore *core;
-
 static const struct hooks hooks = { place_job, job_began, job_ended, prioritise_job };
 static attach_fn *attach;
+static bool running;
 
 /* Returns why stagger cannot run, or NULL. */
 static const char *start(void)
 {
+	const char *problem;
+
 	if (stagger_abi_version() < STAGGER_ABI_VERSION)
 		return "libstagger.so is older than the plugin";
 	if (xstrcmp(slurm_conf.select_type, "select/cons_tres"))
 		return "SelectType is not select/cons_tres";
 	if (!(attach = find_in_select_shim(ATTACH_SYMBOL)))
 		return "Slurm did not load stagger's select_cons_tres.so: its folder must come first in PluginDir";
-	if (stagger_core_new(&core) != STAGGER_RESULT_OK || !worker_start()) {
-		stagger_core_free(core);
-		core = NULL;
-		return "the core did not start";
-	}
+	if ((problem = worker_start()))
+		return problem;
 	attach(&hooks);
+	running = true;
 	return NULL;
 }
 
@@ -54,13 +53,11 @@ int init(void)
 void fini(void)
 {
 	backfill_stop();
-	if (core) {
+	if (running) {
 		attach(NULL);
 		worker_stop();
-		stagger_core_free(core);
-		core = NULL;
-		drain_log();
 	}
+	running = false;
 }
 
 int sched_p_reconfig(void)

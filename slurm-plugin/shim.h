@@ -65,11 +65,12 @@ void drop_variables(job_record_t *job, const char *prefix);
 /* sync.c: it takes Slurm's locks, under which all of the above run. */
 void sync_jobs(void);
 
-/* worker.c */
-bool worker_start(void);
+/* worker.c: it owns the core. The start returns why it failed, or NULL. */
+const char *worker_start(void);
 void worker_reload(void);
 void worker_stop(void);
-void drain_log(void);
+bool worker_lock(slurmctld_lock_t locks);
+void worker_unlock(slurmctld_lock_t locks);
 
 /* backfill.c */
 bool backfill_start(void);

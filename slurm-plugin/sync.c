@@ -33,12 +33,13 @@ static int note_id(void *item, void *list)
 	return 0;
 }
 
-/* False if there is no job table yet, or no memory for the ids. */
+/* False if Slurm is stopping, there is no job table yet, or there is no memory for the ids. */
 static bool list_running(struct ids *running)
 {
 	slurmctld_lock_t locks = { .job = READ_LOCK };
 
-	lock_slurmctld(locks);
+	if (!worker_lock(locks))
+		return false;
 	if (job_list) {
 		running->room = list_count(job_list);
 		running->ids = try_xcalloc(running->room + 1, sizeof(*running->ids));
@@ -48,7 +49,7 @@ static bool list_running(struct ids *running)
 		list_for_each(job_list, note_id, running);
 	else
 		xfree(running->ids);
-	unlock_slurmctld(locks);
+	worker_unlock(locks);
 	return running->ids;
 }
 
@@ -58,7 +59,8 @@ static size_t sync_slice(const struct ids *running, size_t next)
 	slurmctld_lock_t locks = { .job = WRITE_LOCK };
 	uint64_t now;
 
-	lock_slurmctld(locks);
+	if (!worker_lock(locks))
+		return running->count;
 	now = now_ms();
 	while (next < running->count) {
 		job_record_t *job = find_job_record(running->ids[next++]);
@@ -73,7 +75,7 @@ static size_t sync_slice(const struct ids *running, size_t next)
 	}
 	if (next == running->count)
 		stagger_sync_end(core, now);
-	unlock_slurmctld(locks);
+	worker_unlock(locks);
 	return next;
 }
 

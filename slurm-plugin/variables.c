@@ -41,4 +41,7 @@ void drop_variables(job_record_t *job, const char *prefix)
 			xfree(variable);
 	}
 	details->env_cnt = kept;
+	/* When Slurm splits an array, it copies the list only if that has items. Both jobs would free it. */
+	if (!kept)
+		xfree(details->env_sup);
 }

@@ -55,9 +55,10 @@ fn lacks_thread(live: &LiveSettings) -> bool {
 fn cycles(live: &LiveSettings, found: &mut Findings) -> io::Result<()> {
     let positive = |name| parameter(live, name).filter(|&n| n > 0).map(i64::unsigned_abs);
     let interval_s = positive("bf_interval").unwrap_or(INTERVAL_S);
-    let patience_s = interval_s + positive("bf_max_time").unwrap_or(interval_s) + MARGIN_S;
+    let longest_s = positive("bf_max_time").unwrap_or(interval_s);
+    let patience_s = interval_s + longest_s + MARGIN_S;
     let (jobs, before) = (queue::jobs("PENDING,RUNNING")?, Diagnosis::ask()?);
-    let Some(due_s) = due_s(&jobs, before.cycle_s) else { return Ok(()) };
+    let Some(due_s) = due_s(&jobs, before.cycle_s + longest_s) else { return Ok(()) };
     if before.now_s < due_s.max(live.started_s()) + patience_s {
         return Ok(());
     }
@@ -81,7 +82,7 @@ fn cycles(live: &LiveSettings, found: &mut Findings) -> io::Result<()> {
         before.now_s + watch_s - due_s,
         job.label
     );
-    let holds_back = positive("max_rpc_cnt").is_some()
+    let holds_back = positive("max_rpc_cnt").or(positive("max_rpc_count")).is_some()
         || live.get("CompleteWait").is_some_and(|wait| !wait.starts_with('0'));
     if holds_back || watch_s <= interval_s {
         let advice = format!(
@@ -100,12 +101,12 @@ fn waits(job: &&Job) -> bool {
     job.state == "PENDING" && ["Resources", "Priority", "None"].contains(&job.reason.as_str())
 }
 
-/// The first change since the last cycle that called for another.
-fn due_s(jobs: &[Job], cycle_s: u64) -> Option<u64> {
+/// The first change that called for another cycle. One from before the last had ended does not.
+fn due_s(jobs: &[Job], ended_s: u64) -> Option<u64> {
     let waiting = || jobs.iter().filter(waits).filter_map(|job| job.eligible_s);
     let first_s = waiting().min()?;
     let starts = jobs.iter().filter(|job| job.runs()).filter_map(|job| job.start_s);
-    waiting().chain(starts).filter(|&time_s| time_s >= first_s && time_s > cycle_s).min()
+    waiting().chain(starts).filter(|&time_s| time_s >= first_s && time_s > ended_s).min()
 }
 
 /// What sdiag says, by the controller's clock. `sdiag --reset` leaves both times alone.

@@ -200,7 +200,8 @@ impl Task {
 impl Scheduler {
     /// The next group that needs solving.
     pub fn next_task(&mut self) -> Option<Task> {
-        while self.stale.is_empty() && self.stir() {}
+        // Marking runs ahead of planning, or a job would be planned once for each of its crowds.
+        while self.stir() && self.stale.is_empty() {}
         let id = *self.stale.first()?;
         self.set_stale(id, false);
         Some(self.task(id, Reach::WORKER))

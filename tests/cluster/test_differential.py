@@ -38,12 +38,14 @@ def request_for(draw):
     return f"-p {partition} {draw.choice(SHAPES).format(draw.choice([2, 2, 3, 4]))}"
 
 
-def submissions(draw, hours, heterogeneous):
+def submissions(draw, hours, backfilling):
     """One round's. No two time limits are so close that the clock could decide between them."""
     jobs = [request_for(draw) for _ in range(3)]
-    jobs += [f"--array=1-2 -N{draw.randint(1, 2)}", "-N9 --exclusive", "-n1"]
+    jobs += [f"--array=1-2 -N{draw.randint(1, 2)}", "-n1"]
+    jobs += ["-N9 --exclusive"] * backfilling
     jobs = [f"{job} -t {hours.pop()}:00:00" for job in jobs]
-    if heterogeneous:
+    # Only backfill starts a heterogeneous job.
+    if backfilling:
         limit = f"-t {hours.pop()}:00:00"
         jobs.append(f"-N1 {limit} : -N2 --gres=gpu:1 {limit}")
     draw.shuffle(jobs)
@@ -53,7 +55,12 @@ def submissions(draw, hours, heterogeneous):
 def endings(draw, jobs):
     """A requeued job would come back at a time that the clock decides, so it always ends."""
     leaders = {name: job for name, job in jobs.items() if "+" not in name or name.endswith("+0")}
-    ending = [name for name, job in leaders.items() if job.restarts != "0" or draw.random() < 0.5]
+    chance = {"RUNNING": 0.5, "SUSPENDED": 0.5, "PENDING": 0.8}
+    ending = [
+        name
+        for name, job in leaders.items()
+        if job.restarts != "0" or draw.random() < chance[job.state]
+    ]
     return [f"scancel {name.removesuffix('+0')}" for name in ending]
 
 
@@ -62,6 +69,15 @@ def fail_to_reconfigure(cluster):
     cluster.write("site.conf", site + "SchedulerType=sched/missing\n")
     assert cluster.run("scontrol reconfigure || echo failed").endswith("failed")
     cluster.write("site.conf", site)
+
+
+def restart(cluster):
+    cluster.stop_controller()
+    cluster.run("slurmctld", "ctl")
+
+
+def registered(cluster):
+    wait_for("the nodes", lambda: "unk" not in cluster.run("sinfo -h -N -o %t"))
 
 
 def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair):
@@ -76,11 +92,17 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
             4: lambda cluster: standby[cluster].give_way(),
             5: lambda cluster: standby[cluster].take_over(),
         }
+        if not backfilling:
+            # Even stock 22.05 never starts the main scheduler on a backup.
+            mishaps = {2: fail_to_reconfigure, 4: restart}
         for number in range(ROUNDS):
             if number in mishaps:
                 pair.each(mishaps[number])
+                pair.each(registered)
             events = endings(draw, dict(sorted(jobs.items())))
             events += submissions(draw, hours, backfilling)
+            if number in (1, 3):
+                events.append("sbatch -p urgent -N7 --exclusive -t 150:00:00 --wrap 'sleep 3000'")
             if number == 1:
                 events.append(f"scontrol create {RESERVATION} Nodes=d[2-3]")
                 events.append("sbatch --reservation=r -n1 -t 200:00:00 --wrap 'sleep 3000'")
@@ -90,7 +112,6 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
             seen |= {job.state for job in jobs.values()}
             seen |= {"requeued" for job in jobs.values() if job.restarts != "0"}
             seen |= {mark for name in jobs for mark in "+_" if mark in name and jobs[name].nodes}
-            print(number, len(starts(pair.stock)), jobs)
     # The stream did all that it is meant to.
     assert seen >= {"RUNNING", "PENDING", "_"}
     assert seen >= ({"requeued", "+"} if backfilling else {"SUSPENDED"})
@@ -100,6 +121,8 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
 
 def test_from_the_same_state_a_tagged_job_differs_only_in_which_equal_nodes_it_gets(pair):
     draw, jobs, moved = random.Random(1), {}, 0
+    # With no thought for later jobs, stagger leaves stock's choice more often.
+    pair.ours.configure(more="[placement]\nfragment_charge = 0\n")
     pair.run(f"scontrol create {RESERVATION} Nodes=d2")
     wait_for("the core", lambda: "running_jobs" in pair.ours.metrics())
 
@@ -131,5 +154,4 @@ def test_from_the_same_state_a_tagged_job_differs_only_in_which_equal_nodes_it_g
             pair.run(f"scancel {draw.choice(sorted(jobs))}")
             jobs, ours = pair.each(at_rest)
             assert ours == jobs
-    print("moved", moved)
     assert moved >= 3

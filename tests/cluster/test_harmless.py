@@ -73,6 +73,7 @@ def test_a_tagged_job_gets_nodes_equal_to_stocks():
     leaves |= even_leaves("defghi", 1)
     hardware = {f"{leaf}1": line for leaf, line in others.items()}
     with lab(Layout(leaves, hardware, "GresTypes=gpu,fpga\n")) as cluster:
+        cluster.configure(more="[placement]\nfragment_charge = 0\n")
         cluster.start(f"{TAG} --exclusive -w a1,b1")
 
         def fourth_node(options, spare):
@@ -125,7 +126,8 @@ def test_a_site_factor_is_the_operators_unless_stagger_is_active(cluster, stop):
     def factor(job):
         """Releasing a job makes Slurm work out its priority."""
         cluster.run(f"scontrol hold {job}; scontrol release {job}")
-        return int(cluster.run(f"sprio -h -j {job} -o %S"))
+        ask = f"sprio -h -j {job} -o %S | grep -v Unable"
+        return int(wait_for("its priority", lambda: cluster.run(ask, check=False)))
 
     blocker = cluster.start(f"{TAG} --exclusive -N12")
     load(stop)
@@ -137,3 +139,33 @@ def test_a_site_factor_is_the_operators_unless_stagger_is_active(cluster, stop):
     cluster.run(f"scontrol update job={changed} SiteFactor=5555")
     load(stop)
     assert [factor(raised), factor(plain), factor(changed)] == [7777, 0, 5555]
+
+
+def test_an_array_that_waited_through_a_pause_runs_and_is_purged(cluster):
+    """The tasks that Slurm splits off must not share what stagger kept in the array's record."""
+    cluster.restart("sched", site=MULTIFACTOR + "MinJobAge=2\n")
+    blocker = cluster.start("--exclusive -N12")
+    array = cluster.submit("--array=1-4", "true")
+    reckon = f"scontrol hold {array}; scontrol release {array}; sprio -h -o %S"
+    wait_for("stagger's factor", lambda: cluster.run(reckon) not in ("", "0"))
+    cluster.configure(top="paused = true\n")
+    wait_for("no factor", lambda: cluster.run(reckon) == "0")
+    cluster.cancel(blocker)
+    wait_for("the purge", lambda: not cluster.run("squeue -h -t all"), 120)
+    assert cluster.output(cluster.start("-n1", "echo alive")) == "alive\n"
+
+
+def test_a_file_that_hangs_does_not_hang_slurms_shutdown(cluster):
+    journal = f"{cluster.folder}/state/stagger/decisions.jsonl"
+    cluster.run(f"rm -f {journal}; mkfifo {journal}", "ctl")
+    try:
+        cluster.start(f"{TAG} -N2")
+        pid = (cluster.folder / "run/slurmctld.pid").read_text().strip()
+        waits = f"cat /proc/{pid}/task/*/wchan"
+        wait_for("the worker to hang", lambda: "partner" in cluster.run(waits, "ctl", check=False))
+        cluster.stop_controller()
+        assert "it is left behind" in cluster.log()
+        assert "Saving all slurm state" in cluster.log()
+    finally:
+        cluster.run(f"rm {journal}", "ctl")
+        cluster.restart("sched")

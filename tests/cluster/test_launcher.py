@@ -75,7 +75,8 @@ def test_mimic_finds_its_tag_in_observe_mode(cluster):
     cluster.restart("sched")
     mimic = "srun stagger run stagger mimic --warmup=0 --iterations=3 --json"
     job = cluster.start(f"{TAG} -N4", f'echo "[$STAGGER_MODEL]"; {mimic}')
-    given, report = cluster.output(job).splitlines()[:2]
+    lines = cluster.output(job).splitlines()
+    given, report = (line for line in lines if not line.startswith("stagger: "))
     assert given == "[]"
     assert json.loads(report)["mean_ms"] > 100
 

@@ -40,7 +40,7 @@ fn tasks(nodes: &[String]) -> Result<Vec<u16>> {
     let most = laid_out.iter().copied().max();
     if asked.is_none() || most.is_none() || each.is_some() && most > each {
         let total = asked.and_then(|total| total.parse::<usize>().ok());
-        if each.is_none() && (most > Some(1) || total > Some(nodes.len())) {
+        if each.is_none() && total > Some(nodes.len()) {
             log::warn!(
                 "the tasks on each node are not known, so it is listed once; give --tasks-per-node"
             );
