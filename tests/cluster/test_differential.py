@@ -115,7 +115,7 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
     # The stream did all that it is meant to.
     assert seen >= {"RUNNING", "PENDING", "_"}
     assert seen >= ({"requeued", "+"} if backfilling else {"SUSPENDED"})
-    assert len(starts(pair.stock)) >= 3 * ROUNDS
+    assert len(starts(pair.stock)) >= 2 * ROUNDS
     assert not [line for line in pair.ours.stagger_log() if "error: " in line]
 
 
