@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::input::quoted;
 
-const SPELLINGS: [&str; 9] = [
+const SPELLINGS: [&str; 14] = [
     "%Y-%m-%d %H:%M:%S",
     "%Y-%m-%d %H:%M",
     "%Y/%m/%d %H:%M:%S",
@@ -16,7 +16,14 @@ const SPELLINGS: [&str; 9] = [
     "%a %b %e %H:%M:%S %Y",
     "%d %b %Y %H:%M:%S",
     "%b %d %Y %H:%M:%S",
+    "%d-%b-%Y %H:%M:%S",
+    "%Y-%m-%d %I:%M:%S %p",
+    "%b %d, %Y %I:%M:%S %p",
+    "%b %d, %Y %I:%M %p",
+    COMPACT,
 ];
+/// As Unix milliseconds, such a number would be centuries ahead.
+const COMPACT: &str = "%Y%m%d%H%M%S";
 
 /// From here on a number is no count of seconds, which would be past the year 5000.
 pub(crate) const MAX_UNIX_S: f64 = 1e11;
@@ -26,6 +33,7 @@ pub(crate) const MAX_UNIX_S: f64 = 1e11;
 pub fn unix_s(text: &str) -> Result<f64, String> {
     let text = text.strip_suffix(" UTC").unwrap_or(text);
     if let Ok(count) = text.replacen(',', ".", 1).parse::<f64>()
+        && !(text.len() == 14 && DateTime::strptime(COMPACT, text).is_ok())
         && let Some(seconds) = [1.0, 1e3, 1e6, 1e9]
             .map(|unit| count / unit)
             .into_iter()

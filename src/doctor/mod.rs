@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::config::Files;
+use crate::input::InputError;
 use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{self, LiveSettings};
 use crate::slurm::{Release, hostlist};
@@ -82,9 +83,8 @@ pub fn examine(options: &Options) -> Report {
     let in_force = settings.ok().map(|settings| {
         let files = Files::load(&options.slurm_conf, release)
             .and_then(|files| files.site(&[]).map(|_| files));
-        let advice =
-            "Correct it. Until then the last good files stay in force, or Slurm schedules alone.";
-        let files = files.inspect_err(|error| found.add(Level::Error, "files", error, advice)).ok();
+        let files =
+            files.inspect_err(|error| found.add(Level::Error, "files", error, cure(error))).ok();
         files.iter().for_each(|files| files::configuration(files, &mut found));
         files::plugins(&settings, &version, &mut found);
         let live = options.live.then(|| cluster(options, &settings, files.as_ref(), &mut found));
@@ -94,6 +94,14 @@ pub fn examine(options: &Options) -> Report {
     });
     found.0.sort_by_key(|finding| finding.level);
     Report { findings: found.0, in_force }
+}
+
+fn cure(error: &InputError) -> &'static str {
+    if error.origin.file.ends_with("stagger.toml") {
+        "Correct it. Until then the last good files stay in force, or Slurm schedules alone."
+    } else {
+        "Correct it before any reconfigure or restart: slurmctld itself may exit on this file."
+    }
 }
 
 /// `None` if the controller does not answer.

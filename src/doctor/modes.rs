@@ -14,7 +14,7 @@ pub(super) fn activity(in_force: &InForce, found: &mut Findings) {
             Error,
             "active",
             format!("stagger is switched on, but is not at work: {why}"),
-            "Look for `stagger:` and `Incompatible Slurm plugin` in slurmctld's log.",
+            "Look for `stagger:` and `Incompatible Slurm plugin` in slurmctld's log. If it only cannot write its metrics, correct metrics_file.",
         ),
         Plugin::Unknown => found.add(
             Note,
@@ -41,8 +41,7 @@ pub(super) fn check(in_force: &InForce, files: Option<&Files>, found: &mut Findi
             Some(Source::Metrics) => "stagger is paused, so Slurm schedules alone",
             _ => "stagger.toml pauses stagger, so Slurm schedules alone once it is loaded",
         };
-        let advice =
-            "To go on, delete `paused = true` from stagger.toml, and run scontrol reconfigure.";
+        let advice = "To go on, delete `paused = true` from stagger.toml, correct any mistake there, and run scontrol reconfigure.";
         found.add(Warning, "paused", problem, advice);
     }
     if in_force.health_measurements == Some(0) {

@@ -44,14 +44,11 @@ pub(super) fn ids(variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
 pub fn model(config: &Config) -> io::Result<Option<String>> {
     let given = own_variable(variables::MODEL);
     let (None, Some(id)) = (&given, id()) else { return Ok(given) };
-    // An array's own id selects its other tasks too, and a comment may hold line breaks.
-    let jobs = format!("--jobs={id}");
-    let listed = queue::ask("squeue", &["--noheader", "--all", &jobs, "--format=\x1e%A %k"])?;
-    let comment = listed.split('\x1e').find_map(|job| job.strip_prefix(&format!("{id} ")));
+    let comment = queue::job(queue::JobName::Id(id))?.map(|job| job.comment);
     let [partition, account, name] = ["PARTITION", "ACCOUNT", "NAME"]
         .map(|field| variable(&format!("SLURM_JOB_{field}")).unwrap_or_default());
     let by_rule = || config.model_by_rule(&partition, &account, &name).map(str::to_ascii_lowercase);
-    Ok(comment.and_then(|comment| tag::model(comment.trim_end())).or_else(by_rule))
+    Ok(comment.and_then(|comment| tag::model(&comment)).or_else(by_rule))
 }
 
 /// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted

@@ -73,8 +73,8 @@ impl Monitor {
         self.series.iter().map(forecast).collect()
     }
 
-    /// Says which measurements are of no use in any of these trees.
-    pub fn check_hosts<'a>(&mut self, trees: impl IntoIterator<Item = &'a Tree>) {
+    /// Says which measurements are of no use in any of these trees, and returns how many.
+    pub fn check_hosts<'a>(&mut self, trees: impl IntoIterator<Item = &'a Tree>) -> usize {
         let mut unused: Vec<&[String; 2]> = self.series.keys().map(|key| &key.0).collect();
         let mut unknown: BTreeSet<&String> = unused.iter().copied().flatten().collect();
         for hosts in trees.into_iter().take_while(|_| !self.series.is_empty()).map(Hosts::of) {
@@ -89,7 +89,9 @@ impl Monitor {
             };
             format!("{} of {} measurements are left out: {cause}", unused.len(), self.series.len())
         });
+        let count = unused.len();
         self.warn_once("hosts", warning);
+        count
     }
 
     fn warn_once(&mut self, subject: &'static str, warning: Option<String>) {

@@ -33,8 +33,9 @@ pub(super) struct Chores {
 /// The site as the monitoring now has it, and the number of measurements that this rests on.
 fn measure(files: &Files, monitor: &mut Monitor, now_ms: u64) -> Result<(Site, usize), InputError> {
     let measured = monitor.refresh(&files.config.health, &files.config_file, now_ms / 1000);
-    monitor.check_hosts(files.slurm.topologies.iter().filter_map(|it| it.tree.as_deref().ok()));
-    Ok((files.site(&measured)?, measured.len()))
+    let unused =
+        monitor.check_hosts(files.slurm.topologies.iter().filter_map(|it| it.tree.as_deref().ok()));
+    Ok((files.site(&measured)?, measured.len() - unused))
 }
 
 impl Chores {

@@ -7,10 +7,12 @@ use super::world::World;
 use super::{Outcome, workload};
 use crate::config::Cluster;
 use crate::config::scenario::{Job, Recorded, Scenario, Wants};
-use crate::input::{InputError, Origin};
-use crate::profile::Model;
+use crate::input::{Doubts, InputError, Origin, quoted};
+use crate::profile::{AUTO, Model};
 use crate::scheduler::JobId;
 use crate::slurm::sacct::{self, Skipped};
+
+pub const OUTSIDE: &str = "ran outside the topology";
 
 pub struct History {
     pub scenario: Scenario,
@@ -30,13 +32,13 @@ impl History {
         let last_s =
             runs.iter().map(|run| run.1.end_s.unwrap_or(run.1.start_s + 1.0)).fold(0.0, f64::max);
         let (mut jobs, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
-        let tree = &cluster.fabric.tree;
+        let (tree, mut doubts) = (&cluster.fabric.tree, Doubts::default());
         for (line, run) in runs {
             let nodes = match tree.resolve(&run.nodes) {
                 Ok(nodes) if !nodes.is_empty() && tree.in_one_island(&nodes) => nodes,
                 other => {
                     skipped.add(
-                        "ran outside the topology",
+                        OUTSIDE,
                         line,
                         other.err().unwrap_or("no switch reaches all of its nodes".into()),
                     );
@@ -48,7 +50,13 @@ impl History {
                 continue;
             }
             let (start_s, end_s) = (run.start_s - first_s, run.end_s.unwrap_or(last_s) - first_s);
-            let model = run.model.and_then(|name| cluster.config.models.get(&name).cloned());
+            let model =
+                run.model.as_ref().and_then(|name| cluster.config.models.get(name).cloned());
+            if let Some(name) = run.model.filter(|name| model.is_none() && name != AUTO) {
+                let doubt =
+                    Origin::line(path, line).error(format!("unknown model {}", quoted(&name)));
+                doubts.add(doubt, "the job counts as untagged");
+            }
             let job = Job::new(
                 format!("{} {}", run.id, run.name).trim_end().into(),
                 model,
@@ -63,6 +71,7 @@ impl History {
                 ..job
             });
         }
+        doubts.warn();
         // So that the order of the rows changes nothing.
         jobs.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s).then_with(|| a.name.cmp(&b.name)));
         share_nodes(&mut jobs, &cluster);

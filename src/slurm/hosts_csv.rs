@@ -95,6 +95,15 @@ pub(super) fn parse(text: String, path: &Path) -> Result<Described, InputError> 
         let leaf = parent.ok_or_else(|| origin.error("a host needs at least one switch"))?;
         switches[leaf].nodes.extend(names.expand(Some(&cells[host]), &origin)?);
     }
+    let mut spellings = FxHashMap::default();
+    for switch in &switches {
+        if let Some(other) = spellings.insert(switch.name.to_lowercase(), &switch.name) {
+            let (one, other) = (quoted(&switch.name), quoted(other));
+            let doubt =
+                switch.origin.error(format!("{one} and {other} differ only in letter case"));
+            doubts.add(doubt, "they are taken for two switches");
+        }
+    }
     doubts.warn();
     if let Some(both) = switches.iter().find(|s| !s.nodes.is_empty() && !s.children.is_empty()) {
         return Err(both.origin.error("a switch has both hosts and other switches below it"));

@@ -38,32 +38,21 @@ pub fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
 
 /// Puts a report into its job's Comment or else its Extra. False if neither is free for it.
 pub fn deliver(report: &Report) -> io::Result<bool> {
-    // An array's last task has the array's own id, under which an update would reach them all.
-    let listed = ask(
-        "squeue",
-        &[
-            "--noheader",
-            "--all",
-            &format!("--jobs={}", report.job),
-            "--states=RUNNING",
-            "--format=%A %i",
-        ],
-    )?;
-    let own = listed.lines().find_map(|line| line.strip_prefix(&format!("{} ", report.job)));
-    let id = own.ok_or_else(|| io::Error::other("the job is not running"))?.trim();
+    // An array's last task has the array's own id, and a first component that of the whole job.
+    // Under such an id, a question or an update would reach them all.
+    let own = job(JobName::Id(report.job))?.filter(Job::runs);
+    let Job { label: id, comment, .. } =
+        &own.ok_or_else(|| io::Error::other("the job is not running"))?;
     let shown = ask("scontrol", &["--all", "show", "job", id])?;
     // squeue has no column for Extra in every release. A value ends at the next indented key.
     let field = |name: &str| {
         let rest = shown.split_once(&format!("\n   {name}=")).map_or("", |split| split.1);
         rest.split_once("\n   ").map_or(rest, |split| split.0).trim()
     };
-    let comment = ask("squeue", &["--noheader", "--all", &format!("--jobs={id}"), "--format=%k"])?;
     let update = |name: &str, text: String| {
         ask("scontrol", &["update", &format!("JobId={id}"), &format!("{name}={text}")])
     };
-    if let Some(text) =
-        report.written_into(Some(comment.trim()).filter(|&text| text != "(null)").unwrap_or(""))
-    {
+    if let Some(text) = report.written_into(comment.trim()) {
         return update("Comment", text).map(|_| true);
     }
     // Before 23.02 there is no such field.

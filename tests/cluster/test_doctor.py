@@ -130,7 +130,7 @@ def test_doctor_says_whether_measurements_were_read(cluster):
     assert doctor(cluster)["in_force"]["health_measurements"] is None
     cluster.configure(more=f'[health]\nfolder = "{folder}"\n')
     wait_for("the warning", lambda: list(findings(cluster)) == ["health"])
-    (folder / "loss.csv").write_text("source,destination,loss\na1,b1,0\na2,b2,0\n")
+    (folder / "loss.csv").write_text("source,destination,loss\na1,b1,0\na2,b2,0\nx,y,0\n")
     wait_for("the count", lambda: doctor(cluster)["in_force"]["health_measurements"] == 2)
     assert not findings(cluster)
     assert "has 2 measurements" in cluster.run("stagger doctor", "ctl")

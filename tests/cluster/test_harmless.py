@@ -17,19 +17,19 @@ SUSPEND = "PreemptMode=SUSPEND,GANG\nSchedulerTimeSlice=60000\n"
 
 @pytest.mark.parametrize("shim", ["sched", "overlay"])
 def test_backfill_runs_after_a_second_takeover(shim):
-    with lab(Layout(even_leaves("a", 2), more=BACKUP_HOST), shim) as cluster:
-        with backup(cluster) as standby:
-            standby.take_over()
-            standby.give_way()
-            standby.take_over()
-            assert cluster.backfills()
-            assert cluster.token(cluster.start(f"{TAG} -N2"))
+    layout = Layout(even_leaves("a", 2), more=BACKUP_HOST)
+    with lab(layout, shim) as cluster, backup(cluster) as standby:
+        standby.take_over()
+        standby.give_way()
+        standby.take_over()
+        assert cluster.backfills()
+        assert cluster.token(cluster.start(f"{TAG} -N2"))
 
 
 def test_renewed_leases_do_not_end_a_backfill_pass(cluster):
     # Backfill lets go of its locks after each job, so that a pass spans several renewals.
-    slow = "SchedulerParameters=bf_interval=1,bf_max_time=60,bf_yield_interval=1,batch_sched_delay=0\n"
-    cluster.restart("sched", site=slow)
+    slow = "bf_interval=1,bf_max_time=60,bf_yield_interval=1,batch_sched_delay=0"
+    cluster.restart("sched", site=f"SchedulerParameters={slow}\n")
     paced = [cluster.start(f"{TAG} --exclusive -t 60 -w a{n},b{n}") for n in (1, 2)]
     wait_for("slots", lambda: all(cluster.slot(job) for job in paced))
     cluster.run("scontrol update PartitionName=main State=DOWN")

@@ -33,3 +33,19 @@ def test_an_overlay_for_another_version_leaves_stock_scheduling(cluster):
     assert cluster.output(cluster.start(f"{TAG} -N2", "echo [$STAGGER_JOB_ID]")) == "[]\n"
     assert cluster.field(running, "State") == "RUNNING"
     assert not cluster.stagger_log()
+
+
+def test_each_component_reports_through_its_own_comment(cluster):
+    mimic = "stagger run stagger mimic --iterations=900"
+    script = f"srun --het-group=0 {mimic} --model=half & srun --het-group=1 {mimic} --model=third"
+    job = cluster.submit(f"{TAG} -w a1,b1 : --exclusive --comment=model:third -w c1,d1", script)
+
+    def comments():
+        listed = cluster.run(f"squeue -h -j {job} -S i -o %k").splitlines()
+        return listed if sum("stagger:report1" in line for line in listed) >= 2 else None
+
+    found = [line.split(',"profile"')[0] for line in wait_for("both reports", comments)]
+    assert found == [
+        f'model:half stagger:report1:{{"job":{job}',
+        f'model:third stagger:report1:{{"job":{job + 1}',
+    ]

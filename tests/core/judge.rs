@@ -53,8 +53,7 @@ impl Link {
             let fabric = &scenario.cluster.fabric;
             let traffic = Traffic::new(&profile, fabric, nodes, 100 * seed + u64::from(id));
             network.start(id, Arc::new(traffic), f64::INFINITY);
-            let mut told = Told::default();
-            told.slot = self.slots[id as usize];
+            let told = Told { slot: self.slots[id as usize], ..Told::default() };
             network.publish(id, told);
         };
         start(&mut network, 0);

@@ -134,3 +134,10 @@ fn the_readmes_command_draws_its_picture() {
     assert!(read(&folder.path("example.svg")) == picture, "it is stale: run `make picture`");
     assert!(read(&folder.path("example.html")).contains(&picture));
 }
+
+#[test]
+fn a_verdict_on_few_of_the_jobs_says_so() {
+    let rows = "1|0|60|a1,b1\n2|0|60|x1\n3|0|60|x2\n";
+    let (text, ..) = replay(&Story::leaves(2, 2), rows, &["--mix=bert", "--seeds=2"]);
+    assert_says(text.lines().nth(1).unwrap(), &["only 1 of 3 jobs"]);
+}

@@ -57,8 +57,10 @@ pub fn main(args: &Args) -> Result<()> {
         None => job::model(&config).context("no --model, and the job's tag cannot be read")?,
     };
     let name = name.context("no model: give --model, or tag the job with --comment=model:NAME")?;
-    let model =
-        config.models.get(&name).with_context(|| format!("unknown model {}", quoted(&name)))?;
+    let model = config
+        .models
+        .get(&name)
+        .with_context(|| format!("unknown model {}; name one with --model", quoted(&name)))?;
     let node_gbps =
         config.fabric.node_gbps.context("stagger.toml gives no node_gbps under [fabric]")?.get();
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use stagger::input::quoted;
-use stagger::sim::replay::History;
+use stagger::sim::replay::{History, OUTSIDE};
 use stagger::sim::{Contender, workload};
 use stagger::slurm::sacct::{Skipped, UNREADABLE};
 
@@ -17,6 +17,8 @@ use crate::output::{self, Format};
 use crate::report::{self, Page};
 use crate::site;
 
+/// The causes for which a job that did run is left out.
+const LOSSES: [&str; 2] = [UNREADABLE, OUTSIDE];
 const LIGHT: &[&str] = &["resnet50", "wideresnet101", "vgg16", "vgg19"];
 const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
 
@@ -92,6 +94,9 @@ pub fn main(args: &Args) -> Result<()> {
         args.history.display(),
         skipped.join(" ")
     );
+    for (_, sentence) in history.skipped.0.keys().zip(&skipped).filter(|it| LOSSES.contains(it.0)) {
+        log::warn!("{sentence}");
+    }
 
     let jobs = history.scenario.jobs.len();
     let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(trials::usual_seeds(jobs)));
@@ -104,7 +109,16 @@ pub fn main(args: &Args) -> Result<()> {
     for mix in &mixes[1..] {
         results.push(Mix::new(mix, &trial(mix, None)?));
     }
-    let (verdict, gain) = verdict::judge(&results, &first);
+    let (mut verdict, gain) = verdict::judge(&results, &first);
+    let lost: usize =
+        LOSSES.iter().filter_map(|cause| history.skipped.0.get(cause)).map(|rows| rows.count).sum();
+    if lost > jobs / 10 {
+        let doubt = format!(
+            "This rests on only {jobs} of {} jobs. The others cannot be read or ran outside the topology; see the assumptions.",
+            jobs + lost
+        );
+        verdict.insert(1, doubt);
+    }
 
     let (scenario, runs) = (&first.history.scenario, &first.rows);
     assumptions.extend([
@@ -149,12 +163,7 @@ fn skipped(skipped: &Skipped) -> Vec<String> {
             .iter()
             .filter(|line| !line.1.is_empty())
             .map(|(line, why)| format!(" Line {line}: {why}."));
-        let sentence =
-            format!("{} rows {cause}, and are left out.{}", rows.count, named.collect::<String>());
-        if *cause == UNREADABLE {
-            log::warn!("{sentence}");
-        }
-        sentence
+        format!("{} rows {cause}, and are left out.{}", rows.count, named.collect::<String>())
     };
     skipped.0.iter().map(sentence).collect()
 }

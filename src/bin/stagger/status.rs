@@ -74,7 +74,10 @@ pub fn main(args: &Args) -> Result<()> {
             Some(decision) => decision.links.iter().map(|link| (&link.name, link.score)).collect(),
             None => token.iter().flat_map(|t| &t.links).map(|n| (&n.name, n.score)).collect(),
         };
+        // A score from when the job was paced says nothing once its slot has lapsed.
+        let lapsed = token.is_some_and(|token| token.lease.is_some()) && pace.slot.is_none();
         for (name, score) in scores {
+            let score = score.filter(|_| !lapsed);
             let link = Link { name: name.clone(), jobs: Vec::new(), score };
             links.entry(name).or_insert(link).jobs.push(job.id);
         }

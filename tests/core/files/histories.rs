@@ -98,3 +98,15 @@ fn blanks_and_signs_in_a_title_do_not_count() {
         }
     }
 }
+
+#[test]
+fn a_date_is_read_in_any_spelling_that_leaves_no_doubt() {
+    for text in [
+        "20261113210000",
+        "2026-11-13 09:00:00 PM",
+        "13-Nov-2026 21:00:00",
+        "Nov 13, 2026 09:00 PM",
+    ] {
+        assert_eq!(stagger::time::unix_s(text), Ok(1_794_603_600.0), "{text}");
+    }
+}
