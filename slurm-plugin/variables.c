@@ -41,7 +41,7 @@ void drop_variables(job_record_t *job, const char *prefix)
 			xfree(variable);
 	}
 	details->env_cnt = kept;
-	/* When Slurm splits an array, it copies the list only if that has items. Both jobs would free it. */
+	/* Slurm takes an empty list to be NULL, as when it copies a record. */
 	if (!kept)
 		xfree(details->env_sup);
 }

@@ -4,7 +4,7 @@ import re
 import statistics
 import time
 
-from cloud import cloud, restart, resume
+from cloud import cloud, restart
 from cluster import wait_for
 from lab import Lab
 from layout import LINK_MBIT, MODELS
@@ -29,18 +29,21 @@ def leases(cluster: Lab) -> dict[int, int]:
     return {int(job): int(until) for job, until in found}
 
 
-def fill(cluster: Lab) -> None:
+def fill(cluster: Lab, paces: bool) -> None:
     """The paced jobs start over a whole round of renewals, so that theirs are spread evenly."""
     cluster.run("scontrol update PartitionName=cloud State=UP")
     submit = "sbatch --exclusive --output=/dev/null --wrap true"
     began = time.monotonic()
     for second, first in enumerate(range(0, PACED, PACED // RENEWAL_S)):
-        time.sleep(max(0, began + second - time.monotonic()))
+        time.sleep(max(0, began + second - time.monotonic()) if paces else 0)
         nodes = [4 * (job // 2) + job % 2 + 1 for job in range(first, first + PACED // RENEWAL_S)]
         paced = f"{submit} --comment=model:half -t 600"
         cluster.run("\n".join(f"{paced} -w n{node},n{node + LEAF}" for node in nodes))
-    wait_for("every slot", lambda: len(leases(cluster)) == PACED, 300)
+    wait_for("every start", lambda: not cluster.run("squeue -h -t PD"), 300)
+    wait_for("every slot", lambda: len(leases(cluster)) == (PACED if paces else 0), 300)
     cluster.run(f"for _ in $(seq {WAITING}); do {submit} -t 60 -N8; done")
+    # The first passes saw the queue grow.
+    passes(cluster, 0)
 
 
 def passes(cluster: Lab, seconds: float) -> list[tuple[int, float]]:
@@ -82,9 +85,7 @@ def depth() -> None:
         fabric = f"[fabric]\nnode_gbps = {LINK_MBIT / 1000}\noversubscription = {LEAF}\n"
         cluster.write("stagger.toml", fabric + MODELS)
         restart(cluster, NODES, "overlay", site=SITE)
-        fill(cluster)
-        # The first passes saw the queue grow.
-        passes(cluster, 0)
+        fill(cluster, paces=True)
         before = leases(cluster)
         ours = summary("stagger", passes(cluster, MEASURED_S))
         after = leases(cluster)
@@ -92,10 +93,9 @@ def depth() -> None:
         if renewed != PACED:
             raise RuntimeError(f"only {renewed} of {PACED} jobs kept a slot and had it renewed")
 
-        resume(cluster, NODES, "stock", site=SITE)
-        cluster.run("scontrol update PartitionName=cloud State=UP")
-        passes(cluster, 0)
-        stock = summary("stock", passes(cluster, 0))
+        restart(cluster, NODES, "stock", site=SITE)
+        fill(cluster, paces=False)
+        stock = summary("stock", passes(cluster, MEASURED_S))
         if len(cluster.run("squeue -h -t R,CF -o %A").split()) != PACED:
             raise RuntimeError("stock Slurm was measured with other jobs running")
         reach = f"{ours / stock:.1%} of stock's depth (target 95%): {verdict(ours >= 0.95 * stock)}"

@@ -34,12 +34,6 @@ def restart(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str
     """With no jobs, and the partition down."""
     cluster.stop_controller()
     cluster.run(f"rm -rf {cluster.folder}/state/*", "ctl")
-    resume(cluster, nodes, form, variables, site)
-
-
-def resume(cluster: Lab, nodes: int, form: Form, variables: str = "", site: str = "") -> None:
-    """With the jobs that it had."""
-    cluster.stop_controller()
     cluster.write("site.conf", cluster.site_conf(form) + slurm_lines(nodes) + site)
     cluster.mark_log()
     cluster.run(f"{variables} slurmctld", "ctl")

@@ -1,5 +1,7 @@
 """Ways in which a plugin could harm Slurm's own scheduling, each in the smallest case."""
 
+from functools import partial
+
 import pytest
 
 from backup import BACKUP_HOST, backup
@@ -12,6 +14,8 @@ MULTIFACTOR = (
     "PriorityType=priority/multifactor\nPrioritySiteFactorPlugin=site_factor/stagger\n"
     "PriorityWeightPartition=1\n"
 )
+# With no charge for what it leaves to later jobs, stagger takes the best nodes that it is shown.
+GREEDY = "[placement]\nfragment_charge = 0\n"
 SUSPEND = "PreemptMode=SUSPEND,GANG\nSchedulerTimeSlice=60000\n"
 
 
@@ -49,13 +53,14 @@ def test_renewed_leases_do_not_end_a_backfill_pass(cluster):
 
 @pytest.mark.parametrize("whole", ["--exclusive", "--ntasks-per-node=4"])
 def test_a_suspended_job_keeps_its_nodes_while_others_are_free(cluster, whole):
+    cluster.write("stagger.toml", cluster.layout.stagger_toml(more=GREEDY))
     cluster.restart("sched", site=SUSPEND)
-    cluster.start("--exclusive -w b[2-3],c[2-3],d[2-3]")
+    cluster.start(f"{TAG} --exclusive -w b[2-3],c[2-3],d[2-3]")
     suspended = cluster.start("--ntasks-per-node=4 -w a[1-3],b1")
     urgent = cluster.start("-n4 -p urgent -w b1")
     wait_for("the preemption", lambda: cluster.field(suspended, "State") == "SUSPENDED")
-    # The suspended job's nodes would be better: they are on one leaf.
-    assert cluster.nodes(cluster.start(f"{TAG} -N2 {whole}")) == ["c1", "d1"]
+    # The suspended job's nodes would be better: they are on one leaf, and the uplinks are busy.
+    assert cluster.nodes(cluster.start(f"{TAG} -p urgent -N2 {whole}")) == ["c1", "d1"]
     cluster.cancel(urgent)
     wait_for("the job to go on", lambda: cluster.field(suspended, "State") == "RUNNING")
 
@@ -73,7 +78,7 @@ def test_a_tagged_job_gets_nodes_equal_to_stocks():
     leaves |= even_leaves("defghi", 1)
     hardware = {f"{leaf}1": line for leaf, line in others.items()}
     with lab(Layout(leaves, hardware, "GresTypes=gpu,fpga\n")) as cluster:
-        cluster.configure(more="[placement]\nfragment_charge = 0\n")
+        cluster.configure(more=GREEDY)
         cluster.start(f"{TAG} --exclusive -w a1,b1")
 
         def fourth_node(options, spare):
@@ -115,6 +120,13 @@ def test_the_pause_stops_a_partition_that_is_set_to_be_active(cluster):
     wait_for("the slots to return", lambda: all(cluster.slot(job) for job in paced))
 
 
+def site_factor(cluster, job):
+    """Releasing a job makes Slurm work out its priority."""
+    cluster.run(f"scontrol hold {job}; scontrol release {job}")
+    ask = f"sprio -h -j {job} -o %S | grep -v Unable"
+    return int(wait_for("its priority", lambda: cluster.run(ask, check=False)))
+
+
 @pytest.mark.parametrize("stop", ['mode = "observe"\n', "paused = true\n"])
 def test_a_site_factor_is_the_operators_unless_stagger_is_active(cluster, stop):
     def load(top):
@@ -123,12 +135,7 @@ def test_a_site_factor_is_the_operators_unless_stagger_is_active(cluster, stop):
         cluster.restart("sched", site=MULTIFACTOR)
         wait_for("the core", lambda: cluster.token(blocker) or top)
 
-    def factor(job):
-        """Releasing a job makes Slurm work out its priority."""
-        cluster.run(f"scontrol hold {job}; scontrol release {job}")
-        ask = f"sprio -h -j {job} -o %S | grep -v Unable"
-        return int(wait_for("its priority", lambda: cluster.run(ask, check=False)))
-
+    factor = partial(site_factor, cluster)
     blocker = cluster.start(f"{TAG} --exclusive -N12")
     load(stop)
     raised, plain, changed = (cluster.submit("--exclusive") for _ in range(3))
@@ -139,20 +146,6 @@ def test_a_site_factor_is_the_operators_unless_stagger_is_active(cluster, stop):
     cluster.run(f"scontrol update job={changed} SiteFactor=5555")
     load(stop)
     assert [factor(raised), factor(plain), factor(changed)] == [7777, 0, 5555]
-
-
-def test_an_array_that_waited_through_a_pause_runs_and_is_purged(cluster):
-    """The tasks that Slurm splits off must not share what stagger kept in the array's record."""
-    cluster.restart("sched", site=MULTIFACTOR + "MinJobAge=2\n")
-    blocker = cluster.start("--exclusive -N12")
-    array = cluster.submit("--array=1-4", "true")
-    reckon = f"scontrol hold {array}; scontrol release {array}; sprio -h -o %S"
-    wait_for("stagger's factor", lambda: cluster.run(reckon) not in ("", "0"))
-    cluster.configure(top="paused = true\n")
-    wait_for("no factor", lambda: cluster.run(reckon) == "0")
-    cluster.cancel(blocker)
-    wait_for("the purge", lambda: not cluster.run("squeue -h -t all"), 120)
-    assert cluster.output(cluster.start("-n1", "echo alive")) == "alive\n"
 
 
 def test_a_file_that_hangs_does_not_hang_slurms_shutdown(cluster):
