@@ -23,7 +23,7 @@ pub use publish::Decision;
 
 use crate::config::Site;
 use crate::fabric::NodeId;
-use crate::scheduler::{JobId, Placing, Request, Scheduler};
+use crate::scheduler::{JobId, Placing, Request, Scheduler, TRIAL};
 use crate::slurm::token::{self, Choice, Fallback};
 use crate::slurm::variables;
 use terms::Terms;
@@ -213,6 +213,9 @@ impl Controller {
 
     /// A job's nodes in Slurm's order, or why its topology does not have them.
     fn resolve(&self, job: SlurmJob) -> Result<Vec<NodeId>, String> {
+        if job.id == TRIAL {
+            return Err("Slurm gives no job such an id".into());
+        }
         let cluster = self.site.clusters[self.site.topology_of(job.partition)].as_ref();
         let nodes = cluster.ok_or(Fallback::Topology.describe())?.fabric.tree.resolve(job.nodes)?;
         let mut distinct = nodes.clone();

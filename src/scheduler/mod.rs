@@ -17,7 +17,7 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use placing::{Appraisal, Candidate, Placing, Source};
+pub use placing::{Appraisal, Candidate, Placing, Source, TRIAL};
 pub use task::{Solved, Task};
 pub use view::{Neighbour, View};
 

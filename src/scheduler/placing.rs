@@ -15,7 +15,7 @@ use crate::place::{self, Offer, Pool, Terrain};
 use crate::profile::Demand;
 
 /// The id under which a candidate is tried. Slurm's ids stay far below it.
-pub(super) const TRIAL: JobId = JobId::MAX;
+pub const TRIAL: JobId = JobId::MAX;
 /// Pacing needs a gate and a true profile, so only this much of what it promises is counted on.
 const PACING_TRUST: f64 = 0.75;
 /// Best fit is left only for a cost that is lower by this much.

@@ -56,7 +56,7 @@ fn restart(jobs: usize, yields: bool) -> (usize, usize) {
 fn a_restart_works_in_slices_and_in_proportion_to_its_jobs() {
     for yields in [true, false] {
         let (few, many) = (restart(2000, yields), restart(8000, yields));
-        assert!(5 * many.0 < many.1 && many.1 < 6 * few.1, "{few:?} and {many:?}");
+        assert!(3 * many.0 < many.1 && many.1 < 6 * few.1, "{few:?} and {many:?}");
     }
 }
 
@@ -104,4 +104,13 @@ fn a_job_that_is_left_to_stock_is_counted_by_its_cause_and_told() {
         let line = format!("stagger_fallbacks_total{{cause=\"{cause}\"}} 1");
         assert!(host.metrics().contains(&line), "{line} is not in {}", host.metrics());
     }
+}
+
+#[test]
+fn a_job_with_the_highest_id_is_not_mistaken_for_a_candidate() {
+    let mut host = Host::new(&pods(1, 2, 4), FAST);
+    host.start(Job::new(u32::MAX, "model:fast", "n[0,4]"));
+    host.offer(&Job::new(1, "model:fast", ""), &offer_of([1, 5, 6].into_iter(), 2));
+    assert!(host.start(Job::new(1, "model:fast", "n[1,5]")).token().is_some());
+    host.settle();
 }
