@@ -83,7 +83,12 @@ impl Header {
         let cells = quoted.map_or_else(|| above.split(&self.delimiter).count(), |it| it.len());
         let broken = &self.columns[cells.min(self.columns.len()) - 1];
         let only_text = !line.contains(&self.delimiter) && line.contains(char::is_alphanumeric);
-        FREE_TEXT.contains(&broken.as_str())
+        // It may be a damaged row of its own, which is to be counted.
+        let is_id = |cell: &str| cell.trim_end_matches('.').parse::<u32>().is_ok();
+        let starts_a_row = self.columns[0].starts_with("jobid")
+            && line.split_once(&self.delimiter).is_some_and(|cells| is_id(cells.0));
+        !starts_a_row
+            && FREE_TEXT.contains(&broken.as_str())
             && (cells < self.columns.len() || in_quotes || only_text)
     }
 
