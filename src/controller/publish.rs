@@ -141,7 +141,7 @@ impl Controller {
         let edits = text
             .as_ref()
             .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));
-        let revision = scheduler.job(job.id).map_or(0, |planned| planned.revision);
+        let revision = scheduler.revision_of(job.id).unwrap_or(0);
         let until_ms = token.lease.map(|lease| lease.until_ms);
         let gist = if settled { gist } else { before.unwrap_or(gist) };
         tracked.published = Some(Published { text, revision, until_ms, gist });
@@ -156,7 +156,7 @@ impl Controller {
             return !token::is_in(job.system_comment);
         }
         let scheduler = self.schedulers[tracked.topology].as_ref();
-        let planned_revision = scheduler.and_then(|its| Some(its.job(job.id)?.revision));
+        let planned_revision = scheduler.and_then(|its| its.revision_of(job.id));
         let is_young =
             |until_ms: u64| until_ms.abs_diff(now_ms.saturating_add(lease_ms)) < lease_ms / 3;
         // While the jobs are still being adopted, each one changes its neighbours again.

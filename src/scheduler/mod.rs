@@ -17,6 +17,8 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub use placing::{Appraisal, Candidate, Placing, Source, TRIAL};
 pub use task::{Solved, Task};
 pub use view::{Neighbour, View};
@@ -59,10 +61,16 @@ pub struct Job {
     peaks: Vec<Load>,
     /// For each of those links, its place among the link's users.
     seats: Vec<u32>,
+}
+
+/// Where a job's plan stands. One change marks hundreds of jobs, so the marks are kept
+/// apart from the jobs, in a table that stays in the processor's cache.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    tagged: bool,
     /// It waits to be planned.
     stale: bool,
-    /// Changes whenever anything that its plan rests on does.
-    pub revision: u64,
+    revision: u64,
 }
 
 /// What the planner last said about a job.
@@ -119,6 +127,7 @@ pub struct SharedLink {
 pub struct Scheduler {
     cluster: Arc<Cluster>,
     occupancy: Occupancy,
+    marks: FxHashMap<JobId, Mark>,
     /// Jobs whose group has changed since it was last solved in full.
     stale: BTreeSet<JobId>,
     /// The overload that each crowd's jobs were planned for, where it is not 1.
@@ -131,8 +140,8 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let occupancy = Occupancy::new(cluster.fabric.link_count());
-        let (stale, planned_for, stirred) = Default::default();
-        Self { cluster, occupancy, stale, planned_for, stirred, revision: 0 }
+        let (marks, stale, planned_for, stirred) = Default::default();
+        Self { cluster, occupancy, marks, stale, planned_for, stirred, revision: 0 }
     }
 
     pub fn cluster(&self) -> &Arc<Cluster> {
@@ -156,6 +165,11 @@ impl Scheduler {
     /// Changes whenever any job's revision does.
     pub fn revision(&self) -> u64 {
         self.revision
+    }
+
+    /// Changes whenever anything that the job's plan rests on does.
+    pub fn revision_of(&self, id: JobId) -> Option<u64> {
+        self.marks.get(&id).map(|mark| mark.revision)
     }
 
     /// A job starts on `nodes`, given in Slurm's order.
@@ -196,6 +210,7 @@ impl Scheduler {
         } else if !paces {
             job.verdict.reason = Reason::Policy;
         }
+        self.marks.insert(id, Mark { tagged: job.policy.is_some(), ..Mark::default() });
         self.occupancy.insert(id, job);
         self.disturb(id);
     }
@@ -204,6 +219,7 @@ impl Scheduler {
         if self.occupancy.jobs.contains_key(&id) {
             self.disturb(id);
             self.stale.remove(&id);
+            self.marks.remove(&id);
             self.occupancy.remove(id);
         }
     }
@@ -275,16 +291,16 @@ impl Scheduler {
     }
 
     fn outdate(&mut self, id: JobId) {
-        let job = self.occupancy.jobs.get_mut(&id).expect("a link lists running jobs");
-        job.revision = self.revision;
-        if job.policy.is_some() && !std::mem::replace(&mut job.stale, true) {
+        let mark = self.marks.get_mut(&id).expect("a link lists running jobs");
+        mark.revision = self.revision;
+        if mark.tagged && !std::mem::replace(&mut mark.stale, true) {
             self.stale.insert(id);
         }
     }
 
     fn set_stale(&mut self, id: JobId, stale: bool) {
-        if let Some(job) = self.occupancy.jobs.get_mut(&id).filter(|job| job.policy.is_some()) {
-            job.stale = stale;
+        if let Some(mark) = self.marks.get_mut(&id).filter(|mark| mark.tagged) {
+            mark.stale = stale;
             _ = if stale { self.stale.insert(id) } else { self.stale.remove(&id) };
         }
     }
@@ -337,7 +353,7 @@ impl Scheduler {
         let verdict = Verdict::free(Reason::Undecided, alone_ms);
         let policy = request.model.map(|_| request.policy);
         let (peaks, seats) = (demand.peaks(), Vec::new());
-        Job { nodes, peaks, seats, stale: false, demand, policy, verdict, revision: 0 }
+        Job { nodes, peaks, seats, demand, policy, verdict }
     }
 }
 

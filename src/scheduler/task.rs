@@ -216,7 +216,7 @@ impl Scheduler {
             let job = &self.occupancy.jobs[&id];
             Snapshot {
                 id,
-                revision: job.revision,
+                revision: self.marks[&id].revision,
                 nodes: job.nodes.len(),
                 shifts: shifts_of(&id),
                 observed: job.policy.is_some_and(|policy| policy.observed),
@@ -235,8 +235,7 @@ impl Scheduler {
 
     /// Takes a solution over, unless its group has changed since the copy was made.
     pub fn apply(&mut self, Solved { task, scores, last_word }: Solved) {
-        let unchanged =
-            |seen: &Snapshot| self.job(seen.id).is_some_and(|job| job.revision == seen.revision);
+        let unchanged = |seen: &Snapshot| self.revision_of(seen.id) == Some(seen.revision);
         if !Arc::ptr_eq(&task.cluster, &self.cluster) || !task.jobs.iter().all(unchanged) {
             return self.set_stale(task.jobs[task.focus].id, true);
         }
@@ -249,7 +248,8 @@ impl Scheduler {
             .filter(|(_, member)| member.role != Role::Context)
         {
             let job = self.occupancy.jobs.get_mut(&seen.id).expect("checked above");
-            (job.verdict, job.revision) = (seen.verdict, self.revision);
+            job.verdict = seen.verdict;
+            self.marks.entry(seen.id).and_modify(|mark| mark.revision = self.revision);
             if !last_word || member.role == Role::Movable {
                 self.set_stale(seen.id, !last_word);
             }
