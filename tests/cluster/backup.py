@@ -31,6 +31,11 @@ class Backup:
         # The old primary's number may go to another process.
         (self.cluster.folder / "run/slurmctld.pid").unlink(missing_ok=True)
 
+    def restart_primary(self) -> None:
+        self.cluster.stop_controller()
+        # A command that finds only the backup, on standby, sleeps for a minute.
+        self.after("slurmctld", "ctl", "Running as primary")
+
     def give_way(self) -> None:
         self.after("slurmctld", "ctl", "background mode", "Running as primary")
 
