@@ -89,7 +89,10 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
         }
         if not backfilling:
             # Even stock 22.05 never starts the main scheduler on a backup.
-            mishaps = {2: fail_to_reconfigure, 4: lambda cluster: standby[cluster].restart_primary()}
+            mishaps = {
+                2: fail_to_reconfigure,
+                4: lambda cluster: standby[cluster].restart_primary(),
+            }
         for number in range(ROUNDS):
             if number in mishaps:
                 pair.each(mishaps[number])
