@@ -138,10 +138,12 @@ soak:
 	$(AGAIN) all
 	/usr/bin/python3 tests/cluster/soak.py
 
+# Left to lengthen its inputs by itself, libFuzzer tries only histories of a few events.
 fuzz:
 	@scripts/install-deps fuzz
 	@$(CARGO) fuzz --version > /dev/null 2>&1 || $(CARGO) install --locked cargo-fuzz
-	$(CARGO) fuzz run --sanitizer none $(TARGET) -- -max_total_time=$(FUZZ_SECONDS) -rss_limit_mb=512 -max_len=600
+	$(CARGO) fuzz run --sanitizer none $(TARGET) -- -max_total_time=$(FUZZ_SECONDS) -rss_limit_mb=512 \
+		-max_len=600 -len_control=0
 
 lint:
 	@scripts/install-deps test
