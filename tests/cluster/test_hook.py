@@ -14,6 +14,9 @@ from pytorch import BIN, SCRIPT
 
 JOB = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "GLOO_SOCKET_IFNAME": "lo", "PATH": "/none"}
 SLOT = {"STAGGER_PERIOD_MS": "100", "STAGGER_SHIFT_MS": "7", "STAGGER_LATE_MS": "10"}
+UNSHARE = [shutil.which("unshare"), *(["--map-root-user"] if os.geteuid() else [])]
+# A job takes all that its node sends for its own, and other tests may be sending.
+ALONE = [*UNSHARE, "--net"]
 
 
 def run(*command, inside=(), **variables):
@@ -26,7 +29,7 @@ def run(*command, inside=(), **variables):
 def waits(loop, **variables):
     """What gate() returned in each iteration of a loop in which `step` counts from 0."""
     code = f"import stagger, time\nwaits = []\n{loop}\nprint(waits)"
-    return json.loads(run(sys.executable, "-c", code, **SLOT, **variables).stdout)
+    return json.loads(run(sys.executable, "-c", code, inside=ALONE, **SLOT, **variables).stdout)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_a_job_that_is_faster_without_its_slot_runs_free_and_says_so(slot):
         "    if free == 70: break\n"
         "print(free)"
     )
-    done = run(sys.executable, "-c", code, **SLOT | slot)
+    done = run(sys.executable, "-c", code, inside=ALONE, **SLOT | slot)
     assert done.stdout == "70\n"
     assert done.stderr.count("faster without its slot") == 1
 
@@ -105,8 +108,7 @@ def test_the_first_process_of_a_container_has_no_child_to_wait_for():
         "try: os.waitpid(-1, os.WNOHANG)\n"
         "except ChildProcessError: print(os.getpid(), 'has no children')"
     )
-    user = ["--map-root-user"] if os.geteuid() else []
-    container = [shutil.which("unshare"), *user, "--pid", "--fork", "--mount-proc"]
+    container = [*UNSHARE, "--pid", "--fork", "--mount-proc"]
     done = run(sys.executable, "-c", code, inside=container)
     assert done.stdout == "1 has no children\n"
     assert "1 iterations" in done.stderr
