@@ -47,7 +47,7 @@ core:
 
 # The command with no need of any library, to be mounted into containers.
 static: core
-	$(CARGO) rustc --release --locked --bin stagger -- -C target-feature=+crt-static -C strip=symbols
+	$(CARGO) rustc --release --locked --package stagger --bin stagger -- -C target-feature=+crt-static -C strip=symbols
 	install -D -C $(BUILT)/release/stagger build/bin/stagger-static
 
 shims: slurm-source

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use stagger::controller::{SlurmJob, SlurmNode, SlurmOffer};
-use stagger::service::Service;
-use stagger::sim::workload::PAPER;
-use stagger::slurm::{Release, hostlist};
-use stagger::stats::{median, quantile};
+use stagger::internal::base::hostlist;
+use stagger::internal::base::stats::{median, quantile};
+use stagger::internal::controller::{SlurmJob, SlurmNode, SlurmOffer};
+use stagger::internal::service::Service;
+use stagger::internal::sim::workload::PAPER;
+use stagger::internal::slurm::Release;
 
 use crate::host::sites::{hosts, node, pods};
 use crate::host::{Call, Host, Job, Node, Offer, c, counting};

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use stagger::config::scenario::Scenario;
-use stagger::fabric::Pattern;
-use stagger::monitoring::forecast;
-use stagger::place::batch::{BatchJob, Method};
-use stagger::place::cross_traffic;
-use stagger::place::gpus::SjfBco;
-use stagger::profile::throughput::Throughput;
-use stagger::sim::{self, Contender, Options, traces, workload};
-use stagger::stats::{mean, median};
+use stagger::internal::base::stats::{mean, median};
+use stagger::internal::fabric::Pattern;
+use stagger::internal::import::monitoring::forecast;
+use stagger::internal::place::batch::{BatchJob, Method};
+use stagger::internal::place::cross_traffic;
+use stagger::internal::place::gpus::SjfBco;
+use stagger::internal::profile::throughput::Throughput;
+use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::sim::{self, Contender, Options, traces, workload};
 
 use crate::{each_seed, verdict};
 
@@ -114,7 +114,8 @@ pub fn prediction() {
     let mut all = Vec::new();
     println!("median error of step time, on a random fifth of the rows, fitted to the rest");
     for model in ["bert", "cifar10", "deepspeech2", "imagenet", "ncf", "yolov3"] {
-        let read = |name| stagger::import::observations(&folder.join(model).join(name)).unwrap();
+        let read =
+            |name| stagger::internal::import::observations(&folder.join(model).join(name)).unwrap();
         let mut rows = [read("placements.csv"), read("scalability.csv")].concat();
         fastrand::Rng::with_seed(1).shuffle(&mut rows);
         let (held_out, known) = rows.split_at(rows.len() / 5);

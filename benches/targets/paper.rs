@@ -1,10 +1,10 @@
 //! CASSINI's experiments in the simulator.
 
-use stagger::config::scenario::Scenario;
-use stagger::sim::paper::{self, MODEL_PARALLEL, SNAPSHOTS};
-use stagger::sim::workload::PAPER;
-use stagger::sim::{self, Contender, Options, Outcome};
-use stagger::stats::mean;
+use stagger::internal::base::stats::mean;
+use stagger::internal::sim::paper::{self, MODEL_PARALLEL, SNAPSHOTS};
+use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::sim::workload::PAPER;
+use stagger::internal::sim::{self, Contender, Options, Outcome};
 
 use crate::each_seed;
 

@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::process::Command;
 use std::time::Instant;
 
-use stagger::config::Policy;
-use stagger::sim::replay::History;
-use stagger::sim::{self, Contender, Driver, Options, workload};
-use stagger::slurm::hostlist;
+use stagger::internal::base::hostlist;
+use stagger::internal::config::Policy;
+use stagger::internal::sim::replay::History;
+use stagger::internal::sim::{self, Contender, Driver, Options, workload};
 
 use crate::verdict;
 

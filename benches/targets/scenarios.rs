@@ -1,9 +1,9 @@
 //! Whether pacing ever harms a job, in a thousand small clusters.
 
-use stagger::config::Policy;
-use stagger::config::scenario::{Job, Scenario, Wants};
-use stagger::sim::{self, Options, Outcome, workload};
-use stagger::stats::mean;
+use stagger::internal::base::stats::mean;
+use stagger::internal::config::Policy;
+use stagger::internal::sim::scenario::{Job, Scenario, Wants};
+use stagger::internal::sim::{self, Options, Outcome, workload};
 
 use crate::{each_seed, model, verdict};
 

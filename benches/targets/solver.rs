@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use num_integer::Integer;
-use stagger::budget::Budget;
-use stagger::config::Controller;
-use stagger::fabric::{Link, LinkId, Load};
-use stagger::phase::cohort::Cohort;
-use stagger::phase::group::Group;
-use stagger::phase::solver::{self, MAX_BEATS, Plan};
-use stagger::phase::{Member, Pacing, Role, SharedLink, Sharing, Timing, predict};
-use stagger::profile::{Demand, LinkBurst};
+use stagger::internal::base::budget::Budget;
+use stagger::internal::config::Controller;
+use stagger::internal::fabric::{Link, LinkId, Load};
+use stagger::internal::pace::cohort::Cohort;
+use stagger::internal::pace::group::Group;
+use stagger::internal::pace::solver::{self, MAX_BEATS, Plan};
+use stagger::internal::pace::{Member, Pacing, Role, SharedLink, Sharing, Timing, predict};
+use stagger::internal::profile::{Demand, LinkBurst};
 
 use crate::{each_seed, verdict};
 

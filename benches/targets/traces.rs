@@ -1,10 +1,10 @@
 //! Placement and pacing over whole traces, against Slurm's best fit.
 
-use stagger::config::scenario::Scenario;
-use stagger::sim::paired::Saving;
-use stagger::sim::workload::{self, Mix};
-use stagger::sim::{self, Contender, Options};
-use stagger::stats::mean;
+use stagger::internal::base::stats::mean;
+use stagger::internal::sim::paired::Saving;
+use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::sim::workload::{self, Mix};
+use stagger::internal::sim::{self, Contender, Options};
 
 use crate::{each_seed, model, verdict};
 

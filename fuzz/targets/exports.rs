@@ -3,12 +3,12 @@
 
 mod file;
 
-use stagger::sim::{paper, traces};
-use stagger::slurm::sacct;
-use stagger::{import, monitoring};
+use stagger::internal::import::{self, monitoring};
+use stagger::internal::sim::{paper, traces};
+use stagger::internal::slurm::sacct;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    static CLUSTER: std::sync::LazyLock<std::sync::Arc<stagger::config::Cluster>> =
+    static CLUSTER: std::sync::LazyLock<std::sync::Arc<stagger::internal::config::Cluster>> =
         std::sync::LazyLock::new(|| paper::testbed(4, 1));
     match file::written(
         data,

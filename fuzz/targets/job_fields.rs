@@ -1,8 +1,8 @@
 //! Tags, reports and tokens, through the controller and its planner.
 #![no_main]
 
-use stagger::config::Files;
-use stagger::controller::{Controller, Learned, SlurmJob};
+use stagger::internal::controller::{Controller, Learned, SlurmJob};
+use stagger::internal::slurm::site::Files;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     static FILES: std::sync::LazyLock<Files> = std::sync::LazyLock::new(|| {

@@ -1,30 +1,28 @@
 //! stagger.toml.
 
+mod jobs;
 mod policy;
 mod rules;
-pub mod scenario;
 mod site;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-
+pub use jobs::JobTable;
 pub use policy::{Placer, Policy, Shifts};
 pub use rules::Mode;
-pub use site::{Cluster, Files, Site};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+pub use site::{Cluster, Site};
 
-use crate::bounded::Count;
+use crate::base::bounded::Count;
+use crate::base::input::{self, InputError, Origin};
 use crate::fabric::{Capacities, Monitoring};
-use crate::input::{self, InputError, Origin};
-use crate::phase::Pacing;
+use crate::message::Class;
+use crate::pace::Pacing;
 use crate::place::Placement;
 use crate::place::gpus::SjfBco;
 use crate::profile::{AUTO, Library};
-use crate::slurm::token::Class;
-
-const FILE: &str = "stagger.toml";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,8 +44,8 @@ pub struct Config {
     pub classes: Vec<Class>,
     pub models: Library,
     /// A scenario's; the plugin ignores it and `jobs`.
-    topology: Option<PathBuf>,
-    jobs: Vec<toml::Spanned<scenario::JobTable>>,
+    pub topology: Option<PathBuf>,
+    pub jobs: Vec<toml::Spanned<JobTable>>,
 }
 
 /// The `[controller]` table.
@@ -115,16 +113,6 @@ impl Config {
         Ok(config)
     }
 
-    /// The stagger.toml beside a slurm.conf. With none there, everything is at its default.
-    pub fn beside(slurm_conf: &Path) -> Result<Self, InputError> {
-        let file = slurm_conf.with_file_name(FILE);
-        Self::parse(&text_if_any(&file)?, &file)
-    }
-
-    pub fn load(file: &Path) -> Result<Self, InputError> {
-        Self::parse(&input::read(file).map_err(|error| Origin::file(file).error(error))?, file)
-    }
-
     fn check(&self) -> Result<(), String> {
         let Self { pacing, controller, .. } = self;
         let known = |name: &str| name.eq_ignore_ascii_case(AUTO) || self.models.get(name).is_some();
@@ -148,23 +136,6 @@ impl Config {
     }
 }
 
-/// Whether the stagger.toml beside a slurm.conf has a line that pauses, wherever it stands and
-/// whatever else is wrong with the file.
-pub(crate) fn asks_for_pause(slurm_conf: &Path) -> bool {
-    let pauses = |line: &str| {
-        let setting = line.split('#').next().unwrap_or("");
-        setting.replace([' ', '\t', '"', '\'', '\u{feff}'], "").eq_ignore_ascii_case("paused=true")
-    };
-    text_if_any(&slurm_conf.with_file_name(FILE)).is_ok_and(|text| text.lines().any(pauses))
-}
-
-fn text_if_any(file: &Path) -> Result<String, InputError> {
-    match input::read(file) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-        text => text.map_err(|error| Origin::file(file).error(error)),
-    }
-}
-
 fn parse_toml<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, InputError> {
     toml::from_str(text).map_err(|error| {
         let line = error.span().map(|span| line_at(text, span.start));
@@ -172,6 +143,6 @@ fn parse_toml<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, InputEr
     })
 }
 
-fn line_at(text: &str, offset: usize) -> usize {
+pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }

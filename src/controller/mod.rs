@@ -14,19 +14,18 @@ mod terms;
 
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-
 pub use learned::{Learned, LearnedProfile};
 pub use metrics::{InForce, Metrics};
 pub use placing::{SlurmNode, SlurmOffer};
 pub use publish::Decision;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use terms::Terms;
 
 use crate::config::Site;
 use crate::fabric::NodeId;
+use crate::message::{Choice, Fallback};
 use crate::scheduler::{JobId, Placing, Request, Scheduler, TRIAL};
-use crate::slurm::token::{self, Choice, Fallback};
-use crate::slurm::variables;
-use terms::Terms;
+use crate::slurm::{token, variables};
 
 /// A job as Slurm has it.
 #[derive(Clone, Copy, Debug, Default)]

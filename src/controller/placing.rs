@@ -4,10 +4,10 @@ use super::terms::NoModel;
 use super::{Controller, SlurmJob};
 use crate::config::{Placer, Policy};
 use crate::fabric::NodeId;
+use crate::message::Fallback;
 use crate::place::{GpuNode, Gpus, Offer, OfferedNode};
 use crate::scheduler::{Placing, Source};
 use crate::slurm::tag;
-use crate::slurm::token::Fallback;
 
 /// The run time of a job with no limit, for `sjf-bco`.
 pub(super) const UNLIMITED_S: u32 = 86_400;

@@ -1,9 +1,12 @@
 //! Keeping a job's token up to date, its lease alive, and a record of what changed.
 
+use stagger_gate::Lease;
+
 use super::{Controller, Edits, SlurmJob};
-use crate::phase::Reason;
+use crate::message::{Choice, LinkNote, ReportNote, Token};
+use crate::pace::Reason;
 use crate::scheduler::{Candidate, JobId, Placing, Source, View};
-use crate::slurm::token::{self, Choice, Lease, LinkNote, ReportNote, Token};
+use crate::slurm::token;
 
 /// The decisions that may wait for the journal. Each holds the nodes that were on offer.
 const MAX_WAITING: usize = 256;
@@ -55,10 +58,15 @@ pub(super) fn choice(placing: &Placing) -> Choice {
 
 /// Takes a job's slot away. It keeps any token that it has, for the rank order.
 pub(super) fn withdraw(job: SlurmJob, reason: Reason) -> Edits {
-    let freed = |token| {
-        Token { lease: None, beat_ms: None, class: None, reason, links: Vec::new(), ..token }.text()
+    let freed = |token| Token {
+        lease: None,
+        beat_ms: None,
+        class: None,
+        reason,
+        links: Vec::new(),
+        ..token
     };
-    let text = Token::find(job.system_comment).map(freed);
+    let text = token::find(job.system_comment).map(|token| token::text(&freed(token)));
     text.map(|text| Edits::token(job, Some(&text))).unwrap_or_default()
 }
 
@@ -137,7 +145,7 @@ impl Controller {
         if slot.is_some() && !terms.confirmed && !observed {
             tracked.unconfirmed_since_ms.get_or_insert(now_ms);
         }
-        let text = (!observed).then(|| token.text());
+        let text = (!observed).then(|| token::text(&token));
         let edits = text
             .as_ref()
             .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));

@@ -7,9 +7,9 @@
 use rustc_hash::FxHashSet;
 
 use super::{Controller, Edits, SlurmJob, Tracked, publish, request, words};
-use crate::phase::Reason;
+use crate::pace::Reason;
 use crate::scheduler::JobId;
-use crate::slurm::token::Token;
+use crate::slurm::token;
 
 /// The longest between two syncs, and so the longest that a report or a resize goes unnoticed.
 const SYNC_MS: u64 = 2000;
@@ -18,7 +18,7 @@ const JOBS_IN_A_MS: u64 = 20;
 /// After the first change to what a job says about itself, the next is heard no sooner than this.
 const QUIET_MS: u64 = 50_000;
 
-/// Work is in the units of [`crate::budget`].
+/// Work is in the units of [`crate::base::budget`].
 const SLICE: usize = 400_000;
 const MOST_IN_A_HOLD: usize = 6 * SLICE;
 /// To see that a job has not changed; and to handle one that has, besides what its size adds.
@@ -150,7 +150,7 @@ impl Controller {
     }
 
     fn adopt(&mut self, job: SlurmJob, now_ms: u64) {
-        let token = Token::find(job.system_comment).filter(|token| token.job == job.id);
+        let token = token::find(job.system_comment).filter(|token| token.job == job.id);
         let mut before = self.forget(job.id).unwrap_or_else(|| Tracked {
             choice: token.as_ref().and_then(|token| token.choice),
             fallback: token.as_ref().and_then(|token| token.fallback),

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use super::{Controller, SlurmJob, Tracked};
+use crate::base::input::quoted;
 use crate::config::{Policy, Shifts};
 use crate::fabric::{Fabric, NodeId};
-use crate::input::quoted;
-use crate::phase::Reason;
+use crate::message::ReportNote;
+use crate::pace::Reason;
 use crate::profile::{AUTO, Measured, Model};
 use crate::scheduler::Request;
-use crate::slurm::report::Report;
-use crate::slurm::tag;
-use crate::slurm::token::ReportNote;
+use crate::slurm::{report, tag};
 
 const MAX_UNKNOWN_MODELS: usize = 1000;
 /// A rate may exceed a link's by this factor through the counters' coarseness alone.
@@ -122,7 +121,7 @@ impl Controller {
         now_ms: u64,
     ) -> Terms {
         let size = (seat.nodes.len(), seat.fabric.node_gbps(seat.nodes));
-        let found = Report::find(job.comment).or_else(|| Report::find(job.extra));
+        let found = report::find(job.comment).or_else(|| report::find(job.extra));
         // A report may be that of a relative, from which the job got its comment.
         let found =
             found.filter(|found| found.as_ref().map_or(true, |report| report.job == job.id));

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
-use crate::config::Files;
 use crate::slurm::conf::SlurmFiles;
+use crate::slurm::site::Files;
 
 /// The shims carry this, followed by the version of Slurm that they were built for.
 const STAMP: &[u8] = b"stagger-built-for:";

@@ -9,12 +9,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 
+use crate::base::clock::now_ms;
+use crate::base::files;
 use crate::config::{Config, Mode};
-use crate::input;
 use crate::service::{FOLDER, metrics_file_of};
-use crate::slurm::conf;
 use crate::slurm::queue::LiveSettings;
-use crate::time::now_ms;
+use crate::slurm::{conf, site};
 
 /// Several rounds of the worker's chores.
 const SILENT: Duration = Duration::from_secs(60);
@@ -100,7 +100,7 @@ impl InForce {
         let state = Path::new(live.get("StateSaveLocation").unwrap_or_default());
         let copy = state.join(FOLDER).join("last-good.toml");
         let mut found = Self::written(slurm_conf);
-        if let Ok(config) = Config::load(&copy) {
+        if let Ok(config) = site::load_config(&copy) {
             (found.config, found.copy) = (Some(config), Some(copy));
         }
         let unset = Config::default();
@@ -134,7 +134,7 @@ impl InForce {
         let read = |slurm_conf: &Path| {
             let file = slurm_conf.with_file_name("stagger.toml");
             let (config, slurm) =
-                (Config::load(&file).ok()?, conf::settings(slurm_conf, None).ok()?);
+                (site::load_config(&file).ok()?, conf::settings(slurm_conf, None).ok()?);
             let names = slurm.partition_names();
             Some(Self {
                 source: Some(Source::File),
@@ -213,7 +213,7 @@ enum Unheard {
 
 /// A plugin that Slurm passed over leaves no trace in its configuration, but writes no metrics.
 fn fresh(file: &Path, started_s: u64) -> Result<String, Unheard> {
-    let read = || Ok((file.metadata()?.modified()?, input::read(file)?));
+    let read = || Ok((file.metadata()?.modified()?, files::read(file)?));
     let (written, text) = read().map_err(|error: std::io::Error| match error.kind() {
         ErrorKind::NotFound => Unheard::Silent("does not exist".into()),
         _ => Unheard::Unreadable(error),

@@ -2,10 +2,10 @@
 
 use super::Level::Warning;
 use super::{Findings, files, listed};
-use crate::config::Files;
 use crate::fabric::Tree;
 use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{LiveSettings, ask};
+use crate::slurm::site::Files;
 
 pub(super) fn settings(settings: &SlurmFiles, live: &LiveSettings, found: &mut Findings) {
     for key in ["PluginDir", "SchedulerType", "SelectType"] {

@@ -9,14 +9,15 @@ mod nodes;
 
 use std::path::{Path, PathBuf};
 
+use in_force::InForce;
 use serde::Serialize;
 
-use crate::config::Files;
-use crate::input::InputError;
+use crate::base::hostlist;
+use crate::base::input::InputError;
+use crate::slurm::Release;
 use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{self, LiveSettings};
-use crate::slurm::{Release, hostlist};
-use in_force::InForce;
+use crate::slurm::site::Files;
 
 pub struct Options {
     pub slurm_conf: PathBuf,

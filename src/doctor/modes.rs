@@ -5,7 +5,8 @@ use std::path::Path;
 use super::Level::{Error, Note, Warning};
 use super::in_force::{InForce, Plugin, Source};
 use super::{Findings, listed};
-use crate::config::{Files, Mode};
+use crate::config::Mode;
+use crate::slurm::site::Files;
 
 pub(super) fn activity(in_force: &InForce, found: &mut Findings) {
     let why = in_force.why.as_deref().unwrap_or_default();
@@ -79,7 +80,7 @@ fn unloaded(in_force: &InForce, files: &Files, found: &mut Findings) {
     // Comments and layout do not count.
     let keys = |text: &str| text.parse::<toml::Table>().ok();
     let differs = |copy: &Path| {
-        crate::input::read(copy).is_ok_and(|loaded| keys(&loaded) != keys(&files.config_text))
+        crate::base::files::read(copy).is_ok_and(|loaded| keys(&loaded) != keys(&files.config_text))
     };
     let problem = if !changed.is_empty() {
         format!("stagger.toml is not what is in force: {}", changed.join("; "))

@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
+use crate::base::clock::now_ms;
 use crate::slurm::conf::SlurmFiles;
 use crate::slurm::queue::ask;
-use crate::time::now_ms;
 
 const AT_ONCE: usize = 16;
 const ROUND_TRIPS: usize = 8;

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::{SwitchId, Tree};
-use crate::bounded::{Count, Gbps, Ratio};
-use crate::input::quoted;
-use crate::slurm::hostlist;
+use crate::base::bounded::{Count, Gbps, Ratio};
+use crate::base::hostlist;
+use crate::base::input::quoted;
 
 /// Stands in for the node rate when the admin gives none.
 const GUESSED_NODE_GBPS: f64 = 100.0;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::{NodeId, SwitchId, Tree};
-use crate::bounded::{Count, Share};
+use crate::base::bounded::{Count, Share};
 
 /// The loss at which a path counts as half as good, and is taken to carry half as much.
 const HALVING_LOSS: f64 = 0.01;

@@ -9,15 +9,15 @@ mod health;
 mod load;
 mod tree;
 
+use std::sync::Arc;
+
 pub use capacity::{Capacities, Link, Override, Routing};
 pub(crate) use health::Hosts;
 pub use health::{Health, Measurement, Metric, Monitoring};
 pub use load::{Load, Pattern, Traffic};
 pub use tree::{NodeId, Switch, SwitchId, SwitchSpec, Tree};
 
-use std::sync::Arc;
-
-use crate::slurm::hostlist;
+use crate::base::hostlist;
 
 /// Uplinks come first, numbered as their switches are, and then the nodes' links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,8 +8,8 @@ use petgraph::algo::{kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
-use crate::input::{InputError, Origin, quoted};
-use crate::slurm::hostlist;
+use crate::base::hostlist;
+use crate::base::input::{InputError, Origin, quoted};
 
 const MAX_LEVELS: u32 = 20;
 const MAX_SWITCH_NAME_BYTES: usize = 1024;

@@ -5,8 +5,8 @@ use std::ffi::{c_char, c_void};
 use super::core::{StaggerCore, with};
 use super::{StaggerResult, WHOLE, c_string, text};
 use crate::controller::{Edits, SlurmJob, SlurmNode, SlurmOffer};
+use crate::message::Fallback;
 use crate::service::Service;
-use crate::slurm::token::Fallback;
 
 /// As much as is read of a text that a user can set. The core ignores a comment long before that.
 const MAX_USER_BYTES: usize = 4096;

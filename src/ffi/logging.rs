@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ffi::{c_char, c_void};
 use std::sync::Once;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::error::Category;
 
 use super::{MAX_BURSTS, MAX_ROWS};
-use crate::input::{InputError, Origin, quoted};
+use crate::base::input::{InputError, Origin, quoted};
 use crate::profile::Measured;
 use crate::profile::activity::{self, Stretch};
 

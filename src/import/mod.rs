@@ -1,14 +1,16 @@
 //! Profiles from files: PyTorch's profiler traces, byte counters, and measured step times.
 
 mod kineto;
+pub mod monitoring;
 
 use std::path::Path;
 
-use crate::input::{self, Doubts, InputError, Lines, Origin, quoted};
+use crate::base::files::{self, Lines};
+use crate::base::input::{Doubts, InputError, Origin, quoted};
+use crate::base::table::Table;
 use crate::profile::Measured;
 use crate::profile::activity::{self, Stretch};
 use crate::profile::throughput::{Observation, Shape};
-use crate::table::Table;
 
 /// As many as a model may have.
 pub const MAX_BURSTS: usize = 64;
@@ -16,7 +18,7 @@ const MAX_ROWS: usize = 5_000_000;
 
 /// `assumed_gbps` is the rate of communication whose size a trace does not give.
 pub fn profile(path: &Path, assumed_gbps: f64) -> Result<Measured, InputError> {
-    let mut text = input::open(path)?;
+    let mut text = files::open(path)?;
     let start = text.fill_buf().map_err(|error| Origin::file(path).error(error))?;
     let is_json = matches!(start.trim_ascii_start(), [b'{' | b'[', ..]);
     let name = path.to_string_lossy().to_lowercase();
@@ -53,7 +55,7 @@ fn counters(lines: Lines, path: &Path) -> Result<Vec<Stretch>, InputError> {
     let (mut doubts, unit_is_named) = (Doubts::default(), time.1 != 1e3);
     while let Some(row) = table.next_row()? {
         let now_ms = match row.number(time.0) {
-            Ok(count) if unit_is_named || count < crate::time::MAX_UNIX_S => count * time.1,
+            Ok(count) if unit_is_named || count < crate::base::time::MAX_UNIX_S => count * time.1,
             Err(ambiguous) if row.text(time.0).replace(',', "").parse::<u64>().is_ok() => {
                 return Err(ambiguous);
             }

@@ -7,10 +7,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use super::errand;
-use crate::service::store::replace;
+use crate::base::files::replace;
+use crate::message::{Report, Token};
 use crate::slurm::queue;
-use crate::slurm::report::Report;
-use crate::slurm::token::Token;
 
 /// A job with no token may still be tagged later, but hardly ever is.
 const POLL_UNTAGGED: Duration = Duration::from_secs(300);
@@ -112,7 +111,7 @@ impl Channel {
 }
 
 fn read<T: serde::de::DeserializeOwned>(file: &Path) -> io::Result<T> {
-    Ok(serde_json::from_str(&crate::input::read(file)?)?)
+    Ok(serde_json::from_str(&crate::base::files::read(file)?)?)
 }
 
 fn write(file: &Path, value: &impl serde::Serialize) -> io::Result<()> {

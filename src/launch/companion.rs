@@ -9,8 +9,9 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::panic::AssertUnwindSafe;
 
+use stagger_gate::{Notice, slot_file};
+
 use super::signals;
-use super::slot_file::{self, Notice};
 
 /// Starts a companion of this process, which must have one thread, and returns the path of a slot
 /// file that holds `first`. `body` gets the file, and a test of whether this process still runs.

@@ -6,14 +6,14 @@ use std::fs::File;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
+use stagger_gate::{Notice, OUT_OF_BOUNDS, Pulse};
+
 use super::channel::{Channel, News};
 use super::counters::Counters;
-use super::keeper::OUT_OF_BOUNDS;
-use super::slot_file::{Notice, Pulse};
-use crate::phase::judge::{FIRST_LAPS, Judge, Lap};
-use crate::profile::meter::{KEPT_LAPS, Meter};
-use crate::slurm::report::Report;
-use crate::time::now_ms;
+use crate::agent::judge::{FIRST_LAPS, Judge, Lap};
+use crate::agent::meter::{KEPT_LAPS, Meter};
+use crate::base::clock::now_ms;
+use crate::message::Report;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(4);
 const WATCH_EVERY: Duration = Duration::from_millis(20);
@@ -134,7 +134,7 @@ impl Follower {
         }
     }
 
-    fn slot(&self) -> Option<crate::phase::Slot> {
+    fn slot(&self) -> Option<stagger_gate::Slot> {
         self.notice.lease.filter(|lease| now_ms() < lease.until_ms as f64).map(|lease| lease.slot)
     }
 

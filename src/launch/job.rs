@@ -4,8 +4,9 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 
+use crate::base::hostlist;
 use crate::config::Config;
-use crate::slurm::{hostlist, queue, tag, variables};
+use crate::slurm::{queue, tag, variables};
 
 /// A variable that is set and not empty.
 pub fn variable(name: &str) -> Option<String> {
@@ -29,14 +30,6 @@ pub fn id() -> Option<u32> {
     // A job that a heterogeneous one submitted inherits its groups.
     let ours = (0..groups.into()).any(|group| of_group(group).as_ref() == Some(&first));
     (0..groups.into()).find(here).filter(|_| ours).and_then(of_group).unwrap_or(first).parse().ok()
-}
-
-/// The job's id and, in a heterogeneous job, those of all its components.
-pub(super) fn ids(variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
-    let Some(first) = variable("SLURM_JOB_ID") else { return Vec::new() };
-    let of_group = |group: u8| variable(&format!("SLURM_JOB_ID_HET_GROUP_{group}"));
-    let components: Vec<String> = (0..=u8::MAX).map_while(of_group).collect();
-    if components.contains(&first) { components } else { vec![first] }
 }
 
 /// The job's model by its tag or else by a rule, as the controller finds it. A job that stagger

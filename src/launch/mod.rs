@@ -8,19 +8,14 @@
 //! leader, has the only follower and the only gate that ever waits.
 
 mod channel;
-mod collectives;
 mod companion;
 pub mod counters;
 mod errand;
 mod follower;
-pub mod gate;
 mod hook;
 pub mod job;
-pub mod keeper;
-mod mesh;
 pub mod mimic;
 mod ranks;
 pub mod ration;
 pub mod run;
 mod signals;
-mod slot_file;

@@ -6,7 +6,8 @@
 use rustc_hash::FxHashSet;
 
 use super::job::{self, variable};
-use crate::slurm::{hostlist, variables};
+use crate::base::hostlist;
+use crate::slurm::variables;
 
 pub(super) const NODE_RANK: &str = "STAGGER_NODE_RANK";
 /// Set, to the number of nodes, where the Python hook is to reorder torchrun's.

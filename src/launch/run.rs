@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use stagger_gate::{Notice, SLOT_FILE};
+
 use super::channel::Channel;
 use super::ranks::{self, NODE_RANK, ORDERED_NODES};
-use super::slot_file::{Notice, SLOT_FILE};
 use super::{companion, follower, hook, job, signals};
 use crate::config;
 use crate::slurm::variables;
@@ -84,7 +85,7 @@ fn channel(id: u32, share: Option<PathBuf>) -> Option<Channel> {
 /// Starts the follower, and returns the path of its slot file.
 fn lead(id: u32, share: Option<PathBuf>) -> Option<String> {
     let defaults = config::Controller::default();
-    let until_ms = crate::time::now_ms() as u64 + 1000 * u64::from(defaults.lease_s.get());
+    let until_ms = crate::base::clock::now_ms() as u64 + 1000 * u64::from(defaults.lease_s.get());
     let lease = variables::lease(job::own_variable, until_ms);
     let lease = lease
         .inspect_err(|error| log::warn!("{error}; the job starts with no slot"))

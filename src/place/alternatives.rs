@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use super::Pool;
 use super::pool::Shares;
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::fabric::{NodeId, SwitchId};
 
 /// The switches searched at each level.

@@ -8,7 +8,7 @@
 
 use super::GpuNode;
 use super::gpus::{self, Holding, SjfBco};
-use crate::bounded::Count;
+use crate::base::bounded::Count;
 use crate::fabric::NodeId;
 
 const BISECTIONS: usize = 10;
@@ -122,7 +122,7 @@ impl SjfBco {
             id: NodeId(id),
             free: gpus.iter().filter(usable).count() as u32,
             total: gpus.len() as u32,
-            worked_s: crate::stats::mean(gpus.iter().map(|gpu| gpu.worked_s)),
+            worked_s: crate::base::stats::mean(gpus.iter().map(|gpu| gpu.worked_s)),
         };
         let offered = |node: &GpuNode| node.free > 0 && (node.is_idle() || !job.whole_nodes);
         let nodes: Vec<GpuNode> = (0..).zip(gpus).map(node).filter(offered).collect();

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 
 use super::GpuNode;
-use crate::bounded::{Count, Ratio, Share};
+use crate::base::bounded::{Count, Ratio, Share};
 use crate::fabric::{NodeId, SwitchId, Tree};
 
 /// Some GPUs on each of some nodes.

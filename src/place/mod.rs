@@ -10,17 +10,16 @@ mod pool;
 mod titan;
 mod zone;
 
-use serde::Deserialize;
-
 pub use alternatives::{Terrain, Toll, alternatives};
 pub use best_fit::{best_fit, other_fits};
 pub use offer::{GpuNode, Gpus, Offer, OfferedNode};
 pub use order::rank_order;
 pub use pool::Pool;
+use serde::Deserialize;
 pub use titan::{cross_traffic, titan};
 pub use zone::zones;
 
-use crate::bounded::{Count, Share};
+use crate::base::bounded::{Count, Share};
 
 /// The `[placement]` table of stagger.toml.
 #[derive(Clone, Copy, Debug, Deserialize)]

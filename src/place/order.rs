@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::fabric::{Fabric, NodeId, Pattern, SwitchId, Traffic, Tree};
 use crate::profile::Profile;
 

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::gpus::Holding;
 use super::{GpuNode, Gpus};
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::fabric::{Pattern, Tree};
 
 /// The data that crosses between nodes with these runs of ranks, in tensors, one way.

@@ -2,7 +2,7 @@
 //! sets take the one whose worst pair is healthiest.
 
 use super::Pool;
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::fabric::{Health, NodeId, SwitchId};
 
 /// The work on node sets, unless the cluster is so large that one of them needs more.

@@ -1,7 +1,7 @@
 //! From a record of when a node sent to bursts, and to a period.
 
 use super::{Measured, MeasuredBurst};
-use crate::stats::{mean, median, quantile};
+use crate::base::stats::{mean, median, quantile};
 
 /// Sending counts as a burst above this share of the usual rate of sending. Acknowledgements of
 /// what others send stay below it.
@@ -129,7 +129,7 @@ pub fn fold(
 }
 
 /// The standard deviation, estimated so that a few outliers do not sway it.
-pub(super) fn deviation(values: &[f64]) -> f64 {
+pub fn deviation(values: &[f64]) -> f64 {
     let middle = median(&mut values.to_vec());
     1.4826 * median(&mut values.iter().map(|value| (value - middle).abs()).collect::<Vec<_>>())
 }

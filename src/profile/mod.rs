@@ -4,13 +4,14 @@ pub mod activity;
 mod attribution;
 mod demand;
 mod measured;
-pub mod meter;
 mod model;
+pub mod noise;
 pub mod throughput;
 
 pub use demand::{Demand, LinkBurst};
 pub use measured::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
 pub use model::{AUTO, Library, Model};
+pub use noise::Stragglers;
 
 use crate::fabric::{Pattern, Traffic};
 

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::throughput::{Shape, Throughput};
 use super::{Burst, Measured, Profile};
-use crate::bounded::{Count, Gbps, Megabytes, Millis, Share};
+use crate::base::bounded::{Count, Gbps, Megabytes, Millis, Share};
+use crate::base::input::quoted;
 use crate::fabric::{Pattern, Traffic};
-use crate::input::quoted;
 
 /// The tag of a job that is to measure itself, with no guess.
 pub const AUTO: &str = "auto";

@@ -80,10 +80,10 @@ impl Throughput {
             };
             // What was never observed stays optimistic, as in Pollux.
             let pull = model.alpha_r + model.beta_r + model.alpha_n + model.beta_n;
-            crate::stats::mean(observations.iter().map(error)) + 1e-6 * pull.ln_1p()
+            crate::base::stats::mean(observations.iter().map(error)) + 1e-6 * pull.ln_1p()
         };
-        let step = crate::stats::mean(observations.iter().map(|seen| seen.step_s.ln()));
-        let batch = crate::stats::mean(observations.iter().map(|seen| seen.shape.batch.ln()));
+        let step = crate::base::stats::mean(observations.iter().map(|seen| seen.step_s.ln()));
+        let batch = crate::base::stats::mean(observations.iter().map(|seen| seen.shape.batch.ln()));
         let start = |overlap: f64| {
             [
                 step - 2.0,

@@ -6,7 +6,7 @@ use super::occupancy::{CROWD, Occupancy};
 use super::{Job, JobId};
 use crate::config::Shifts;
 use crate::fabric::{Fabric, LinkId};
-use crate::phase::{self, Member, Role, Sharing};
+use crate::pace::{self, Member, Role, Sharing};
 
 /// Once so many links of the neighbours have been looked at, the rest are only context.
 const MAX_LOOKS: usize = 10_000;
@@ -114,7 +114,7 @@ impl Occupancy {
                     member.role = Role::Fixed;
                 }
             }
-            sharing.links.push(phase::SharedLink {
+            sharing.links.push(pace::SharedLink {
                 id,
                 link: *fabric.link(id).expect("only links that block are loaded"),
                 jobs,

@@ -7,6 +7,7 @@
 //!    is a copy of one such group, to be solved elsewhere at leisure and then applied.
 
 mod around;
+pub mod explain;
 mod methods;
 mod occupancy;
 mod placing;
@@ -17,20 +18,20 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use around::Reach;
+use occupancy::{CROWD, Occupancy};
 pub use placing::{Appraisal, Candidate, Placing, Source, TRIAL};
+use rustc_hash::FxHashMap;
+use stagger_gate::Slot;
 pub use task::{Solved, Task};
 pub use view::{Neighbour, View};
 
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::config::{Cluster, Policy, Shifts};
 use crate::fabric::{LinkId, Load, NodeId};
-use crate::phase::{Reason, Slot, Timing, circle, solver};
+use crate::pace::{Reason, Timing, circle, solver};
 use crate::place;
 use crate::profile::{Demand, Model, Profile};
-use around::Reach;
-use occupancy::{CROWD, Occupancy};
 
 pub type JobId = u32;
 

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::around::Reach;
 use super::{JobId, Request, Scheduler};
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::config::{Placer, Policy, Shifts};
 use crate::fabric::NodeId;
-use crate::phase::group::Group;
-use crate::phase::{Role, Sharing, cassini, solver};
+use crate::pace::group::Group;
+use crate::pace::{Role, Sharing, cassini, solver};
 use crate::place::{self, Offer, Pool, Terrain};
 use crate::profile::Demand;
 

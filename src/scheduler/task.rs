@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::around::Reach;
 use super::{JobId, Scheduler, Verdict, samples};
-use crate::budget::Budget;
+use crate::base::budget::Budget;
 use crate::config::{Cluster, Shifts};
 use crate::fabric::LinkId;
-use crate::phase::circle::Keeps;
-use crate::phase::group::Group;
-use crate::phase::{Reason, Role, Sharing, Slot, cassini, circle, crux, solver};
+use crate::pace::circle::{self, Keeps};
+use crate::pace::group::Group;
+use crate::pace::{Reason, Role, Sharing, cassini, crux, solver};
 
 pub struct Task {
     cluster: Arc<Cluster>,
@@ -60,7 +60,7 @@ impl Task {
             _ if job.observed => Keeps::Drifting,
             slot => slot.map_or(Keeps::Nothing, Keeps::Slot),
         };
-        let score = |link: &crate::phase::SharedLink| {
+        let score = |link: &crate::pace::SharedLink| {
             let tagged = link.jobs.iter().filter(|&&job| self.jobs[job].shifts.is_some());
             let jobs: Vec<_> = tagged
                 .map(|&job| (&*self.sharing.jobs[job].demand, keeps(&self.jobs[job])))
@@ -135,8 +135,7 @@ impl Task {
                 (_, Some((group, plan)), _) => {
                     let (timing, outcome) = (plan.timings[at], plan.outcomes[at]);
                     Verdict {
-                        slot: timing
-                            .map(|timing| Slot::new(timing, &member.demand, outcome.late_ms)),
+                        slot: timing.map(|timing| timing.slot(&member.demand, outcome.late_ms)),
                         beat_ms: timing.map(|timing| timing.beat_ms),
                         predicted_ms: outcome.predicted_ms,
                         ..free(match job.shifts {

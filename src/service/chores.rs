@@ -6,10 +6,12 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{Service, journal, store};
-use crate::config::{Files, Site};
+use crate::base::files;
+use crate::base::input::InputError;
+use crate::config::Site;
 use crate::controller::{Controller, InForce, Metrics};
-use crate::input::InputError;
-use crate::monitoring::Monitor;
+use crate::import::monitoring::Monitor;
+use crate::slurm::site::Files;
 
 /// The least time between two saves of the profiles, writes of the metrics, and looks at the
 /// monitoring's folder; or `poll_s`, if that is less.
@@ -83,7 +85,7 @@ impl Chores {
         let (modes, rejected, measurements) =
             (self.files.modes(), self.rejected, self.measurements);
         let text = metrics.text(&InForce { modes, rejected, measurements });
-        self.note("the metrics", store::replace(&self.metrics, text.as_bytes(), 0o644));
+        self.note("the metrics", files::replace(&self.metrics, text.as_bytes(), 0o644));
     }
 }
 

@@ -8,8 +8,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::store;
+use crate::base::files;
 use crate::controller::Decision;
-use crate::explain::Explanation;
+use crate::scheduler::explain::Explanation;
 
 pub const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
 const MAX_BYTES: u64 = 16 << 20;
@@ -48,12 +49,12 @@ pub(super) fn append(
         .create(true)
         .mode(0o600)
         .open(&current)
-        .map_err(store::about(&current))?;
+        .map_err(files::about(&current))?;
     let length = file.metadata()?.len();
     // Half a line would spoil the next one too.
     file.write_all(text.as_bytes())
         .inspect_err(|_| _ = file.set_len(length))
-        .map_err(store::about(&current))
+        .map_err(files::about(&current))
 }
 
 /// The entries of a job's last run, oldest first.

@@ -5,24 +5,25 @@ use std::io;
 use std::path::Path;
 
 use super::store;
-use crate::config::{Config, Files};
-use crate::input;
+use crate::base::files;
+use crate::config::Config;
 use crate::slurm::Release;
+use crate::slurm::site::Files;
 
 const FILE: &str = "last-good.toml";
 const FIRST_LINE: &str = "# stagger:last-good:1\n";
 
 pub(super) fn save(folder: &Path, files: &Files) -> io::Result<()> {
     let (file, text) = (folder.join(FILE), format!("{FIRST_LINE}{}", files.config_text));
-    if input::read(&file).is_ok_and(|kept| kept == text) {
+    if files::read(&file).is_ok_and(|kept| kept == text) {
         return Ok(());
     }
     store::make(folder)?;
-    store::replace(&file, text.as_bytes(), 0o600)
+    files::replace(&file, text.as_bytes(), 0o600)
 }
 
 fn text(folder: &Path) -> Option<String> {
-    Some(input::read(&folder.join(FILE)).ok()?.strip_prefix(FIRST_LINE)?.into())
+    Some(files::read(&folder.join(FILE)).ok()?.strip_prefix(FIRST_LINE)?.into())
 }
 
 pub(super) fn config(folder: &Path) -> Option<Config> {

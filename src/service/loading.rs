@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use super::chores::Chores;
 use super::{FOLDER, Service, last_good, metrics_file, metrics_file_of, store};
-use crate::config::{self, Config, Files, Mode};
+use crate::base::files;
+use crate::base::input::InputError;
+use crate::config::Mode;
 use crate::controller::{InForce, Metrics};
-use crate::input::InputError;
-use crate::monitoring::Monitor;
+use crate::import::monitoring::Monitor;
 use crate::slurm::Release;
+use crate::slurm::site::{self, Files};
 
 /// The most partitions that one line of the log names.
 const MAX_NAMED: usize = 50;
@@ -63,7 +65,7 @@ impl Service {
         };
         log::error!("{error}; the last good files stay in force");
         last.reject();
-        let pauses = !last.files.config.paused && config::asks_for_pause(slurm_conf);
+        let pauses = !last.files.config.paused && site::asks_for_pause(slurm_conf);
         if pauses {
             log::warn!("stagger.toml says paused = true, and that holds all the same");
             Arc::make_mut(&mut last.files.config).paused = true;
@@ -89,11 +91,11 @@ impl Service {
 /// Replaces the metrics that an earlier process may have left.
 fn report_nothing_in_force(slurm_conf: &Path, state_folder: &Path) {
     let folder = state_folder.join(FOLDER);
-    let config = Config::beside(slurm_conf).ok().or_else(|| last_good::config(&folder));
+    let config = site::config_beside(slurm_conf).ok().or_else(|| last_good::config(&folder));
     let file = metrics_file_of(&config.unwrap_or_default(), slurm_conf, state_folder);
     let text = Metrics::default().text(&InForce { rejected: true, ..InForce::default() });
     if let Err(error) =
-        store::make(&folder).and_then(|()| store::replace(&file, text.as_bytes(), 0o644))
+        store::make(&folder).and_then(|()| files::replace(&file, text.as_bytes(), 0o644))
     {
         log::error!("cannot write the metrics: {error}");
     }

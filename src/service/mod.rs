@@ -10,11 +10,12 @@ pub mod store;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use chores::Chores;
 use parking_lot::Mutex;
 
-use crate::config::{Config, Files};
+use crate::config::Config;
 use crate::controller::{Controller, Edits, Learned, Loaded, SlurmJob, SlurmOffer};
-use chores::Chores;
+use crate::slurm::site::Files;
 
 /// Inside StateSaveLocation.
 pub const FOLDER: &str = "stagger";

@@ -1,13 +1,14 @@
 //! `profiles.json`: `{"version": 1, "profiles": [...]}`, always replaced as a whole.
 
-use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::DirBuilder;
+use std::io::{self};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::files;
 use crate::controller::{Learned, LearnedProfile};
 
 pub const FILE: &str = "profiles.json";
@@ -25,7 +26,7 @@ pub fn read(file: &Path) -> io::Result<Vec<LearnedProfile>> {
     struct Versioned {
         version: u32,
     }
-    let text = match crate::input::read(file) {
+    let text = match files::read(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         text => text?,
     };
@@ -57,27 +58,14 @@ pub(super) fn open(folder: &Path) -> (Learned, bool) {
 
 pub(super) fn save(folder: &Path, profiles: &[Arc<LearnedProfile>]) -> io::Result<()> {
     make(folder)?;
-    replace(&folder.join(FILE), &serde_json::to_vec(&Stored { version: VERSION, profiles })?, 0o600)
+    files::replace(
+        &folder.join(FILE),
+        &serde_json::to_vec(&Stored { version: VERSION, profiles })?,
+        0o600,
+    )
 }
 
 /// What is in it concerns every user's jobs, so only SlurmUser may look.
 pub(super) fn make(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(about(folder))
-}
-
-pub(super) fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
-
-/// A reader finds the old file or the new one, whenever the writer dies.
-pub fn replace(file: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let draft = file.with_extension("new");
-    let write = || {
-        let mut out =
-            File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
-        out.write_all(bytes)?;
-        out.sync_data()?;
-        std::fs::rename(&draft, file)
-    };
-    write().inspect_err(|_| _ = std::fs::remove_file(&draft)).map_err(about(file))
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(files::about(folder))
 }

@@ -1,8 +1,8 @@
 //! A scenario as one batch, for policy `sjf-bco`.
 
+use super::scenario::{Scenario, Wants};
 use super::workload;
 use super::world::World;
-use crate::config::scenario::{Scenario, Wants};
 use crate::place::batch::{BatchJob, Method, Schedule};
 use crate::profile::Model;
 use crate::scheduler::JobId;
@@ -22,7 +22,7 @@ pub fn schedule(scenario: &Scenario) -> Option<Schedule> {
         return None;
     }
     let background = Model::background(config.placement.background.get());
-    let job = |job: &crate::config::scenario::Job| {
+    let job = |job: &super::scenario::Job| {
         let (gpus, whole_nodes) = match job.wants {
             Wants::Nodes(_) => return None,
             Wants::Count(count) => (count as u32 * node_gpus, true),

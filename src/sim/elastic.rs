@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use super::Driver;
+use super::scenario::Wants;
 use super::world::World;
-use crate::config::scenario::Wants;
-use crate::input::InputError;
+use crate::base::input::InputError;
 use crate::scheduler::JobId;
 
 const LEASE_MS: f64 = 600_000.0;

@@ -6,14 +6,15 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use stagger_gate::Turns;
 
 use super::network::{Agenda, Network, Tally, Told};
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
+use crate::agent::judge::{Judge, Lap};
 use crate::fabric::LinkId;
-use crate::noise::Noise;
-use crate::phase::judge::{Judge, Lap};
-use crate::phase::{Stragglers, Turns};
+use crate::profile::Stragglers;
+use crate::profile::noise::Noise;
 use crate::scheduler::JobId;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,7 +1,7 @@
 //! Who holds which GPUs in a cluster that has no Slurm to ask.
 
+use super::scenario::Wants;
 use crate::config::Cluster;
-use crate::config::scenario::Wants;
 use crate::fabric::NodeId;
 use crate::place::gpus::Holding;
 use crate::place::{GpuNode, Gpus, Offer};

@@ -17,9 +17,11 @@ pub mod network;
 pub mod outcome;
 pub mod paired;
 pub mod paper;
+pub mod plan;
 mod queue;
 pub mod replay;
 mod sampled;
+pub mod scenario;
 mod share;
 pub mod timeline;
 pub mod traces;
@@ -31,10 +33,10 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use outcome::{JobOutcome, Outcome};
+use scenario::Scenario;
 
-use crate::config::scenario::Scenario;
+use crate::base::input::InputError;
 use crate::config::{Placer, Policy};
-use crate::input::InputError;
 
 /// Up to this many iterations in all, every one is simulated.
 const MAX_EXACT_ITERATIONS: f64 = 5e6;

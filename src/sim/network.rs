@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use stagger_gate::Slot;
+
 use super::traffic::Traffic;
 use crate::fabric::LinkId;
-use crate::phase::Slot;
 use crate::scheduler::JobId;
 
 pub trait Network {

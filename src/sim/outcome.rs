@@ -2,10 +2,10 @@
 
 use super::ledger::Ledger;
 use super::network::Tally;
-use crate::config::scenario::Scenario;
+use super::scenario::Scenario;
+use crate::base::stats::{Histogram, mean};
 use crate::fabric::NodeId;
 use crate::scheduler::JobId;
-use crate::stats::{Histogram, mean};
 
 #[derive(Clone, Debug, Default)]
 pub struct JobOutcome {

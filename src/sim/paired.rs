@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::stats::mean;
+use crate::base::stats::mean;
 
 /// A share of the iteration time that is saved, with its 95% interval. A loss is below 0.
 ///

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::scenario::{Job, Scenario, Wants};
 use super::workload::{self, Mix};
 use crate::config::Cluster;
-use crate::config::scenario::{Job, Scenario, Wants};
 use crate::fabric::NodeId;
 
 pub const MODEL_PARALLEL: &[&str] = &["gpt1", "gpt2", "gpt3", "dlrm"];

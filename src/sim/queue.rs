@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
+use super::scenario::Wants;
 use super::world::World;
+use crate::base::input::InputError;
 use crate::config::Placer;
-use crate::config::scenario::Wants;
-use crate::input::InputError;
 use crate::scheduler::JobId;
 
 /// How many waiting jobs backfill looks at.

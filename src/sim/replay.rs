@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::scenario::{Job, Recorded, Scenario, Wants};
 use super::world::World;
 use super::{Outcome, workload};
+use crate::base::input::{Doubts, InputError, Origin, quoted};
 use crate::config::Cluster;
-use crate::config::scenario::{Job, Recorded, Scenario, Wants};
-use crate::input::{Doubts, InputError, Origin, quoted};
 use crate::profile::{AUTO, Model};
 use crate::scheduler::JobId;
 use crate::slurm::sacct::{self, Skipped};

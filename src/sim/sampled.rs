@@ -10,14 +10,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use stagger_gate::Slot;
 
 use super::crowd::{Crowd, Habit};
 use super::exact::Exact;
 use super::network::{Agenda, Network, Tally, Told};
 use super::traffic::{Lanes, Traffic};
-use crate::phase::{Slot, Stragglers};
+use crate::base::stats::mean;
+use crate::profile::Stragglers;
 use crate::scheduler::JobId;
-use crate::stats::mean;
 
 /// The most jobs in a sample, unless one job alone has more rivals.
 const MAX_SAMPLED: usize = 6;

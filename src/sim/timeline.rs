@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Outcome;
 use super::exact::{Exact, Span};
 use super::network::{Network, Told};
+use super::scenario::Scenario;
 use super::traffic::Traffic;
 use crate::config::Policy;
-use crate::config::scenario::Scenario;
 use crate::fabric::LinkId;
 use crate::scheduler::{JobId, Scheduler};
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use super::scenario::{Job, Wants};
 use super::workload;
+use crate::base::input::{InputError, quoted};
+use crate::base::table::Table;
 use crate::config::Cluster;
-use crate::config::scenario::{Job, Wants};
-use crate::input::{InputError, quoted};
-use crate::table::Table;
 
 const MAX_JOBS: usize = 2_000_000;
 /// Pollux's workloads give no run times. These GPU-hours are assumed.
@@ -71,7 +71,7 @@ pub fn load(path: &Path, cluster: &Cluster, seed: u64) -> Result<Trace, InputErr
             .map_or_else(|| format!("job{}", rows.len() + 1), |column| row.text(column).to_owned());
         let model = model.and_then(|column| config.models.get(row.text(column)).cloned());
         let arrival_s = match row.number(arrival) {
-            Ok(time) if time < crate::time::MAX_UNIX_S => time * unit_s,
+            Ok(time) if time < crate::base::time::MAX_UNIX_S => time * unit_s,
             _ => row.time_s(arrival)?,
         };
         // Until it has a model, its iterations are seconds.

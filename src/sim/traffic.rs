@@ -5,9 +5,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::fabric::{Fabric, LinkId, NodeId};
-use crate::noise::Noise;
-use crate::phase::Stragglers;
-use crate::profile::Profile;
+use crate::profile::noise::Noise;
+use crate::profile::{Profile, Stragglers};
 use crate::scheduler::JobId;
 
 /// A link, or under ECMP one of its cables.

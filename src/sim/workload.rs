@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::scenario::{Job, Scenario, Wants};
+use super::scenario::{Job, Scenario, Wants};
+use crate::base::input::{InputError, Origin};
 use crate::config::{Cluster, Config};
 use crate::fabric::{SwitchSpec, Tree};
-use crate::input::{InputError, Origin};
 use crate::profile::Model;
 
 /// Leaves of equal size under one root. `settings` is a stagger.toml. With `shuffle`, the nodes'
@@ -88,7 +88,7 @@ impl Mix {
             }
             _ => 0.0,
         };
-        let apart_s = crate::stats::mean(jobs.iter().map(node_s))
+        let apart_s = crate::base::stats::mean(jobs.iter().map(node_s))
             / load
             / cluster.fabric.tree.node_count() as f64;
         let mut now_s = 0.0;

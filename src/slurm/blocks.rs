@@ -1,7 +1,7 @@
 //! A block topology as a tree: each block is a leaf, and each larger block size a level above.
 
+use crate::base::input::{InputError, Origin};
 use crate::fabric::SwitchSpec;
-use crate::input::{InputError, Origin};
 
 /// The levels that Slurm makes when no sizes are given.
 const DEFAULT_LEVELS: u32 = 5;

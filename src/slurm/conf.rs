@@ -7,9 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lines::{Reader, Record};
 use super::topology::{self, Described};
-use super::{Release, hostlist, hosts_csv, yaml};
+use super::{Release, hosts_csv, yaml};
+use crate::base::input::{Doubts, InputError, Origin, quoted, some_of};
+use crate::base::{files, hostlist};
 use crate::fabric::{SwitchSpec, Tree};
-use crate::input::{self, Doubts, InputError, Origin, quoted, some_of};
 
 const MAX_TOPOLOGIES: usize = 64;
 
@@ -65,8 +66,8 @@ pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, Inp
 impl SlurmFiles {
     /// Reads a topology file, or a slurm.conf and the topology file beside it.
     pub fn load(path: &Path, release: Option<Release>) -> Result<Self, InputError> {
-        let bytes = input::read_bytes(path).map_err(|error| Origin::file(path).error(error))?;
-        let text = input::text(&bytes);
+        let bytes = files::read_bytes(path).map_err(|error| Origin::file(path).error(error))?;
+        let text = files::text(&bytes);
         match Form::of(path, &text) {
             Form::Yaml => return Self::new(path, yaml::parse(&text, path)?, Vec::new()),
             Form::Table => return Self::new(path, vec![hosts_csv::parse(text, path)?], Vec::new()),
@@ -84,7 +85,7 @@ impl SlurmFiles {
                 Some(old) => log::warn!("{}: Slurm {old} does not read it", yaml.display()),
                 None => {
                     let text =
-                        input::read(&yaml).map_err(|error| Origin::file(&yaml).error(error))?;
+                        files::read(&yaml).map_err(|error| Origin::file(&yaml).error(error))?;
                     return Self::new(&yaml, yaml::parse(&text, &yaml)?, records);
                 }
             }

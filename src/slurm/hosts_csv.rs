@@ -5,11 +5,11 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::hostlist::MAX_HOSTS;
 use super::topology::{Described, Names};
+use crate::base::hostlist::MAX_HOSTS;
+use crate::base::input::{Doubts, InputError, Origin, quoted};
+use crate::base::table::{Table, key};
 use crate::fabric::SwitchSpec;
-use crate::input::{Doubts, InputError, Origin, quoted};
-use crate::table::{Table, key};
 
 const MAX_COLUMNS: usize = 256;
 const MAX_LEVELS: usize = 20;

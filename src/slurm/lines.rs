@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Release;
-use crate::input::{self, InputError, Origin, quoted};
+use crate::base::files;
+use crate::base::input::{InputError, Origin, quoted};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 4096;
@@ -52,7 +53,7 @@ impl Reader {
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Vec<Record>, InputError> {
-        self.parse(path, &input::read_bytes(path).map_err(|error| Origin::file(path).error(error))?)
+        self.parse(path, &files::read_bytes(path).map_err(|error| Origin::file(path).error(error))?)
     }
 
     /// The same for a file that has been read already.
@@ -84,7 +85,7 @@ impl Reader {
             let mebibytes = MAX_TOTAL_BYTES >> 20;
             return Err(refuse(format!("more than {MAX_FILES} files or {mebibytes} MiB in all")));
         }
-        let text = input::text(bytes);
+        let text = files::text(bytes);
         // What scontrol printed is not for Slurm to read, so it may be saved in any way.
         let shown = text.contains(" Level=") || text.contains(" BlockIndex=");
         if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(bytes).filter(|_| !shown) {
@@ -102,7 +103,7 @@ impl Reader {
             if let Some(target) = include_target(&line) {
                 let included = self.resolve(target, path).map_err(|cause| origin.error(cause))?;
                 let refuse = |cause| origin.error(format!("Include {}: {cause}", quoted(target)));
-                let bytes = input::read_bytes(&included).map_err(|why| refuse(why.to_string()))?;
+                let bytes = files::read_bytes(&included).map_err(|why| refuse(why.to_string()))?;
                 self.parse_into(&included, &bytes, records, &refuse)?;
                 continue;
             }
@@ -146,7 +147,7 @@ impl Reader {
         let path = if old_rule { beside_including } else { self.directory.join(target) };
         if path.as_os_str().len() > MAX_INCLUDE_BYTES {
             return Err(too_long());
-        } else if input::is_from_shell(&path) {
+        } else if files::is_from_shell(&path) {
             return Err("Include needs a regular file".into());
         }
         Ok(path)

@@ -1,14 +1,13 @@
-//! Slurm's text: configuration files, hostlists, and the comments of a job.
+//! Slurm's text: configuration files, commands, and the comments of a job.
 
 mod blocks;
 pub mod conf;
-pub mod hostlist;
 mod hosts_csv;
 mod lines;
-mod notes;
 pub mod queue;
 pub mod report;
 pub mod sacct;
+pub mod site;
 pub mod tag;
 pub mod token;
 mod topology;

@@ -1,13 +1,12 @@
 //! Talking to the controller. It goes through Slurm's commands, which authenticate the caller,
 //! since libslurm changes with every release.
 
-use std::fmt;
-use std::io;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
+use std::{fmt, io};
 
-use super::report::Report;
-use super::token::Token;
+use super::{report, token};
+use crate::message::{Report, Token};
 
 pub struct QueuedJob {
     pub nodes: String,
@@ -52,11 +51,12 @@ pub fn deliver(report: &Report) -> io::Result<bool> {
     let update = |name: &str, text: String| {
         ask("scontrol", &["update", &format!("JobId={id}"), &format!("{name}={text}")])
     };
-    if let Some(text) = report.written_into(comment.trim()) {
+    if let Some(text) = report::written_into(report, comment.trim()) {
         return update("Comment", text).map(|_| true);
     }
     // Before 23.02 there is no such field.
-    Ok(report.written_into(field("Extra")).is_some_and(|text| update("Extra", text).is_ok()))
+    Ok(report::written_into(report, field("Extra"))
+        .is_some_and(|text| update("Extra", text).is_ok()))
 }
 
 /// The running jobs that have a token and that the caller may see; or just one.
@@ -81,7 +81,7 @@ fn parse(output: &str) -> Vec<QueuedJob> {
         {
             nodes = list;
         }
-        Some(QueuedJob { nodes: nodes.to_owned(), token: Token::find(line)? })
+        Some(QueuedJob { nodes: nodes.to_owned(), token: token::find(line)? })
     };
     output.lines().filter_map(job).collect()
 }
@@ -223,7 +223,7 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
             nodes: nodes.into(),
             eligible_s: eligible.parse().ok(),
             start_s: start.parse().ok(),
-            token: Token::find(system_comment).filter(|token| token.job == id),
+            token: token::find(system_comment).filter(|token| token.job == id),
         })
     };
     fields.as_chunks().0.iter().map(job).collect()

@@ -2,42 +2,27 @@
 //!
 //! The job's owner writes it, so it is bounded here and believed only about that job.
 
-use serde::{Deserialize, Serialize};
-
-use super::notes::ReportNote;
 use super::{tag, token};
+use crate::message::{Report, ReportNote};
 use crate::profile::Measured;
 
 const MARK: &str = "stagger:report1:";
 
-/// That there is one at all confirms that the job has a gate.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Report {
-    pub job: u32,
-    /// `None` where it has no port counters to measure with.
-    pub profile: Option<Measured>,
-    /// It has found that pacing does not pay.
-    pub free: bool,
-    pub missed: u32,
+/// `Err` for one that is there but out of bounds.
+pub fn find(field: &str) -> Option<Result<Report, ReportNote>> {
+    if field.len() > tag::MAX_COMMENT_BYTES {
+        return field.contains(MARK).then_some(Err(ReportNote::TooLong));
+    }
+    let text = &field[token::span(field, MARK)?][MARK.len()..];
+    let sound = |report: &Report| report.profile.as_ref().is_none_or(Measured::is_sound);
+    Some(serde_json::from_str(text).ok().filter(sound).ok_or(ReportNote::OutOfBounds))
 }
 
-impl Report {
-    /// `Err` for one that is there but out of bounds.
-    pub fn find(field: &str) -> Option<Result<Self, ReportNote>> {
-        if field.len() > tag::MAX_COMMENT_BYTES {
-            return field.contains(MARK).then_some(Err(ReportNote::TooLong));
-        }
-        let text = &field[token::span(field, MARK)?][MARK.len()..];
-        let sound = |report: &Self| report.profile.as_ref().is_none_or(Measured::is_sound);
-        Some(serde_json::from_str(text).ok().filter(sound).ok_or(ReportNote::OutOfBounds))
-    }
-
-    /// A field with this report in it, if the field holds nothing but stagger's own words.
-    pub fn written_into(&self, field: &str) -> Option<String> {
-        let mut rest = field.to_owned();
-        token::span(field, MARK).inspect(|at| rest.replace_range(at.clone(), ""));
-        let text = format!("{} {MARK}{}", rest.trim(), serde_json::to_string(self).ok()?);
-        (tag::is_all_ours(&rest) && text.len() <= tag::MAX_COMMENT_BYTES)
-            .then(|| text.trim().to_owned())
-    }
+/// A field with a report in it, if the field holds nothing but stagger's own words.
+pub fn written_into(report: &Report, field: &str) -> Option<String> {
+    let mut rest = field.to_owned();
+    token::span(field, MARK).inspect(|at| rest.replace_range(at.clone(), ""));
+    let text = format!("{} {MARK}{}", rest.trim(), serde_json::to_string(report).ok()?);
+    (tag::is_all_ours(&rest) && text.len() <= tag::MAX_COMMENT_BYTES)
+        .then(|| text.trim().to_owned())
 }

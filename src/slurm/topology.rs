@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::lines::Record;
-use super::{Release, blocks, hostlist};
+use super::{Release, blocks};
+use crate::base::hostlist;
+use crate::base::input::{Doubts, InputError, Origin, quoted};
 use crate::fabric::SwitchSpec;
-use crate::input::{Doubts, InputError, Origin, quoted};
 
 /// The most names that the lists of one file may expand to, together.
 const MAX_NAMES: usize = 1 << 20;

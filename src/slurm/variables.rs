@@ -1,8 +1,9 @@
 //! The `STAGGER_*` variables that a job starts with.
 
-use super::token::{Lease, Token};
-use crate::input::quoted;
-use crate::phase::Slot;
+use stagger_gate::{Lease, Slot};
+
+use crate::base::input::quoted;
+use crate::message::Token;
 
 pub const JOB_ID: &str = "STAGGER_JOB_ID";
 pub const MODEL: &str = "STAGGER_MODEL";

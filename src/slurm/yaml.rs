@@ -14,8 +14,8 @@ use serde_saphyr::Spanned;
 
 use super::blocks;
 use super::topology::{Described, Names};
+use crate::base::input::{Doubts, InputError, Origin, quoted, some_of};
 use crate::fabric::SwitchSpec;
-use crate::input::{Doubts, InputError, Origin, quoted, some_of};
 
 type UnknownKeys = BTreeMap<String, IgnoredAny>;
 

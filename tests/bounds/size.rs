@@ -1,6 +1,6 @@
 //! What a huge report, many jobs or a large job cost.
 
-use stagger::slurm::token::{Fallback, ReportNote};
+use stagger::internal::message::{Fallback, ReportNote};
 
 use crate::host::sites::{OVERSUBSCRIBED, hosts, node, pods, scattered};
 use crate::host::{Call, Host, Job, Node, Offer, counting};
@@ -97,7 +97,7 @@ fn a_job_that_is_left_to_stock_is_counted_by_its_cause_and_told() {
         assert_eq!(host.start(job).token().unwrap().fallback, Some(cause));
         host.end(id);
     }
-    host.leave_to_stock(&tagged(4), stagger::ffi::job::STAGGER_CAUSE_PREEMPTS);
+    host.leave_to_stock(&tagged(4), stagger::internal::ffi::job::STAGGER_CAUSE_PREEMPTS);
     host.offer(&Job::new(5, "model:nobody", ""), &crossing());
     host.settle();
     for cause in ["pinned", "no-switch", "refused", "preempts", "unknown-model"] {

@@ -1,13 +1,14 @@
 //! The paper's worked examples, and the cases that it leaves open.
 
 use proptest::prelude::*;
-use stagger::budget::Budget;
-use stagger::config::Policy;
-use stagger::fabric::{Link, LinkId, Load};
-use stagger::phase::affinity::Affinity;
-use stagger::phase::circle::{Circle, Track, samples};
-use stagger::phase::{Reason, SharedLink, Turns};
-use stagger::profile::{Demand, LinkBurst};
+use stagger::internal::base::budget::Budget;
+use stagger::internal::config::Policy;
+use stagger::internal::fabric::{Link, LinkId, Load};
+use stagger::internal::pace::affinity::Affinity;
+use stagger::internal::pace::circle::{Circle, Track, samples};
+use stagger::internal::pace::{Reason, SharedLink};
+use stagger::internal::profile::{Demand, LinkBurst};
+use stagger_gate::Turns;
 
 use crate::story::{Story, assert_near, nodes, seeded, verdicts};
 

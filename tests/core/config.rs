@@ -1,13 +1,14 @@
 use std::path::Path;
 
 use proptest::prelude::*;
-use stagger::config::scenario::Scenario;
-use stagger::config::{Config, Files, Policy};
-use stagger::slurm::tag;
+use stagger::internal::config::{Config, Policy};
+use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::slurm::site::Files;
+use stagger::internal::slurm::tag;
 
 use crate::story::{ROOT, Story, assert_near, assert_says, seeded};
 
-fn parse(text: &str) -> Result<Config, stagger::input::InputError> {
+fn parse(text: &str) -> Result<Config, stagger::internal::base::input::InputError> {
     Config::parse(text, Path::new("stagger.toml"))
 }
 

@@ -1,10 +1,10 @@
 //! The controller's picture, and the token in SystemComment.
 
 use proptest::prelude::*;
-use stagger::config::Files;
-use stagger::controller::{Controller, Learned, SlurmJob};
-use stagger::phase::Slot;
-use stagger::slurm::token::{self, Token};
+use stagger::internal::controller::{Controller, Learned, SlurmJob};
+use stagger::internal::slurm::site::Files;
+use stagger::internal::slurm::token;
+use stagger_gate::Slot;
 
 use crate::story::{Story, seeded};
 
@@ -39,7 +39,7 @@ fn sync(controller: &mut Controller, comments: &mut [String], now_ms: u64) {
 }
 
 fn slot(comment: &str) -> Option<Slot> {
-    Some(Token::find(comment)?.lease?.slot)
+    Some(token::find(comment)?.lease?.slot)
 }
 
 #[test]
@@ -50,10 +50,10 @@ fn a_version_1_token_opens_whole_and_its_slot_is_kept() {
         )
     };
     let mut comments = [stored(1, 37), stored(2, 141)];
-    let before = Token::find(&comments[0]).unwrap();
-    assert_eq!(before.text(), comments[0]);
+    let before = token::find(&comments[0]).unwrap();
+    assert_eq!(token::text(&before), comments[0]);
     sync(&mut controller(), &mut comments, NOW_MS);
-    let after = Token::find(&comments[0]).unwrap();
+    let after = token::find(&comments[0]).unwrap();
     assert_eq!(
         (after.lease, after.order, after.choice),
         (before.lease, before.order, before.choice)
@@ -70,7 +70,7 @@ fn leases_are_renewed_and_a_job_that_is_gone_frees_its_neighbour() {
     assert_eq!(comments, first);
     sync(&mut controller, &mut comments, NOW_MS + 150_000);
     assert_eq!(slot(&comments[0]), slot(&first[0]));
-    assert_eq!(Token::find(&comments[0]).unwrap().lease.unwrap().until_ms, NOW_MS + 450_000);
+    assert_eq!(token::find(&comments[0]).unwrap().lease.unwrap().until_ms, NOW_MS + 450_000);
     sync(&mut controller, &mut comments[..1], NOW_MS + 151_000);
     assert_eq!(slot(&comments[0]), None);
 }

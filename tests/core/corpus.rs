@@ -3,8 +3,9 @@
 
 use std::path::PathBuf;
 
-use stagger::slurm::conf::load_tree;
-use stagger::slurm::{Release, hostlist};
+use stagger::internal::base::hostlist;
+use stagger::internal::slurm::Release;
+use stagger::internal::slurm::conf::load_tree;
 
 use crate::story::{Folder, assert_says};
 

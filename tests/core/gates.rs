@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stagger::launch::keeper::Keeper;
+use stagger_gate::Keeper;
 
 use crate::story::{Folder, ROOT};
 

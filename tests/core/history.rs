@@ -1,7 +1,7 @@
 //! `stagger replay`, and sacct's output as people save it.
 
 use proptest::prelude::*;
-use stagger::slurm::sacct;
+use stagger::internal::slurm::sacct;
 
 use crate::story::{Folder, Story, assert_near, assert_says, refusal, seeded, stagger, stdout};
 

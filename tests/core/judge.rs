@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use stagger::config::Policy;
-use stagger::phase::judge::{Judge, Lap};
-use stagger::phase::{Slot, Stragglers};
-use stagger::scheduler::{Scheduler, Verdict};
-use stagger::sim::exact::Exact;
-use stagger::sim::network::{Network, Told};
-use stagger::sim::traffic::Traffic;
-use stagger::stats::mean;
+use stagger::internal::agent::judge::{Judge, Lap};
+use stagger::internal::base::stats::mean;
+use stagger::internal::config::Policy;
+use stagger::internal::profile::Stragglers;
+use stagger::internal::scheduler::{Scheduler, Verdict};
+use stagger::internal::sim::exact::Exact;
+use stagger::internal::sim::network::{Network, Told};
+use stagger::internal::sim::traffic::Traffic;
+use stagger_gate::Slot;
 
 use crate::story::{Story, verdicts};
 

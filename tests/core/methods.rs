@@ -1,15 +1,15 @@
 //! Titan, SJF-BCO, Crux, rationing's weights, and the fit.
 
 use proptest::prelude::*;
-use stagger::budget::Budget;
-use stagger::config::Policy;
-use stagger::fabric::{NodeId, Pattern};
-use stagger::launch::ration::weights::Weigher;
-use stagger::phase::crux::{Sender, classes, correction, link_time};
-use stagger::place::batch::{BatchJob, Method};
-use stagger::place::gpus::{self, Holding, SjfBco};
-use stagger::place::{GpuNode, Gpus, cross_traffic, titan};
-use stagger::profile::throughput::{Observation, Shape, Throughput};
+use stagger::internal::base::budget::Budget;
+use stagger::internal::config::Policy;
+use stagger::internal::fabric::{NodeId, Pattern};
+use stagger::internal::launch::ration::weights::Weigher;
+use stagger::internal::pace::crux::{Sender, classes, correction, link_time};
+use stagger::internal::place::batch::{BatchJob, Method};
+use stagger::internal::place::gpus::{self, Holding, SjfBco};
+use stagger::internal::place::{GpuNode, Gpus, cross_traffic, titan};
+use stagger::internal::profile::throughput::{Observation, Shape, Throughput};
 
 use crate::story::{Story, assert_near, json, seeded};
 

@@ -1,15 +1,18 @@
 //! The monitoring's files, and what the policies make of them.
 
 use proptest::prelude::*;
-use stagger::config::Policy;
-use stagger::config::scenario::Scenario;
-use stagger::fabric::{Metric, Monitoring};
-use stagger::monitoring::{self, Monitor, forecast};
+use stagger::internal::config::Policy;
+use stagger::internal::fabric::{Metric, Monitoring};
+use stagger::internal::import::monitoring::{self, Monitor, forecast};
+use stagger::internal::sim::scenario::Scenario;
 
 use crate::corpus::corpus;
 use crate::story::{Folder, Story, assert_near, assert_says, nodes, seeded};
 
-fn read(name: &str, text: &str) -> Result<Vec<monitoring::Sample>, stagger::input::InputError> {
+fn read(
+    name: &str,
+    text: &str,
+) -> Result<Vec<monitoring::Sample>, stagger::internal::base::input::InputError> {
     monitoring::read(&Folder::with(&[(name, text)]).path(name))
 }
 
@@ -19,9 +22,12 @@ fn placed(story: &Story, rows: &str, policy: &str) -> String {
     std::fs::write(folder.path("h/x.csv"), rows).unwrap();
     let scenario = Scenario::load(&folder.path("stagger.toml")).unwrap();
     nodes(
-        &stagger::plan::all_at_once(&scenario, Some(policy.parse::<Policy>().unwrap()))
-            .unwrap()
-            .scheduler,
+        &stagger::internal::sim::plan::all_at_once(
+            &scenario,
+            Some(policy.parse::<Policy>().unwrap()),
+        )
+        .unwrap()
+        .scheduler,
         0,
     )
 }

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
-use stagger::config::Policy;
-use stagger::fabric::NodeId;
-use stagger::place::{Offer, OfferedNode};
-use stagger::scheduler::Request;
+use stagger::internal::config::Policy;
+use stagger::internal::fabric::NodeId;
+use stagger::internal::place::{Offer, OfferedNode};
+use stagger::internal::scheduler::Request;
 
 use crate::story::{Story, nodes, seeded};
 

@@ -1,8 +1,9 @@
 //! Policy `stagger`'s slots, and the gate's rule.
 
 use proptest::prelude::*;
-use stagger::config::Policy;
-use stagger::phase::{Reason, Slot, Turns};
+use stagger::internal::config::Policy;
+use stagger::internal::pace::Reason;
+use stagger_gate::{Slot, Turns};
 
 use crate::story::{Story, seeded, verdicts};
 

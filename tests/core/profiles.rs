@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use proptest::prelude::*;
-use stagger::import;
-use stagger::launch::counters::Counters;
-use stagger::profile::activity::Stretch;
-use stagger::profile::meter::Meter;
+use stagger::internal::agent::meter::Meter;
+use stagger::internal::import;
+use stagger::internal::launch::counters::Counters;
+use stagger::internal::profile::activity::Stretch;
 
 use crate::corpus::corpus;
 use crate::story::{Folder, assert_near, assert_says, json, seeded, stagger, stdout};
@@ -22,7 +22,7 @@ fn counters(period_ms: u32, burst_ms: u32) -> Vec<(u32, u64)> {
 fn import(
     name: &str,
     text: &str,
-) -> Result<stagger::profile::Measured, stagger::input::InputError> {
+) -> Result<stagger::internal::profile::Measured, stagger::internal::base::input::InputError> {
     import::profile(&Folder::with(&[(name, text)]).path(name), 100.0)
 }
 

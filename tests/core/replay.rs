@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use serde_json::Value;
-use stagger::sim::paired::{Finding, Saving};
-use stagger::sim::{self, Contender, Options, workload};
+use stagger::internal::sim::paired::{Finding, Saving};
+use stagger::internal::sim::{self, Contender, Options, workload};
 
 use crate::story::{Folder, ROOT, Story, assert_near, assert_says, stagger, stdout};
 

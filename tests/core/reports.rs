@@ -1,12 +1,11 @@
 //! What jobs say about themselves, and what the controller keeps of it.
 
 use proptest::prelude::*;
-use stagger::controller::SlurmJob;
-use stagger::phase::Reason;
-use stagger::service::{Service, store};
-use stagger::slurm::Release;
-use stagger::slurm::report::Report;
-use stagger::slurm::token::Token;
+use stagger::internal::controller::SlurmJob;
+use stagger::internal::message::{Report, Token};
+use stagger::internal::pace::Reason;
+use stagger::internal::service::{Service, store};
+use stagger::internal::slurm::{Release, report, token};
 
 use crate::story::{Folder, Story, assert_says, seeded};
 
@@ -34,7 +33,7 @@ fn token(service: &Service, job: SlurmJob, now_ms: u64) -> Option<Token> {
     let sync = || service.with(|controller| controller.sync(job, now_ms).system_comment).unwrap();
     let first = sync();
     while service.work() {}
-    Token::find(&sync().or(first)?)
+    token::find(&sync().or(first)?)
 }
 
 fn job(id: u32, user: u32, comment: &str) -> SlurmJob<'_> {
@@ -170,12 +169,12 @@ proptest! {
     #[test]
     fn a_report_goes_only_where_nothing_is_lost(words in prop::collection::vec("model:[a-z]{1,4}|stagger:spread|[A-Z{}]{1,4}", 0..4)) {
         let (comment, new) = (words.join(" "), Report { job: 1, profile: None, free: false, missed: 3 });
-        let written = new.written_into(&comment);
+        let written = report::written_into(&new, &comment);
         prop_assert_eq!(written.is_some(), words.iter().all(|word| word.contains(':')));
         if let Some(text) = written {
             prop_assert!(text.starts_with(&comment));
-            prop_assert_eq!(new.written_into(&text), Some(text.clone()));
-            prop_assert_eq!(Report::find(&text), Some(Ok(new)));
+            prop_assert_eq!(report::written_into(&new, &text), Some(text.clone()));
+            prop_assert_eq!(report::find(&text), Some(Ok(new)));
         }
     }
 }

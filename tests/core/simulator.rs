@@ -1,8 +1,8 @@
-use stagger::config::Policy;
-use stagger::config::scenario::Scenario;
-use stagger::sim::workload::PAPER;
-use stagger::sim::{self, Contender, Options, Outcome, paper, traces, workload};
-use stagger::stats::mean;
+use stagger::internal::base::stats::mean;
+use stagger::internal::config::Policy;
+use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::sim::workload::{self, PAPER};
+use stagger::internal::sim::{self, Contender, Options, Outcome, paper, traces};
 
 use crate::corpus::corpus;
 use crate::story::{Story, assert_near, assert_says, json, stagger, stdout};

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use proptest::test_runner::{Config, RngSeed};
-use stagger::config::Policy;
-use stagger::config::scenario::Scenario;
-use stagger::scheduler::{Scheduler, Verdict};
+use stagger::internal::config::Policy;
+use stagger::internal::scheduler::{Scheduler, Verdict};
+use stagger::internal::sim::scenario::Scenario;
 use tempfile::TempDir;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -134,7 +134,7 @@ impl Story {
 
     #[track_caller]
     pub fn plan(&self, policy: Policy) -> Scheduler {
-        stagger::plan::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
+        stagger::internal::sim::plan::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
     }
 }
 

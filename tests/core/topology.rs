@@ -1,8 +1,8 @@
 use proptest::prelude::*;
-use stagger::fabric::Tree;
-use stagger::input::InputError;
-use stagger::slurm::Release;
-use stagger::slurm::conf::load_tree;
+use stagger::internal::base::input::InputError;
+use stagger::internal::fabric::Tree;
+use stagger::internal::slurm::Release;
+use stagger::internal::slurm::conf::load_tree;
 
 use crate::story::{Folder, assert_says, seeded};
 
@@ -15,7 +15,7 @@ fn load(
 }
 
 fn outline(tree: &Tree) -> Vec<String> {
-    let line = |s: &stagger::fabric::Switch| {
+    let line = |s: &stagger::internal::fabric::Switch| {
         format!("{} {} {} {}", s.name, s.level, tree.hostlist(&s.nodes), s.children.len())
     };
     tree.switches.iter().map(line).collect()

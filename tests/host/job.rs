@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use stagger::ffi::job::StaggerJob;
-use stagger::slurm::token::Token;
+use stagger::internal::ffi::job::StaggerJob;
+use stagger::internal::message::Token;
+use stagger::internal::slurm::token;
 
 #[derive(Clone, Debug, Default)]
 pub struct Job {
@@ -54,7 +55,7 @@ impl Job {
     }
 
     pub fn token(&self) -> Option<Token> {
-        Token::find(&self.system_comment.borrow().to_string_lossy())
+        token::find(&self.system_comment.borrow().to_string_lossy())
     }
 
     /// What `stagger run` or the job's owner does. A burst is its start, length and rate.

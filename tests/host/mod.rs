@@ -14,9 +14,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 pub use job::{Job, c};
-use stagger::ffi::core::*;
-use stagger::ffi::job::*;
-use stagger::ffi::{StaggerResult, logging::stagger_log_drain};
+use stagger::internal::ffi::StaggerResult;
+use stagger::internal::ffi::core::*;
+use stagger::internal::ffi::job::*;
+use stagger::internal::ffi::logging::stagger_log_drain;
 use tempfile::TempDir;
 
 const SLURM_24_11: u32 = 0x18_0b_05;

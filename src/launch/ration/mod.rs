@@ -15,9 +15,10 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::slurm::queue;
 use queueing::Queueing;
 use weights::Weigher;
+
+use crate::slurm::queue;
 
 const TICK: Duration = Duration::from_millis(5);
 const LOOK_EVERY: Duration = Duration::from_millis(500);

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::tasks::Task;
-use crate::input::quoted;
+use crate::base::input::quoted;
 
 /// The handle by which our qdisc is known.
 const HANDLE: &str = "57a6:";

@@ -1,9 +1,9 @@
 //! From the cells of one row to a run.
 
 use super::Run;
-use crate::input::quoted;
-use crate::slurm::{hostlist, tag};
-use crate::time;
+use crate::base::input::quoted;
+use crate::base::{hostlist, time};
+use crate::slurm::tag;
 
 const ABSENT: [&str; 9] = [
     "",

@@ -6,7 +6,7 @@
 
 use super::Run;
 use super::cells::{Cells, Row};
-use crate::table::key;
+use crate::base::table::key;
 
 /// The columns in which a user may write anything.
 const FREE_TEXT: [&str; 8] = [

@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 
 use self::cells::Row;
 use self::header::Header;
-use crate::input::{self, Doubts, InputError, Lines, Origin, quoted};
+use crate::base::files::{self, Lines};
+use crate::base::input::{Doubts, InputError, Origin, quoted};
 
 const MAX_TITLE_LINES: usize = 20;
 const MAX_RUNS: usize = 2_000_000;
@@ -83,7 +84,7 @@ pub fn read(
     path: &Path,
     delimiter: Option<&str>,
 ) -> Result<(Vec<(usize, Run)>, Skipped), InputError> {
-    let mut lines = Lines::new(input::open(path)?, path);
+    let mut lines = Lines::new(files::open(path)?, path);
     let (mut header, mut pending) = (first_header(&mut lines, delimiter)?, None::<Pending>);
     let mut export = Export::default();
     while let Some(text) = lines.next_line()? {

@@ -1,9 +1,9 @@
 use std::cell::RefCell;
 
 use serde_json::{Value, json};
-use stagger::fabric::{Metric, Monitoring};
-use stagger::monitoring::{self, Monitor};
-use stagger::slurm::conf;
+use stagger::internal::fabric::{Metric, Monitoring};
+use stagger::internal::import::monitoring::{self, Monitor};
+use stagger::internal::slurm::conf;
 
 use super::{Read, read};
 use crate::story::{Folder, Story, assert_near, assert_says, stagger};

@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use serde_json::Value;
-use stagger::slurm::{conf, hostlist};
+use stagger::internal::base::hostlist;
+use stagger::internal::slurm::conf;
 
 use super::{Read, on_file, read, wide};
 use crate::story::{assert_says, refusal, stagger};

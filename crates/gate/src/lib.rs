@@ -1,0 +1,93 @@
+//! The part of stagger that runs inside a trainer.
+//!
+//! The API is [`Gate`]. The hidden items are shared with `stagger run` and the simulator, and change
+//! without notice.
+
+mod keeper;
+mod slot;
+#[doc(hidden)]
+pub mod slot_file;
+
+use std::io::Write;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+#[doc(hidden)]
+pub use {
+    keeper::{Keeper, OUT_OF_BOUNDS},
+    slot::{Lease, MAX_PERIOD_MS, Slot, Turns},
+    slot_file::{Notice, Pulse, SLOT_FILE},
+};
+
+/// The point in a training loop that waits for the job's slot.
+///
+/// Every rank may have one. It only ever waits in the process that `stagger run` made the leader,
+/// and only while the job holds a slot that pays. There, when it is dropped, it writes one line to
+/// standard error: iterations, mean time, time spent waiting, and slots missed.
+///
+/// ```
+/// let mut gate = stagger_gate::Gate::new();
+/// for _ in 0..3 {
+///     // forward pass
+///     gate.wait();
+///     // backward pass, with its all-reduce
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Gate {
+    keeper: Keeper,
+    /// Its first and its last call.
+    span: Option<(Instant, Instant)>,
+    waited: Duration,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Gate {
+    pub fn new() -> Self {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Self { keeper: Keeper::new(variable), span: None, waited: Duration::ZERO }
+    }
+
+    /// Waits for the job's turn, at most one period, and returns how long that was. Call it once
+    /// in each iteration, just before communication starts.
+    pub fn wait(&mut self) -> Duration {
+        let now_ms = || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0;
+        let Some(wait_ms) = self.keeper.pass(now_ms, &mut say) else { return Duration::ZERO };
+        self.span = Some((self.span.map_or_else(Instant::now, |span| span.0), Instant::now()));
+        let wait = Duration::from_secs_f64(wait_ms / 1000.0);
+        self.waited += wait;
+        std::thread::sleep(wait);
+        wait
+    }
+
+    /// The slot that it last kept to.
+    #[doc(hidden)]
+    pub fn slot(&self) -> Option<Slot> {
+        self.keeper.slot
+    }
+
+    #[doc(hidden)]
+    pub fn missed(&self) -> u64 {
+        self.keeper.turns.missed
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        let Some((first, last)) = self.span.filter(|_| self.keeper.has_gate()) else { return };
+        let (count, waited_s, missed) =
+            (self.keeper.count, self.waited.as_secs_f64(), self.missed());
+        let mean_ms = (last - first).as_secs_f64() * 1000.0 / (count - 1).max(1) as f64;
+        say(&format!(
+            "{count} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {missed} slots"
+        ));
+    }
+}
+
+fn say(text: &str) {
+    let _ = std::io::stderr().write_all(format!("stagger: {text}\n").as_bytes());
+}

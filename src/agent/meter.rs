@@ -1,0 +1,161 @@
+//! A running job's own profile, from its gate's times and its node's byte counters.
+//!
+//! Contention stretches a job's bursts, and a node that waits for a slower one looks as if it were
+//! computing. Neither ever shortens an iteration, so the profile comes from the short ones. To err
+//! on that side is safe: the job gets a slot, in which it can measure itself undisturbed.
+
+use std::collections::VecDeque;
+
+use crate::base::stats::{median, quantile};
+use crate::profile::activity::{self, Stretch, deviation};
+use crate::profile::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
+
+pub const KEPT_LAPS: usize = 48;
+const MAX_STRETCHES: usize = 100_000;
+/// Bursts within this factor of the shortest met no contention.
+const CLEAN: f64 = 1.1;
+/// So many laps that met none are enough to go by.
+const CLEAN_LAPS: usize = 8;
+/// Bursts below this share of the highest rate that was seen met contention too.
+const FULL: f64 = 0.7;
+/// The job has changed when this many laps in a row differ from the rest by that share.
+const CHANGE: (usize, f64) = (5, 0.2);
+/// Less than this in an iteration is not training traffic.
+const MIN_MEGABITS: f64 = 0.5;
+
+struct Lap {
+    /// From the opening of the gate to the next arrival at it.
+    length_ms: f64,
+    busy_ms: f64,
+    /// The highest rate that it kept up for a fifth of its sending.
+    peak_gbps: f64,
+    bursts: Vec<MeasuredBurst>,
+}
+
+impl Lap {
+    fn compute_ms(&self) -> f64 {
+        self.length_ms - self.busy_ms
+    }
+
+    fn megabits(&self) -> f64 {
+        self.bursts.iter().map(|burst| burst.gbps * burst.length_ms).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Meter {
+    stretches: VecDeque<Stretch>,
+    laps: VecDeque<Lap>,
+}
+
+impl Meter {
+    pub fn sent(&mut self, stretch: Stretch) {
+        if self.stretches.len() == MAX_STRETCHES {
+            self.stretches.pop_front();
+        }
+        self.stretches.push_back(stretch);
+    }
+
+    pub fn laps(&self) -> usize {
+        self.laps.len()
+    }
+
+    pub fn lap(&mut self, from_ms: f64, to_ms: f64) {
+        self.stretches.retain(|stretch| stretch.to_ms > from_ms);
+        let relative =
+            |s: &Stretch| Stretch { from_ms: s.from_ms - from_ms, to_ms: s.to_ms - from_ms, ..*s };
+        // The sample in which the lap ends holds the start of the next one's burst.
+        let within: Vec<Stretch> =
+            self.stretches.iter().filter(|s| s.to_ms <= to_ms).map(relative).collect();
+        let length_ms = to_ms - from_ms;
+        let mut bursts = activity::bursts(&within, 0.04 * length_ms, MAX_REPORTED_BURSTS);
+        let megabits = |burst: &MeasuredBurst| burst.gbps * burst.length_ms;
+        let all: f64 = bursts.iter().map(megabits).sum();
+        bursts.retain(|burst| all >= MIN_MEGABITS && megabits(burst) >= 0.02 * all);
+        bursts.iter_mut().for_each(|burst| burst.start_ms = burst.start_ms.max(0.0));
+        let busy_ms = bursts.iter().map(|burst| burst.length_ms).sum::<f64>().min(length_ms);
+        let width = ((0.2 * busy_ms / length_ms * within.len() as f64) as usize).max(4);
+        let rate = |window: &[Stretch]| {
+            let bits: f64 = window.iter().map(|s| s.gbps * (s.to_ms - s.from_ms)).sum();
+            bits / (window[width - 1].to_ms - window[0].from_ms)
+        };
+        let peak_gbps = within.windows(width).map(rate).fold(0.0, f64::max);
+        self.laps.push_back(Lap { length_ms, busy_ms, peak_gbps, bursts });
+
+        let mut computes_ms: Vec<f64> = self.laps.iter().map(Lap::compute_ms).collect();
+        let older = computes_ms.len().saturating_sub(CHANGE.0);
+        let (before, recent) = computes_ms.split_at_mut(older);
+        let usual_ms = median(before);
+        let changed = older > 0
+            && recent.iter().all(|ms| (ms - usual_ms).abs() > CHANGE.1 * (usual_ms + busy_ms));
+        self.laps.drain(..if changed { older } else { self.laps.len().saturating_sub(KEPT_LAPS) });
+    }
+
+    /// The period with no contention.
+    pub fn own_ms(&self) -> f64 {
+        let shortest = || quantile(&mut self.each(|lap| lap.length_ms), 0.25);
+        self.profile().map_or_else(shortest, |profile| profile.period_ms)
+    }
+
+    fn each(&self, value: fn(&Lap) -> f64) -> Vec<f64> {
+        self.laps.iter().map(value).collect()
+    }
+
+    /// The laps that sent as much as usual, by the time that it took, and how many of them were
+    /// about as quick as the first.
+    fn by_busy_time(&self) -> (Vec<&Lap>, usize) {
+        let usual = median(&mut self.each(Lap::megabits));
+        let whole = |lap: &&Lap| usual > 0.0 && lap.megabits() > 0.8 * usual;
+        let mut laps: Vec<&Lap> = self.laps.iter().filter(whole).collect();
+        laps.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
+        let clean = laps.partition_point(|lap| lap.busy_ms <= CLEAN * laps[0].busy_ms);
+        (laps, clean)
+    }
+
+    fn fill(&self, lap: &Lap) -> f64 {
+        lap.megabits() / lap.busy_ms / quantile(&mut self.each(|lap| lap.peak_gbps), 0.8)
+    }
+
+    /// Whether more laps would add little. Jobs that start together collide for dozens in a row.
+    pub fn is_settled(&self) -> bool {
+        let (laps, clean) = self.by_busy_time();
+        let undisturbed = |lap: &&Lap| clean >= CLEAN_LAPS && self.fill(lap) >= FULL;
+        self.laps.len() == KEPT_LAPS || laps.get(clean / 2).is_none_or(undisturbed)
+    }
+
+    /// `None` if the counters showed nothing in most laps.
+    pub fn profile(&self) -> Option<Measured> {
+        let (laps, count) = self.by_busy_time();
+        let clean = &laps[..count];
+        let trusted = if count >= CLEAN_LAPS { clean } else { &laps };
+        let mut computes_ms = without_waits(trusted.iter().map(|lap| lap.compute_ms()).collect());
+        let prompt: Vec<_> =
+            clean.iter().filter(|lap| computes_ms.contains(&lap.compute_ms())).collect();
+        let typical = prompt.get(prompt.len() / 2).copied().or(clean.first())?;
+        let fill = self.fill(typical);
+        let squeeze = if fill < FULL { fill / 0.9 } else { 1.0 };
+        let compute_ms = median(&mut computes_ms);
+        let (mut free_from_ms, mut now_ms) = (0.0, 0.0);
+        let burst = |burst: &MeasuredBurst| {
+            let gap_ms = (burst.start_ms - free_from_ms).max(0.0) * compute_ms
+                / typical.compute_ms().max(1e-9);
+            let (start_ms, length_ms) = (now_ms + gap_ms, burst.length_ms * squeeze);
+            (free_from_ms, now_ms) = (burst.start_ms + burst.length_ms, start_ms + length_ms);
+            MeasuredBurst { start_ms, length_ms, gbps: burst.gbps / squeeze }
+        };
+        let bursts = typical.bursts.iter().map(burst).collect();
+        let busy_deviation = deviation(&clean.iter().map(|lap| lap.busy_ms).collect::<Vec<_>>());
+        let jitter = deviation(&computes_ms).hypot(busy_deviation) / compute_ms.max(1e-9);
+        let period_ms = compute_ms + typical.busy_ms * squeeze;
+        Some(Measured { period_ms, jitter, bursts }.rounded()).filter(Measured::is_sound)
+    }
+}
+
+/// Drops the times that lie further up than the spread of the shortest third explains.
+fn without_waits(mut times_ms: Vec<f64>) -> Vec<f64> {
+    // A normal distribution has 1.26 deviations between these two, and 99% within 2.7 more.
+    let [low_ms, third_ms] = [0.05, 0.35].map(|share| quantile(&mut times_ms, share));
+    let deviation_ms = ((third_ms - low_ms) / 1.26).max(0.01 * third_ms);
+    times_ms.retain(|&ms| ms <= third_ms + 2.7 * deviation_ms);
+    times_ms
+}

@@ -1,0 +1,89 @@
+//! Finding what there is to say about a job of this cluster.
+
+use anyhow::{Result, bail};
+
+use super::{Answer, Now};
+use crate::cli::site;
+use crate::cli::standing::{self, Absence, Pace, Site};
+use crate::service::journal::{self, Entry};
+use crate::slurm::queue::{self, Job, JobName};
+
+pub(super) fn answer(name: JobName) -> Result<Answer> {
+    let job = match queue::job(name) {
+        Ok(Some(job)) => job,
+        Ok(None) => return unlisted(name, "it has left Slurm's queue".into(), None),
+        Err(error) => {
+            return unlisted(
+                name,
+                format!("Slurm does not say how it stands ({error})"),
+                Some(error),
+            );
+        }
+    };
+    let (site, mut entries) = (Site::find()?, recorded(job.id));
+    if job.runs() {
+        entries.retain(|entry| standing::is_of_this_run(&job, entry));
+    }
+    let pace = Pace::of_running(&job, entries.last(), &site).filter(|_| job.runs());
+    let why = pace.is_none().then(|| why(&job, &site));
+    let now = Now { pace, why, token: job.token.clone().map(Box::new) };
+    if !entries.is_empty() {
+        return Ok(Answer::Journal { entries, now });
+    }
+    if let Some(record) = job.token {
+        return Ok(Answer::Job { nodes: job.nodes, record, now });
+    }
+    let more = match site.absence(&job) {
+        Absence::Observed if job.runs() => {
+            "; what it would have done is in the controller's journal, which only an admin may read"
+        }
+        _ => "",
+    };
+    bail!("job {} has no record: {}{more}", job.label, now.why.unwrap_or_default())
+}
+
+/// Only the journal can still know of it, and only by its plain id.
+fn unlisted(name: JobName, why: String, error: Option<std::io::Error>) -> Result<Answer> {
+    let entries = if let JobName::Id(id) = name { recorded(id) } else { Vec::new() };
+    if !entries.is_empty() {
+        return Ok(Answer::Journal {
+            entries,
+            now: Now { pace: None, why: Some(why), token: None },
+        });
+    }
+    if let Some(error) = error {
+        return Err(error.into());
+    }
+    let more = match name {
+        JobName::Id(_) => String::new(),
+        _ => format!(
+            "; the journal knows an ended job by the id that `sacct -j {name} -o JobIDRaw` gives"
+        ),
+    };
+    bail!(
+        "job {name} was not found: it never existed, it ended some time ago, or PrivateData hides it from you{more}"
+    )
+}
+
+/// Empty where the caller may not read the journal.
+fn recorded(id: u32) -> Vec<Entry> {
+    site::state_folder().and_then(|folder| journal::of_job(&folder, id).ok()).unwrap_or_default()
+}
+
+fn why(job: &Job, site: &Site) -> String {
+    match job.state.as_str() {
+        _ if job.runs() => site.why(job),
+        "PENDING" | "REQUEUED" | "REQUEUE_HOLD" | "REQUEUE_FED" | "RESV_DEL_HOLD"
+        | "SPECIAL_EXIT" => {
+            let pending = format!("it is pending ({})", job.reason);
+            match site.absence(job) {
+                Absence::Unexplained => pending + ", and stagger plans a job when it starts",
+                _ => format!("{pending}; besides, {}", site.why(job)),
+            }
+        }
+        "SUSPENDED" | "STOPPED" | "RESIZING" | "SIGNALING" => {
+            format!("it is {}, and stagger plans only running jobs", job.state.to_lowercase())
+        }
+        state => format!("it has ended ({state})"),
+    }
+}

@@ -1,0 +1,121 @@
+mod circles;
+mod live;
+mod words;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::error::ErrorKind;
+use serde::Serialize;
+
+use super::output::Format;
+use super::standing::Pace;
+use crate::base::input::quoted;
+use crate::config::Policy;
+use crate::launch::job;
+use crate::message::Token;
+use crate::scheduler::explain::Explanation;
+use crate::service::journal;
+use crate::sim::scenario::Scenario;
+
+/// Say why a job has its nodes, and why it is paced or is not
+///
+/// An admin on the controller gets the controller's full record. Others get the summary that a
+/// running job carries.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A Slurm job id, such as 7, 7_1 or 7+1, or with --scenario a job's name [default: the job
+    /// in which this runs]
+    job: Option<String>,
+    /// Work it out for this scenario instead
+    #[arg(long, value_name = "FILE", requires = "job")]
+    scenario: Option<PathBuf>,
+    /// As for plan
+    #[arg(long, requires = "scenario")]
+    policy: Option<Policy>,
+    /// Also draw CASSINI's circles, one for each contended link
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "source", rename_all = "lowercase")]
+enum Answer {
+    /// Computed now.
+    Scenario { decision: Explanation },
+    /// What the controller wrote down at the time, oldest first.
+    Journal { entries: Vec<journal::Entry>, now: Now },
+    /// What the job carries now.
+    Job { nodes: String, record: Token, now: Now },
+}
+
+/// How things stand at this moment.
+#[derive(Serialize)]
+struct Now {
+    /// For a running job that stagger has planned; `status` gives the same.
+    pace: Option<Pace>,
+    /// Why it has none.
+    why: Option<String>,
+    #[serde(skip)]
+    token: Option<Box<Token>>,
+}
+
+impl Args {
+    fn answer(&self) -> Result<Answer> {
+        let Some(name) = self.job.clone().or_else(|| job::id().map(|id| id.to_string())) else {
+            let message = "name a job, as in `stagger explain 7`, or run this inside one\n";
+            clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit()
+        };
+        match &self.scenario {
+            Some(file) => in_scenario(file, &name, self.policy),
+            None => live::answer(name.parse().ok().with_context(|| {
+                format!(
+                    "{} is no job id, such as 7, 7_1 or 7+1; for a scenario's job, give --scenario",
+                    quoted(&name)
+                )
+            })?),
+        }
+    }
+}
+
+fn in_scenario(file: &Path, job: &str, policy: Option<Policy>) -> Result<Answer> {
+    let scenario = Scenario::load(file)?;
+    let at = scenario.jobs.iter().position(|other| other.name == job);
+    let at = at.with_context(|| format!("{}: it has no job {}", file.display(), quoted(job)))?;
+    let plan = crate::sim::plan::all_at_once(&scenario, policy)?;
+    let view =
+        plan.scheduler.view(at as u32).context("the batch's schedule starts that job later")?;
+    let name = |id: u32| scenario.jobs[id as usize].name.clone();
+    let models = &scenario.cluster.config.models;
+    let is_its = |name: &&str| {
+        models
+            .get(name)
+            .zip(scenario.jobs[at].model.as_ref())
+            .is_some_and(|(a, b)| std::sync::Arc::ptr_eq(a, b))
+    };
+    let model = models.names().find(is_its).unwrap_or("none");
+    let decision = Explanation::new(&view, model, plan.placings[at].as_ref(), name);
+    Ok(Answer::Scenario { decision })
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let answer = args.answer()?;
+    if let Some(file) = &args.svg {
+        let decision = match &answer {
+            Answer::Scenario { decision } => decision,
+            Answer::Journal { entries, .. } => &entries[entries.len() - 1].decision,
+            Answer::Job { .. } => {
+                bail!("--svg needs the controller's journal, which only its admin may read")
+            }
+        };
+        std::fs::write(file, circles::draw(decision))
+            .with_context(|| file.display().to_string())?;
+    }
+    args.format.print(&answer, |answer| match answer {
+        Answer::Scenario { decision } => words::computed(decision),
+        Answer::Journal { entries, now } => words::record(entries, now),
+        Answer::Job { nodes, record, now } => words::summary(nodes, record, now),
+    })
+}

@@ -1,0 +1,74 @@
+use anyhow::{Context, Result, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::output;
+use crate::base::hostlist;
+use crate::base::input::quoted;
+use crate::launch::job::{self, variable};
+
+/// Print this job's nodes in rank order, for srun --distribution=arbitrary
+///
+/// Save it to a file, and name that file in SLURM_HOSTFILE.
+#[derive(clap::Args)]
+pub struct Args {
+    /// How often to list each node [default: once for each of the job's tasks on it]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    tasks_per_node: Option<u16>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let nodes = job::nodes()?;
+    ensure!(!nodes.is_empty(), "not in a Slurm job: SLURM_JOB_NODELIST is not set");
+    let tasks = match args.tasks_per_node {
+        Some(each) => vec![each; nodes.len()],
+        None => tasks(&nodes).context("cannot count the tasks; give --tasks-per-node")?,
+    };
+    let lines = |(node, tasks): (&String, u16)| format!("{node}\n").repeat(tasks.into());
+    nodes.iter().zip(tasks).map(lines).try_for_each(|lines| output::print(&lines))
+}
+
+/// The number of tasks on each of these nodes.
+fn tasks(nodes: &[String]) -> Result<Vec<u16>> {
+    let (list, name) = match variable("SLURM_STEP_NODELIST") {
+        Some(list) => (Some(list), "SLURM_STEP_TASKS_PER_NODE"),
+        None => (variable("SLURM_JOB_NODELIST"), "SLURM_TASKS_PER_NODE"),
+    };
+    let each = counts("SLURM_NTASKS_PER_NODE")?.into_iter().max();
+    let laid_out = counts(name)?;
+    // With no number of tasks asked for, the variable counts CPUs.
+    let asked = ["SLURM_NTASKS", "SLURM_NPROCS"].into_iter().find_map(variable);
+    let most = laid_out.iter().copied().max();
+    if asked.is_none() || most.is_none() || each.is_some() && most > each {
+        let total = asked.and_then(|total| total.parse::<usize>().ok());
+        if each.is_none() && total > Some(nodes.len()) {
+            log::warn!(
+                "the tasks on each node are not known, so it is listed once; give --tasks-per-node"
+            );
+        }
+        return Ok(vec![each.unwrap_or(1); nodes.len()]);
+    }
+    // The counts are in Slurm's order of the nodes, not in rank order.
+    let (mut listed, mut seen) =
+        (hostlist::expand(&list.unwrap_or_default())?, FxHashSet::default());
+    listed.retain(|node| seen.insert(node.clone()));
+    let (counted, present) = (laid_out.len(), listed.len());
+    ensure!(counted == present, "{name} is for {counted} nodes, and there are {present}");
+    let by_node: FxHashMap<String, u16> = listed.into_iter().zip(laid_out).collect();
+    Ok(nodes.iter().map(|node| by_node[node]).collect())
+}
+
+/// A variable such as `4(x2),3`, with a count for each node; empty if it is not set.
+fn counts(name: &str) -> Result<Vec<u16>> {
+    let Some(text) = variable(name) else { return Ok(Vec::new()) };
+    let mut counts = Vec::new();
+    for item in text.split(',') {
+        let repeated = item.strip_suffix(')').and_then(|item| item.split_once("(x"));
+        let (count, times) = repeated.unwrap_or((item, "1"));
+        let room = hostlist::MAX_HOSTS - counts.len();
+        let (count, times) = (count.parse::<u16>().ok().filter(|&count| count > 0))
+            .zip(times.parse().ok().filter(|&times| times <= room))
+            .with_context(|| format!("{name} is {}, not counts such as 4(x2),3", quoted(&text)))?;
+        counts.extend(std::iter::repeat_n(count, times));
+    }
+    Ok(counts)
+}

@@ -1,0 +1,132 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+use stagger_gate::Slot;
+
+use super::output::{self, Format, Link};
+use crate::base::hostlist;
+use crate::config::Policy;
+use crate::pace::Reason;
+use crate::scheduler::JobId;
+use crate::sim::scenario::Scenario;
+
+/// Place and pace the jobs of a scenario, as the plugin would
+#[derive(clap::Args)]
+pub struct Args {
+    /// A stagger.toml with a topology and jobs in it
+    scenario: PathBuf,
+    /// stagger, cassini, slurm, titan, sjf-bco or zone; the last four also with +order, +cassini
+    /// or +stagger [default: the scenario's, or stagger]
+    #[arg(long)]
+    policy: Option<Policy>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Plan<'a> {
+    jobs: Vec<Job<'a>>,
+    links: Vec<Link<&'a str>>,
+    nodes_in_use: usize,
+    /// The share of those nodes' GPUs that is free.
+    fragmentation: f64,
+}
+
+#[derive(Serialize)]
+struct Job<'a> {
+    name: &'a str,
+    nodes: Vec<&'a str>,
+    slot: Option<Slot>,
+    predicted_ms: Option<f64>,
+    unpaced_ms: Option<f64>,
+    reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    class: Option<u8>,
+    /// For a job that a batch's schedule starts later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start_s: Option<f64>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let scenario = Scenario::load(&args.scenario)?;
+    let crate::sim::plan::Plan { scheduler, ledger, batch, .. } =
+        crate::sim::plan::all_at_once(&scenario, args.policy)?;
+    let fabric = &scenario.cluster.fabric;
+    let name = |id: JobId| scenario.jobs[id as usize].name.as_str();
+    let ids = 0..scenario.jobs.len() as JobId;
+
+    let job = |id| {
+        let Some(job) = scheduler.job(id) else {
+            let (start_s, holding) = &batch.as_ref()?.starts[id as usize];
+            let nodes = holding.iter().map(|held| fabric.tree.node_name(held.0)).collect();
+            let (start_s, reason) = (Some(output::rounded(*start_s, 1)), Reason::Undecided);
+            return Some(Job {
+                name: name(id),
+                nodes,
+                slot: None,
+                predicted_ms: None,
+                unpaced_ms: None,
+                reason,
+                class: None,
+                start_s,
+            });
+        };
+        Some(Job {
+            name: name(id),
+            nodes: job.nodes.iter().map(|&node| fabric.tree.node_name(node)).collect(),
+            slot: job.verdict.slot,
+            predicted_ms: Some(output::rounded(job.verdict.predicted_ms, 1)),
+            unpaced_ms: Some(output::rounded(job.verdict.unpaced_ms, 1)),
+            reason: job.verdict.reason,
+            class: job.verdict.class,
+            start_s: None,
+        })
+    };
+    let shared: BTreeMap<_, _> =
+        ids.clone().flat_map(|id| scheduler.shared_links(id)).map(|link| (link.id, link)).collect();
+    let links = shared.into_values().map(|link| Link {
+        name: fabric.link_name(link.id),
+        jobs: link.jobs.iter().map(|&id| name(id)).collect(),
+        score: Some(output::rounded(link.score.unwrap_or(1.0), 4)),
+    });
+    let plan = Plan {
+        jobs: ids.filter_map(job).collect(),
+        links: links.collect(),
+        nodes_in_use: ledger.nodes_in_use(),
+        fragmentation: output::rounded(ledger.fragmentation(), 4),
+    };
+    args.format.print(&plan, |plan| {
+        let row = |job: &Job| {
+            let [predicted, unpaced] = [job.predicted_ms, job.unpaced_ms]
+                .map(|ms| ms.map(|ms| format!("{ms:.0}")).unwrap_or_default());
+            [
+                job.name.to_owned(),
+                hostlist::compress(&job.nodes),
+                output::slot(job.slot),
+                predicted,
+                unpaced,
+                job.start_s.map_or(job.reason.describe().into(), |start_s| {
+                    format!("it starts after {start_s} s")
+                }),
+            ]
+        };
+        let fragments = match plan.fragmentation {
+            0.0 => String::new(),
+            share => format!(
+                "\n{} nodes are in use, with {:.0}% of their GPUs free.\n",
+                plan.nodes_in_use,
+                100.0 * share
+            ),
+        };
+        let paced = plan.jobs.iter().any(|job| job.slot.is_some());
+        output::table(
+            ["JOB", "NODES", "SLOT", "PREDICTED_MS", "UNPACED_MS", "WHY"],
+            plan.jobs.iter().map(row),
+        ) + "Both times are predicted for one iteration: as planned, and with no job paced.\n"
+            + if paced { output::SLOTS } else { "" }
+            + &output::links(&plan.links)
+            + &fragments
+    })
+}

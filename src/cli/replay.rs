@@ -1,0 +1,185 @@
+mod trials;
+mod verdict;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use self::trials::Trial;
+use self::verdict::{Gain, Mix};
+use super::compare::{self, Loss, MAX_SEEDS, Series, Summary};
+use super::output::{self, Format};
+use super::report::{self, Page};
+use super::site;
+use crate::base::input::quoted;
+use crate::sim::replay::{History, OUTSIDE};
+use crate::sim::{Contender, workload};
+use crate::slurm::sacct::{Skipped, UNREADABLE};
+
+/// The causes for which a job that did run is left out.
+const LOSSES: [&str; 2] = [UNREADABLE, OUTSIDE];
+const LIGHT: &[&str] = &["resnet50", "wideresnet101", "vgg16", "vgg19"];
+const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
+
+/// Estimate what stagger would gain on this cluster, from its own history
+///
+/// Export it with: sacct -a -X -D --parsable2 -S now-30days -o
+/// JobID,Submit,Eligible,Start,End,TimelimitRaw,NodeList,JobName,Comment
+#[derive(clap::Args)]
+pub struct Args {
+    /// What sacct --parsable2 printed
+    history: PathBuf,
+    /// A topology.conf or topology.yaml, or what `scontrol show topology` printed
+    topology: PathBuf,
+    /// The models that untagged jobs are drawn from, such as bert,gpt2. Give it again for a range;
+    /// the first is shown in full [default: all 13, then a light and a heavy mix]
+    #[arg(long, value_name = "MODELS")]
+    mix: Vec<String>,
+    /// More policies to compare, as for simulate
+    #[arg(long, value_delimiter = ',')]
+    policy: Vec<Contender>,
+    /// [default: what is between the header's first two columns]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    delimiter: Option<String>,
+    /// The first seed
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// More seeds give a narrower interval [default: 10, down to 3 for a long history]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(2..=MAX_SEEDS))]
+    seeds: Option<u64>,
+    /// Also write a page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    fabric: site::Fabric,
+}
+
+#[derive(Serialize)]
+struct Replay<'a> {
+    verdict: Vec<String>,
+    jobs: usize,
+    seeds: usize,
+    skipped: &'a Skipped,
+    mixes: Vec<Mix>,
+    /// The rest is for the first mix.
+    gain: Gain,
+    policies: Vec<Summary>,
+    worst_links: Vec<Loss>,
+    worst_jobs: Vec<Loss>,
+    assumptions: Vec<String>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let (cluster, mut assumptions) = args.fabric.load(&args.topology)?;
+    let mixes = if args.mix.is_empty() {
+        [workload::PAPER, LIGHT, HEAVY].map(|names| names.join(",")).to_vec()
+    } else {
+        args.mix.clone()
+    };
+    if let Some(name) = mixes
+        .iter()
+        .flat_map(|mix| mix.split(','))
+        .find(|name| cluster.config.models.get(name.trim()).is_none())
+    {
+        bail!("--mix: unknown model {}", quoted(name));
+    }
+    let history = History::load(&args.history, args.delimiter.as_deref(), cluster.clone())?;
+    let skipped = skipped(&history.skipped);
+    ensure!(
+        !history.scenario.jobs.is_empty(),
+        "{}: no job in it ran on this topology. {}",
+        args.history.display(),
+        skipped.join(" ")
+    );
+    for (_, sentence) in history.skipped.0.keys().zip(&skipped).filter(|it| LOSSES.contains(it.0)) {
+        log::warn!("{sentence}");
+    }
+
+    let jobs = history.scenario.jobs.len();
+    let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(trials::usual_seeds(jobs)));
+    let trial = |mix: &str, more| {
+        let names: Vec<&str> = mix.split(',').map(str::trim).collect();
+        Trial::run(&history, &workload::models(&cluster, &names), &seeds, more)
+    };
+    let first = trial(&mixes[0], Some(&args.policy))?;
+    let mut results = vec![Mix::new(&mixes[0], &first)];
+    for mix in &mixes[1..] {
+        results.push(Mix::new(mix, &trial(mix, None)?));
+    }
+    let (mut verdict, gain) = verdict::judge(&results, &first);
+    let lost: usize =
+        LOSSES.iter().filter_map(|cause| history.skipped.0.get(cause)).map(|rows| rows.count).sum();
+    if lost > jobs / 10 {
+        let doubt = format!(
+            "This rests on only {jobs} of {} jobs. The others cannot be read or ran outside the topology; see the assumptions.",
+            jobs + lost
+        );
+        verdict.insert(1, doubt);
+    }
+
+    let (scenario, runs) = (&first.history.scenario, &first.rows);
+    assumptions.extend([
+        "Every time is modelled. History has no iteration times, so with each seed each untagged job gets a model from the mix at random, as if it were training, and its work is what it would have got done where it ran.".into(),
+        "Recorded ranks follow the export's node lists. Under the simulated Slurm they follow the nodes' names.".into(),
+        "The simulated queue is first come, first served, with backfill. It knows no priorities, partitions or reservations, and gives jobs that span nodes whole nodes. So compare a policy with the row `slurm`, not `recorded`.".into(),
+        format!(
+            "Figures are means over {} seeds, or over {} for `recorded`. The links and jobs that lost most are those recorded, with the first seed.",
+            seeds.len(),
+            runs[0].slowdowns().len()
+        ),
+    ]);
+    assumptions.extend(compare::assumptions(scenario).into_iter().chain(skipped));
+    if let Some(file) = &args.html {
+        let header = ["recorded", "slurm", "stagger", "saved", "95% interval", "result", "models"];
+        let grounds = format!(
+            "<h2>Slowdown by mix</h2>\n{}<h2>With the first mix</h2>\n",
+            report::table(header, results.iter().map(Mix::row))
+        );
+        Page { scenario, runs, verdict: &verdict, grounds: &grounds, assumptions: &assumptions }
+            .write(file)?;
+    }
+    let replay = Replay {
+        verdict,
+        jobs,
+        seeds: seeds.len(),
+        skipped: &history.skipped,
+        mixes: results,
+        gain,
+        policies: runs.iter().map(Series::summary).collect(),
+        worst_links: runs[0].worst_links(scenario),
+        worst_jobs: runs[0].worst_jobs(scenario),
+        assumptions,
+    };
+    args.format.print(&replay, for_people)
+}
+
+fn skipped(skipped: &Skipped) -> Vec<String> {
+    let sentence = |(cause, rows): (&&str, &crate::slurm::sacct::Rows)| {
+        let named = rows
+            .lines
+            .iter()
+            .filter(|line| !line.1.is_empty())
+            .map(|(line, why)| format!(" Line {line}: {why}."));
+        format!("{} rows {cause}, and are left out.{}", rows.count, named.collect::<String>())
+    };
+    skipped.0.iter().map(sentence).collect()
+}
+
+fn for_people(replay: &Replay) -> String {
+    let mut text =
+        format!("{}\n\nSlowdown of {} jobs, by mix:\n", replay.verdict.join("\n"), replay.jobs);
+    text += &output::table(Mix::HEADER, replay.mixes.iter().map(Mix::row));
+    text += &format!("\nWith the first mix:\n{}", Summary::table(&replay.policies));
+    for (what, losses) in [("LINK", &replay.worst_links), ("JOB", &replay.worst_jobs)] {
+        if !losses.is_empty() {
+            text += &format!(
+                "\n{}",
+                output::table([what, "NODE_HOURS_LOST"], losses.iter().map(Loss::row))
+            );
+        }
+    }
+    text + &output::list("Assumptions", &replay.assumptions)
+}

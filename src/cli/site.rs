@@ -1,0 +1,81 @@
+//! Finding a site's files, and flags that stand in for them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::base::bounded::{Count, Gbps, Ratio};
+use crate::config::{Cluster, Config};
+use crate::slurm::conf::{self, SlurmFiles};
+use crate::slurm::site;
+
+/// The file that is named, or else the cluster's stagger.toml, or else the defaults.
+pub fn config(file: Option<&Path>) -> Result<Config> {
+    Ok(match (file, conf::find()) {
+        (Some(file), _) => site::load_config(file)?,
+        (None, Some(slurm_conf)) => site::config_beside(&slurm_conf)?,
+        (None, None) => Config::parse("", "stagger.toml".as_ref())?,
+    })
+}
+
+/// stagger's folder in the controller's StateSaveLocation.
+pub fn state_folder() -> Option<PathBuf> {
+    let settings = conf::settings(&conf::find()?, None).ok()?;
+    Some(Path::new(settings.setting("StateSaveLocation")?).join(crate::service::FOLDER))
+}
+
+pub fn bounded<T: TryFrom<f64, Error = String>>(text: &str) -> Result<T, String> {
+    text.parse::<f64>().map_err(|error| error.to_string())?.try_into()
+}
+
+fn count(text: &str) -> Result<Count<64>, String> {
+    text.parse::<i64>().map_err(|error| error.to_string())?.try_into()
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The fabric")]
+pub struct Fabric {
+    /// Which of a topology.yaml's topologies [default: the cluster's default]
+    #[arg(long, value_name = "NAME")]
+    topology_name: Option<String>,
+    /// Capacities and models [default: the stagger.toml beside the topology]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Each node's rate [default: from stagger.toml, or 100]
+    #[arg(long, value_name = "GBPS", value_parser = bounded::<Gbps>)]
+    node_gbps: Option<Gbps>,
+    /// A leaf's nodes' rates over its uplink's [default: from stagger.toml, or 2]
+    #[arg(long, value_name = "RATIO", value_parser = bounded::<Ratio>)]
+    oversubscription: Option<Ratio>,
+    /// The GPUs in each node [default: from stagger.toml, or 8]
+    #[arg(long, value_name = "N", value_parser = count)]
+    node_gpus: Option<Count<64>>,
+}
+
+impl Fabric {
+    /// Also returns what had to be assumed.
+    pub fn load(&self, topology: &Path) -> Result<(Arc<Cluster>, Vec<String>)> {
+        let file = self.config.clone().unwrap_or_else(|| topology.with_file_name("stagger.toml"));
+        let mut config = if self.config.is_some() {
+            site::load_config(&file)
+        } else {
+            site::config_beside(topology)
+        }?;
+        let (fabric, mut assumed) = (&mut config.fabric, Vec::new());
+        fabric.oversubscription = self.oversubscription.or(fabric.oversubscription);
+        if fabric.node_gbps.is_none() && fabric.oversubscription.is_none() {
+            fabric.oversubscription = Ratio::try_from(2.0).ok();
+            assumed.push("Leaves are ASSUMED to be oversubscribed 2:1. Give --oversubscription: it decides the result.".into());
+        }
+        fabric.node_gbps = self.node_gbps.or(fabric.node_gbps).or_else(|| {
+            assumed.push("Nodes are ASSUMED to send at 100 Gbit/s. Give --node-gbps.".into());
+            Gbps::try_from(100.0).ok()
+        });
+        config.placement.node_gpus = self.node_gpus.unwrap_or(config.placement.node_gpus);
+        let files = SlurmFiles::load(topology, None)?;
+        let tree = files.tree(files.choose(self.topology_name.as_deref())?)?;
+        ensure!(tree.node_count() > 0, "{}: it has no nodes", topology.display());
+        Ok((Arc::new(Cluster::new(config, &file, tree, &[])?), assumed))
+    }
+}

@@ -1,0 +1,71 @@
+//! What the controller tells a job.
+
+use serde::{Deserialize, Serialize};
+use stagger_gate::Lease;
+
+use super::{Fallback, ReportNote};
+use crate::pace::Reason;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Token {
+    pub job: u32,
+    pub model: String,
+    /// The nodes in rank order, where that is not Slurm's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beat_ms: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Class>,
+    pub poll_s: u32,
+    pub reason: Reason,
+    pub predicted_ms: u32,
+    pub unpaced_ms: u32,
+    /// The links that it contends for, the worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkNote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Fallback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<ReportNote>,
+}
+
+/// A traffic class, as a `[[classes]]` table of stagger.toml gives it.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Class {
+    pub dscp: u8,
+    /// For `NCCL_IB_TC`; without it, the DSCP value followed by the two bits that allow ECN.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nccl_tc: Option<u8>,
+    /// For `NCCL_IB_SL`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nccl_sl: Option<u8>,
+}
+
+impl Class {
+    pub fn is_sound(&self) -> bool {
+        self.dscp < 64 && self.nccl_sl.is_none_or(|level| level < 16)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct LinkNote {
+    pub name: String,
+    /// How many jobs are on it. Which they are is not this job's to know.
+    pub jobs: usize,
+    pub score: Option<f64>,
+}
+
+/// How its nodes were chosen.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Choice {
+    pub candidates: usize,
+    pub best_fit: bool,
+    pub cost: Option<f64>,
+    pub best_fit_cost: Option<f64>,
+}
