@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use stagger::internal::base::stats::{mean, median};
 use stagger::internal::fabric::Pattern;
 use stagger::internal::import::monitoring::forecast;
-use stagger::internal::place::batch::{BatchJob, Method};
-use stagger::internal::place::cross_traffic;
-use stagger::internal::place::gpus::SjfBco;
+use stagger::internal::place::batch::{BatchJob, BatchModel, Method};
+use stagger::internal::place::placers::titan::cross_traffic;
 use stagger::internal::profile::throughput::Throughput;
 use stagger::internal::sim::scenario::Scenario;
 use stagger::internal::sim::{self, Contender, Options, traces, workload};
@@ -44,8 +43,9 @@ pub fn sjf_bco() {
         random.shuffle(&mut jobs);
         let methods =
             [Method::SjfBco, Method::ListScheduling, Method::FirstFit, Method::Random(seed)];
-        methods
-            .map(|method| SjfBco::default().schedule(&jobs, &servers, method).unwrap().makespan_s)
+        methods.map(|method| {
+            BatchModel::default().schedule(&jobs, &servers, method).unwrap().makespan_s
+        })
     });
     let [ours, list, first, random] =
         [0, 1, 2, 3].map(|at| mean(makespans.iter().map(|row| row[at])));

@@ -44,8 +44,8 @@ fn measure(jobs: usize) -> [f64; 4] {
     let mut started = Instant::now();
     let mut history = History::load(file.path(), None, cluster.clone()).unwrap();
     history.deal(&workload::models(&cluster, workload::PAPER), 1);
-    let recorded = Contender { driver: Driver::Recorded, policy: Policy::SLURM };
-    [recorded, Policy::SLURM.into(), Policy::CASSINI.into(), Policy::STAGGER.into()].map(
+    let recorded = Contender { driver: Driver::Recorded, policy: Policy::STOCK };
+    [recorded, Policy::STOCK.into(), Policy::PUBLISHED.into(), Policy::DEFAULT.into()].map(
         |contender| {
             let outcome =
                 sim::simulate(&history.scenario, Options::new(&history.scenario, contender, 1))

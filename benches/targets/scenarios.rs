@@ -47,11 +47,12 @@ pub fn never_worse() {
         let run = |scenario: &Scenario, policy: Policy| {
             sim::simulate(scenario, Options::new(scenario, policy, seed)).unwrap()
         };
-        let (ours, published) = (run(&scenario, Policy::STAGGER), run(&scenario, Policy::CASSINI));
+        let (ours, published) =
+            (run(&scenario, Policy::DEFAULT), run(&scenario, Policy::PUBLISHED));
         for (job, ran) in scenario.jobs.iter_mut().zip(&ours.jobs) {
             job.wants = Wants::Nodes(ran.nodes.clone());
         }
-        let unpaced = run(&scenario, Policy::SLURM);
+        let unpaced = run(&scenario, Policy::STOCK);
         let losses = ours.jobs.iter().zip(&unpaced.jobs).map(|(a, b)| a.mean_ms / b.mean_ms - 1.0);
         let slowdown = |outcome: &Outcome| mean(outcome.slowdowns());
         let paced = ours.jobs.iter().any(|job| job.paced);

@@ -29,7 +29,7 @@ fn case(seed: u64) -> Sharing {
         let length_ms = f64::from(random.u32(15..=52));
         let bursts = vec![LinkBurst { start_ms: period_ms - length_ms, length_ms, loads }];
         let demand = Demand { period_ms, ideal_ms: period_ms, jitter: 0.03, bursts };
-        Member { demand: Arc::new(demand), role: Role::Movable, timing: None }
+        Member { demand: Arc::new(demand), role: Role::Movable, timing: None, nodes: 2, team: None }
     };
     let jobs: Vec<Member> = (0..jobs).map(job).collect();
     let link = |id| {

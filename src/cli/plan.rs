@@ -8,8 +8,7 @@ use stagger_gate::Slot;
 use super::output::{self, Format, Link};
 use crate::base::hostlist;
 use crate::config::Policy;
-use crate::pace::Reason;
-use crate::scheduler::JobId;
+use crate::pace::{JobId, Reason};
 use crate::sim::scenario::Scenario;
 
 /// Place and pace the jobs of a scenario, as the plugin would
@@ -17,9 +16,7 @@ use crate::sim::scenario::Scenario;
 pub struct Args {
     /// A stagger.toml with a topology and jobs in it
     scenario: PathBuf,
-    /// stagger, cassini, slurm, titan, sjf-bco or zone; the last four also with +order, +cassini
-    /// or +stagger [default: the scenario's, or stagger]
-    #[arg(long)]
+    #[arg(long, help = format!("The policy: {} [default: the scenario's]", Policy::choices()))]
     policy: Option<Policy>,
     #[command(flatten)]
     format: Format,

@@ -132,13 +132,13 @@ pub fn main(args: &Args) -> Result<()> {
     let mut contenders = match &args.scenario {
         _ if !args.policy.is_empty() => args.policy.clone(),
         Some(_) => vec![own.into()],
-        None => [Policy::SLURM, Policy::ORDERED, Policy::CASSINI, Policy::STAGGER]
+        None => [Policy::STOCK, Policy::ORDERED, Policy::PUBLISHED, Policy::DEFAULT]
             .map(Contender::from)
             .to_vec(),
     };
     // A page needs something to compare with.
     if args.html.is_some() && contenders.len() == 1 {
-        contenders.insert(0, Policy::SLURM.into());
+        contenders.insert(0, Policy::STOCK.into());
     }
     let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(1));
     let runs = compare::table(&contenders, &seeds, |contender, at| {

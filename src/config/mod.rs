@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use jobs::JobTable;
-pub use policy::{Placer, Policy, Shifts};
+pub use policy::Policy;
 pub use rules::Mode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ use crate::fabric::{Capacities, Monitoring};
 use crate::message::Class;
 use crate::pace::Pacing;
 use crate::place::Placement;
-use crate::place::gpus::SjfBco;
+use crate::place::batch::BatchModel;
 use crate::profile::{AUTO, Library};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -39,7 +39,8 @@ pub struct Config {
     pub controller: Controller,
     pub health: Monitoring,
     pub priority: Priority,
-    pub sjf_bco: SjfBco,
+    #[serde(rename = "sjf_bco")]
+    pub batch: BatchModel,
     /// From the first to be served to the last.
     pub classes: Vec<Class>,
     pub models: Library,
@@ -82,7 +83,7 @@ impl Default for Controller {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Priority {
-    /// Without it, `shortest` under policy `sjf-bco` and `fairness` under any other.
+    /// Without it, `shortest` under a placer that asks for that, and `fairness` under any other.
     pub rule: Option<PriorityRule>,
     /// The most that is added to a job's priority.
     pub max: Count<1_000_000_000>,

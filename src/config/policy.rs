@@ -1,4 +1,4 @@
-//! A policy: who picks the nodes, whether ranks are ordered, and who shifts the iterations.
+//! The one registry of methods, and the policies that are made of them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,83 +6,81 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::base::input::quoted;
+use crate::pace::{Pacer, Team, pacers};
+use crate::place::{Placer, placers};
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+/// Each placer by name, with what it comes with. A released name stays here for good.
+const PLACERS: &[(&str, Policy)] = &[
+    ("stagger", Policy::DEFAULT),
+    ("cassini", Policy::PUBLISHED),
+    ("slurm", Policy::STOCK),
+    ("titan", Policy::new(&placers::titan::Titan, NOTHING)),
+    ("sjf-bco", Policy::new(&placers::sjf_bco::SjfBco, NOTHING)),
+    ("zone", Policy::new(&placers::zone::Zone, NOTHING)),
+];
+
+/// What may follow a `+`, in place of what a placer comes with.
+const ADDITIONS: &[(&str, Addition)] =
+    &[("order", ORDER), ("cassini", CASSINI), ("stagger", STAGGER)];
+
+const NOTHING: Addition = Addition { order: false, pacer: &pacers::free::Free };
+const ORDER: Addition = Addition { order: true, ..NOTHING };
+const CASSINI: Addition = Addition { order: false, pacer: &pacers::cassini::Cassini };
+const STAGGER: Addition = Addition { order: true, pacer: &pacers::stagger::Stagger };
+
+#[derive(Clone, Copy, PartialEq)]
+struct Addition {
+    order: bool,
+    pacer: &'static dyn Pacer,
+}
+
+/// Who picks the nodes, whether ranks are ordered, and who shifts the iterations.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Policy {
-    pub placer: Placer,
+    pub placer: &'static dyn Placer,
     pub order: bool,
-    pub shifts: Shifts,
-    /// Its decisions are only recorded, so no other job may count on its slots.
+    pub pacer: &'static dyn Pacer,
+    /// Its decisions are only recorded.
     pub observed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placer {
-    Stagger,
-    Cassini,
-    Slurm,
-    Titan,
-    SjfBco,
-    Zone,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shifts {
-    None,
-    Cassini,
-    Stagger,
-}
-
-const PLACERS: [(&str, Placer); 6] = [
-    ("stagger", Placer::Stagger),
-    ("cassini", Placer::Cassini),
-    ("slurm", Placer::Slurm),
-    ("titan", Placer::Titan),
-    ("sjf-bco", Placer::SjfBco),
-    ("zone", Placer::Zone),
-];
-
-/// What may follow a `+`.
-const ADDITIONS: [(&str, (bool, Shifts)); 3] = [
-    ("order", (true, Shifts::None)),
-    ("cassini", (false, Shifts::Cassini)),
-    ("stagger", (true, Shifts::Stagger)),
-];
-
-impl Placer {
-    /// Whether it places a job GPU by GPU.
-    pub fn goes_by_gpus(self) -> bool {
-        matches!(self, Self::Titan | Self::SjfBco)
-    }
-}
-
 impl Policy {
-    pub const STAGGER: Self = Self::bare(Placer::Stagger);
-    pub const CASSINI: Self = Self::bare(Placer::Cassini);
-    pub const SLURM: Self = Self::bare(Placer::Slurm);
-    /// `slurm+order` and `stagger+order`.
-    pub const ORDERED: Self = Self { order: true, ..Self::SLURM };
-    pub const UNPACED: Self = Self { shifts: Shifts::None, ..Self::STAGGER };
+    pub const DEFAULT: Self = Self::new(&placers::stagger::Stagger, STAGGER);
+    /// What the default is compared with: Slurm alone, Slurm with rank order, the published method,
+    /// and the default with no pacing.
+    pub const STOCK: Self = Self::new(&placers::slurm::Slurm, NOTHING);
+    pub const ORDERED: Self = Self::new(Self::STOCK.placer, ORDER);
+    pub const PUBLISHED: Self = Self::new(&placers::cassini::Cassini, CASSINI);
+    pub const UNPACED: Self = Self::DEFAULT.unpaced();
 
-    const fn bare(placer: Placer) -> Self {
-        let (order, shifts) = match placer {
-            Placer::Stagger => (true, Shifts::Stagger),
-            Placer::Cassini => (false, Shifts::Cassini),
-            _ => (false, Shifts::None),
-        };
-        Self { placer, order, shifts, observed: false }
+    const fn new(placer: &'static dyn Placer, Addition { order, pacer }: Addition) -> Self {
+        Self { placer, order, pacer, observed: false }
     }
 
-    /// Whether jobs under the two are planned together.
-    pub fn keeps_step_with(self, other: Self) -> bool {
-        (self.shifts, self.observed) == (other.shifts, other.observed)
+    pub const fn unpaced(self) -> Self {
+        Self { pacer: NOTHING.pacer, ..self }
+    }
+
+    pub fn team(self) -> Team {
+        Team { pacer: self.pacer, observed: self.observed }
+    }
+
+    /// The names that there are, for a message.
+    pub fn choices() -> String {
+        let placers: Vec<_> = PLACERS.iter().map(|entry| entry.0).collect();
+        let additions: Vec<_> = ADDITIONS.iter().map(|entry| entry.0).collect();
+        format!("one of {}, alone or with +{}", placers.join(", "), additions.join(" or +"))
+    }
+
+    fn addition(self) -> Addition {
+        Addition { order: self.order, pacer: self.pacer }
     }
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self::STAGGER
+        Self::DEFAULT
     }
 }
 
@@ -94,29 +92,25 @@ impl FromStr for Policy {
             table.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1)
         }
         let policy = match text.split_once('+') {
-            None => find(&PLACERS, text).map(Self::bare),
-            Some((placer, addition)) => find(&PLACERS, placer)
-                .zip(find(&ADDITIONS, addition))
-                .map(|(placer, (order, shifts))| Self { order, shifts, ..Self::bare(placer) }),
+            None => find(PLACERS, text),
+            Some((placer, addition)) => find(PLACERS, placer)
+                .zip(find(ADDITIONS, addition))
+                .map(|(bare, addition)| Self::new(bare.placer, addition)),
         };
-        policy.ok_or_else(|| {
-            let names = PLACERS.map(|entry| entry.0).join(", ");
-            let text = quoted(text);
-            format!("unknown policy {text}: use one of {names}, alone or with +order, +cassini or +stagger")
-        })
+        policy.ok_or_else(|| format!("unknown policy {}: use {}", quoted(text), Self::choices()))
     }
 }
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bare = Self::bare(self.placer);
-        let placer = PLACERS.iter().filter(|entry| entry.1 == self.placer).map(|entry| entry.0);
-        let added = |entry: &&(&str, (bool, Shifts))| {
-            entry.1 == (self.order, self.shifts) && entry.1 != (bare.order, bare.shifts)
-        };
-        let parts: Vec<_> =
-            placer.chain(ADDITIONS.iter().filter(added).map(|entry| entry.0)).collect();
-        f.pad(&parts.join("+"))
+        let (name, bare) =
+            PLACERS.iter().find(|entry| entry.1.placer == self.placer).ok_or(fmt::Error)?;
+        match ADDITIONS.iter().find(|entry| entry.1 == self.addition()) {
+            Some((added, addition)) if *addition != bare.addition() => {
+                f.pad(&format!("{name}+{added}"))
+            }
+            _ => f.pad(name),
+        }
     }
 }
 

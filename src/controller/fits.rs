@@ -98,9 +98,9 @@ impl Controller {
             .for_each(|node| idle[node.index()] = false);
         let free = tree.node_ids().filter(|node| idle[node.index()]).collect();
         let offer = Offer::plain(kind.nodes, free);
-        let request = Request { model: Some(model), policy: Policy::STAGGER };
+        let request = Request { model: Some(model), policy: Policy::DEFAULT };
         let best = (offer.free.len() >= kind.nodes)
-            .then(|| scheduler.offer(request, &offer).first()?.appraisal)
+            .then(|| scheduler.offer(request, &offer).candidates()?[0].appraisal)
             .flatten();
         let cost = best.map_or(f64::INFINITY, |best| (best.cost - best.fragments).max(0.0));
         let merit = HALVING_COST / (HALVING_COST + cost);

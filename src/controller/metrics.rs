@@ -41,11 +41,11 @@ impl Controller {
     pub fn snapshot(&self) -> Metrics {
         let mut metrics = Metrics { up: true, jobs: self.jobs.len(), ..self.metrics.clone() };
         for scheduler in self.schedulers.iter().flatten() {
-            for (policy, slot) in
-                scheduler.jobs().filter_map(|(_, job)| Some((job.policy?, job.verdict.slot)))
+            for (team, slot) in
+                scheduler.jobs().filter_map(|(_, job)| Some((job.team?, job.verdict.slot)))
             {
                 metrics.tagged_jobs += 1;
-                metrics.paced_jobs += usize::from(slot.is_some() && !policy.observed);
+                metrics.paced_jobs += usize::from(slot.is_some() && !team.observed);
             }
             let mut scores: Vec<_> = scheduler.scores().collect();
             if scores.len() > MAX_LINKS {

@@ -24,7 +24,9 @@ use terms::Terms;
 use crate::config::Site;
 use crate::fabric::NodeId;
 use crate::message::{Choice, Fallback};
-use crate::scheduler::{JobId, Placing, Request, Scheduler, TRIAL};
+use crate::pace::JobId;
+use crate::place::TRIAL;
+use crate::scheduler::{Placing, Request, Scheduler};
 use crate::slurm::{token, variables};
 
 /// A job as Slurm has it.
@@ -118,7 +120,7 @@ pub struct Controller {
     /// Slurm starts a job, if at all, right after it has chosen its nodes.
     last_placing: Option<Placing>,
     last_fallback: Option<Fallback>,
-    /// By node, the run time that `sjf-bco` has given it.
+    /// By node, the run time that it has been given, where the placer needs that.
     worked_s: FxHashMap<String, f64>,
     fits: fits::Fits,
     unknown_models: FxHashSet<String>,
@@ -274,5 +276,5 @@ impl Controller {
 fn request(terms: &Option<Terms>) -> Request<'_> {
     terms
         .as_ref()
-        .map_or(Request { model: None, policy: crate::config::Policy::SLURM }, Terms::request)
+        .map_or(Request { model: None, policy: crate::config::Policy::STOCK }, Terms::request)
 }

@@ -2,14 +2,13 @@
 
 use super::terms::NoModel;
 use super::{Controller, SlurmJob};
-use crate::config::{Placer, Policy};
 use crate::fabric::NodeId;
 use crate::message::Fallback;
-use crate::place::{GpuNode, Gpus, Offer, OfferedNode};
-use crate::scheduler::{Placing, Source};
+use crate::place::{Answer, GpuNode, Gpus, Offer, OfferedNode, Source, Stock};
+use crate::scheduler::Placing;
 use crate::slurm::tag;
 
-/// The run time of a job with no limit, for `sjf-bco`.
+/// The run time of a job with no limit.
 pub(super) const UNLIMITED_S: u32 = 86_400;
 const MAX_NODE_GPUS: u32 = 64;
 
@@ -42,10 +41,10 @@ impl Controller {
     pub fn steers(&mut self, job: SlurmJob, stock_asked: bool) -> bool {
         self.last_fallback = None;
         let policy = self.site.config.policy_for(job.partition);
-        let fast = policy.placer == Placer::Stagger
-            && !policy.observed
-            && self.site.config.placement.fast_path;
-        if self.site.config.paused || policy.placer == Placer::Slurm || !(stock_asked || fast) {
+        let stock = policy.placer.needs().stock;
+        let fast =
+            stock == Stock::Optional && !policy.observed && self.site.config.placement.fast_path;
+        if self.site.config.paused || stock == Stock::Stands || !(stock_asked || fast) {
             return false;
         }
         let cause = match self.model_name(job) {
@@ -105,12 +104,13 @@ impl Controller {
         }
 
         let policy = self.site.config.policy_for(job.partition);
+        let needs = policy.placer.needs();
         let source = |node: NodeId| &given.nodes[index_of[node.index()]];
-        let offer = if job.gpus > 0 && chosen > 0 && policy.placer.goes_by_gpus() {
+        let offer = if job.gpus > 0 && chosen > 0 && needs.gpus {
             self.gpu_offer(job, given, &offered, source)
         } else {
             Offer::new(given.wanted, &offered, given.max_leaves).map(|offer| {
-                let worked = offer.free.iter().filter(|_| policy.placer == Placer::SjfBco);
+                let worked = offer.free.iter().filter(|_| needs.worked_time);
                 Offer {
                     worked_s: worked.map(|&node| self.worked_s(source(node).name)).collect(),
                     ..offer
@@ -121,16 +121,11 @@ impl Controller {
         let size = (given.wanted.min(offered.len()), cluster.fabric.node_gbps(&[any.id]));
         let terms = self.terms(job, name, size, None);
         let scheduler = self.schedulers[topology].as_mut().ok_or(Fallback::Topology)?;
-        let candidates = scheduler.offer(terms.request(), &offer);
-        if candidates.is_empty() {
-            return Err(Fallback::NoChoice);
-        }
-        if policy.placer == Placer::Cassini
-            && candidates.len() > 1
-            && candidates.iter().all(|candidate| candidate.appraisal.is_none())
-        {
+        let answer = scheduler.offer(terms.request(), &offer);
+        if matches!(answer, Answer::Unranked(_)) {
             self.fall_back(Fallback::Unranked);
         }
+        let candidates = answer.candidates().ok_or(Fallback::NoChoice)?;
         let ours = candidates.iter().take_while(|c| c.source != Source::Stock && !policy.observed);
         let indices =
             ours.map(|c| c.nodes.iter().map(|node| index_of[node.index()]).collect()).collect();
@@ -192,12 +187,11 @@ impl Controller {
         self.worked_s.get(node).copied().unwrap_or(0.0)
     }
 
-    /// SJF-BCO's account of what each node has been given.
+    /// Adds a job to the run time that its nodes have been given.
     pub(super) fn book_work(&mut self, job: SlurmJob, nodes: &[NodeId]) {
-        let Policy { placer: Placer::SjfBco, .. } = self.site.config.policy_for(job.partition)
-        else {
+        if !self.site.config.policy_for(job.partition).placer.needs().worked_time {
             return;
-        };
+        }
         let Some(cluster) = &self.site.clusters[self.site.topology_of(job.partition)] else {
             return;
         };

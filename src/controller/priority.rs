@@ -5,7 +5,7 @@
 
 use super::placing::UNLIMITED_S;
 use super::{Controller, SlurmJob};
-use crate::config::{Placer, PriorityRule};
+use crate::config::PriorityRule;
 
 impl Controller {
     /// `None` where stagger is to change nothing.
@@ -15,7 +15,7 @@ impl Controller {
         if policy.observed {
             return None;
         }
-        let by_default = if policy.placer == Placer::SjfBco {
+        let by_default = if policy.placer.needs().shortest_first {
             PriorityRule::Shortest
         } else {
             PriorityRule::Fairness

@@ -3,9 +3,11 @@
 use stagger_gate::Lease;
 
 use super::{Controller, Edits, SlurmJob};
+use crate::config::Policy;
 use crate::message::{Choice, LinkNote, ReportNote, Token};
-use crate::pace::Reason;
-use crate::scheduler::{Candidate, JobId, Placing, Source, View};
+use crate::pace::{JobId, Reason};
+use crate::place::{Candidate, Source};
+use crate::scheduler::{Placing, View};
 use crate::slurm::token;
 
 /// The decisions that may wait for the journal. Each holds the nodes that were on offer.
@@ -34,6 +36,7 @@ struct Gist {
 pub struct Decision {
     pub time_ms: u64,
     pub token: Token,
+    pub policy: Policy,
     pub view: View,
     pub placing: Option<Placing>,
     /// The job has just started.
@@ -78,7 +81,7 @@ impl Controller {
             (tracked.terms.as_ref()?, self.schedulers[tracked.topology].as_ref()?);
         let (job, fabric, config) =
             (scheduler.job(id)?, &scheduler.cluster().fabric, &self.site.config);
-        let note = |link: crate::scheduler::SharedLink| LinkNote {
+        let note = |link: crate::pace::LinkUse| LinkNote {
             name: fabric.link_name(link.id),
             jobs: link.count,
             score: link.score.map(rounded),
@@ -137,6 +140,7 @@ impl Controller {
             self.decisions.push_back(Decision {
                 time_ms: now_ms,
                 token: token.clone(),
+                policy: terms.policy,
                 view,
                 first: start.is_some(),
                 placing: start.flatten(),

@@ -7,8 +7,8 @@
 use rustc_hash::FxHashSet;
 
 use super::{Controller, Edits, SlurmJob, Tracked, publish, request, words};
-use crate::pace::Reason;
-use crate::scheduler::JobId;
+use crate::pace::{JobId, Reason};
+use crate::scheduler::Held;
 use crate::slurm::token;
 
 /// The longest between two syncs, and so the longest that a report or a resize goes unnoticed.
@@ -183,7 +183,8 @@ impl Controller {
         }
         let tracked = &self.jobs[&job.id];
         let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
-        let held = token.and_then(|token| Some((token.lease?.slot, token.beat_ms)));
+        let held =
+            token.and_then(|token| Some(Held { slot: token.lease?.slot, beat_ms: token.beat_ms }));
         scheduler.adopt(job.id, request(&tracked.terms), order, held);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Controller, SlurmJob, Tracked};
 use crate::base::input::quoted;
-use crate::config::{Policy, Shifts};
+use crate::config::Policy;
 use crate::fabric::{Fabric, NodeId};
 use crate::message::ReportNote;
 use crate::pace::Reason;
@@ -49,8 +49,8 @@ pub(super) type Size = (usize, f64);
 
 impl Terms {
     pub fn request(&self) -> Request<'_> {
-        let shifts = if self.idle.is_some() { Shifts::None } else { self.policy.shifts };
-        Request { model: Some(&self.model), policy: Policy { shifts, ..self.policy } }
+        let policy = if self.idle.is_some() { self.policy.unpaced() } else { self.policy };
+        Request { model: Some(&self.model), policy }
     }
 }
 

@@ -44,7 +44,7 @@ impl Fallback {
             Self::NoSwitch => "a node that it could get is on no switch of the topology",
             Self::Topology => "its partition's topology is flat, a ring or a torus",
             Self::Refused => "Slurm accepted none of stagger's proposals",
-            Self::Unranked => "policy cassini found a loop or too many jobs around each candidate",
+            Self::Unranked => "the policy found a loop or too many jobs around each candidate",
             Self::Preempts => "it preempts other jobs, and Slurm chooses those",
             Self::CatchingUp => "stagger was still reading the running jobs after a reload",
             Self::UnknownModel => "stagger knows no model of that name",

@@ -117,10 +117,6 @@ pub struct Rotations {
     pub shifts_ms: Vec<f64>,
 }
 
-pub fn samples(precision_degrees: f64) -> usize {
-    (360.0 / precision_degrees).round() as usize
-}
-
 impl Circle {
     /// `links` all carry exactly these jobs; the score is the mean over them.
     pub fn new(tracks: &[Track], links: &[&SharedLink], samples: usize) -> Self {

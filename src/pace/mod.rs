@@ -1,25 +1,32 @@
 //! When each job may use the network.
 //!
-//! Both planners take a [`Sharing`], the jobs around some links, and give each job a [`Slot`] or
-//! none. [`cassini`] is the published method. [`solver`] is ours, and minimises the iteration
-//! time that [`predict`] expects.
+//! [`Occupancy`] knows who is on which link, and cuts out a [`Sharing`]: the jobs around some
+//! links. A [`Pacer`] gives each of them a [`Verdict`]. Each file of [`pacers`] is one.
 
 pub mod affinity;
-pub mod cassini;
+mod around;
 pub mod circle;
 pub mod cohort;
 pub mod crux;
 pub mod group;
+mod occupancy;
+mod pacer;
+pub mod pacers;
 pub mod predict;
 mod proposal;
 mod shifts;
 pub mod solver;
 mod stretch;
+mod verdict;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+pub use around::Reach;
+pub use occupancy::{CROWD, Job, JobId, LinkUse, Occupancy, User};
+pub use pacer::{ALLOWANCE_BUDGETS, Pacer, Problem, Team};
+use serde::Deserialize;
 use stagger_gate::Slot;
+pub use verdict::{Reason, Verdict};
 
 use crate::base::bounded::{Degrees, Share};
 use crate::fabric::{Link, LinkId};
@@ -32,11 +39,21 @@ pub struct Sharing {
     pub links: Vec<SharedLink>,
 }
 
+impl Sharing {
+    /// Whether it has every link of every job.
+    pub fn is_whole(&self) -> bool {
+        self.jobs.iter().all(|job| job.role != Role::Context)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Member {
     pub demand: Arc<Demand>,
     pub role: Role,
     pub timing: Option<Timing>,
+    pub nodes: usize,
+    /// `None` for an untagged job.
+    pub team: Option<Team>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,50 +93,6 @@ impl Timing {
     }
 }
 
-/// Why a job is paced or is not.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reason {
-    Paced,
-    Alone,
-    NoCapacities,
-    Periods,
-    NoGain,
-    Loop,
-    Policy,
-    Lapsed,
-    Unmeasured,
-    Unconfirmed,
-    RunsFree,
-    Observed,
-    Paused,
-    Crowded,
-    #[serde(other)]
-    Undecided,
-}
-
-impl Reason {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Paced => "it takes turns with its neighbours",
-            Self::Alone => "no other job contends for its links",
-            Self::NoCapacities => "stagger.toml gives no capacities",
-            Self::Periods => "no neighbour that can be paced has a period that fits its own",
-            Self::NoGain => "taking turns would not make it and its neighbours faster",
-            Self::Loop => "its affinity graph has a loop, which policy cassini cannot solve",
-            Self::Policy => "the policy does not pace",
-            Self::Lapsed => "its slot has lapsed: the controller no longer renews it",
-            Self::Unmeasured => "it has not yet reported its profile",
-            Self::Unconfirmed => "it never reported that it has a gate; is it under `stagger run`?",
-            Self::RunsFree => "it found that pacing did not pay",
-            Self::Observed => "stagger only observes its partition",
-            Self::Paused => "the admin has paused stagger",
-            Self::Crowded => "too many jobs share its links for turns to be planned",
-            Self::Undecided => "the planner has not finished with it",
-        }
-    }
-}
-
 /// The `[pacing]` table of stagger.toml.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -135,6 +108,13 @@ pub struct Pacing {
     /// The step of CASSINI's rotations.
     pub precision_degrees: Degrees,
     pub stragglers: Stragglers,
+}
+
+impl Pacing {
+    /// The points on a circle.
+    pub fn samples(&self) -> usize {
+        (360.0 / self.precision_degrees.get()).round() as usize
+    }
 }
 
 impl Default for Pacing {

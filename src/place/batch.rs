@@ -6,9 +6,11 @@
 //!    A job that does not fit waits for another to end.
 //! 3. Try every kappa that differs, and bisect theta, for the least makespan.
 
+use serde::Deserialize;
+
 use super::GpuNode;
-use super::gpus::{self, Holding, SjfBco};
-use crate::base::bounded::Count;
+use super::gpus::{self, Holding};
+use crate::base::bounded::{Count, Ratio, Share};
 use crate::fabric::NodeId;
 
 const BISECTIONS: usize = 10;
@@ -40,7 +42,43 @@ pub enum Method {
     Random(u64),
 }
 
-impl SjfBco {
+/// The `[sjf_bco]` table of stagger.toml. The paper gives no values for alpha and the two xi.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BatchModel {
+    /// Jobs of up to this many GPUs are packed, and larger ones go to the least used nodes.
+    pub kappa: Count<262_144>,
+    /// How many times its size a large job may choose from.
+    pub lambda: Ratio,
+    /// The loss of bandwidth for each further job that contends.
+    pub alpha: Share,
+    /// The share of the jobs on a node that contend at any time.
+    pub xi1: Share,
+    /// The seconds that each node adds to an iteration.
+    pub xi2: Share,
+}
+
+impl Default for BatchModel {
+    fn default() -> Self {
+        Self {
+            kappa: Count(8),
+            lambda: Ratio(1.0),
+            alpha: Share(0.1),
+            xi1: Share(1.0),
+            xi2: Share(0.0002),
+        }
+    }
+}
+
+impl BatchModel {
+    pub fn place(&self, nodes: &[GpuNode], wanted: u32) -> Option<Holding> {
+        if wanted <= self.kappa.get() {
+            gpus::best_fit(nodes, wanted)
+        } else {
+            gpus::least_busy(nodes, wanted, self.lambda.get())
+        }
+    }
+
     /// The paper's Eq. 8, for a job on so many nodes, of which the busiest is spanned by `spanning`.
     pub fn iteration_s(&self, job: &BatchJob, nodes: usize, spanning: u32) -> f64 {
         let k = (self.xi1.get() * f64::from(spanning)).max(1.0);
@@ -163,7 +201,7 @@ struct Cluster {
 
 impl Cluster {
     /// Until the next job ends; `None` if none runs.
-    fn wait(&mut self, model: &SjfBco, jobs: &[BatchJob]) -> Option<()> {
+    fn wait(&mut self, model: &BatchModel, jobs: &[BatchJob]) -> Option<()> {
         let holding = |at: usize| &self.schedule.starts[at].1;
         let mut spanning = vec![0; self.gpus.len()];
         let spread =

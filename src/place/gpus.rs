@@ -2,42 +2,11 @@
 
 use std::cmp::Reverse;
 
-use serde::Deserialize;
-
 use super::GpuNode;
-use crate::base::bounded::{Count, Ratio, Share};
 use crate::fabric::{NodeId, SwitchId, Tree};
 
 /// Some GPUs on each of some nodes.
 pub type Holding = Vec<(NodeId, u32)>;
-
-/// The `[sjf_bco]` table of stagger.toml. The paper gives no values for alpha and the two xi.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SjfBco {
-    /// Jobs of up to this many GPUs are packed, and larger ones go to the least used nodes.
-    pub kappa: Count<262_144>,
-    /// How many times its size a large job may choose from.
-    pub lambda: Ratio,
-    /// The loss of bandwidth for each further job that contends.
-    pub alpha: Share,
-    /// The share of the jobs on a node that contend at any time.
-    pub xi1: Share,
-    /// The seconds that each node adds to an iteration.
-    pub xi2: Share,
-}
-
-impl Default for SjfBco {
-    fn default() -> Self {
-        Self {
-            kappa: Count(8),
-            lambda: Ratio(1.0),
-            alpha: Share(0.1),
-            xi1: Share(1.0),
-            xi2: Share(0.0002),
-        }
-    }
-}
 
 /// Takes from the nodes in their order.
 pub fn in_order<'a>(
@@ -112,16 +81,6 @@ pub fn least_busy(nodes: &[GpuNode], wanted: u32, lambda: f64) -> Option<Holding
     in_order(&nodes, wanted)
 }
 
-impl SjfBco {
-    pub fn place(&self, nodes: &[GpuNode], wanted: u32) -> Option<Holding> {
-        if wanted <= self.kappa.get() {
-            best_fit(nodes, wanted)
-        } else {
-            least_busy(nodes, wanted, self.lambda.get())
-        }
-    }
-}
-
 /// Tries the nodes below each root in turn.
 pub fn in_an_island(
     tree: &Tree,
@@ -134,4 +93,9 @@ pub fn in_an_island(
         roots.for_each(|root| islands.entry(root).or_default().push(*node));
     }
     islands.values().find_map(|nodes| rule(nodes))
+}
+
+pub fn in_slurms_order(mut holding: Holding) -> Holding {
+    holding.sort_unstable();
+    holding
 }

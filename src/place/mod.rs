@@ -1,23 +1,32 @@
 //! Which nodes a job could get, and in what order its ranks sit on them.
+//!
+//! A [`Placer`] ranks the node sets of an [`Offer`]. Each file of [`placers`] is one.
 
 mod alternatives;
+mod answer;
 pub mod batch;
 mod best_fit;
 pub mod gpus;
 mod offer;
 mod order;
+mod placer;
+pub mod placers;
 mod pool;
-mod titan;
-mod zone;
+mod scene;
+mod terrain;
 
-pub use alternatives::{Terrain, Toll, alternatives};
-pub use best_fit::{best_fit, other_fits};
+use alternatives::{Terrain, alternatives};
+use answer::sort_by_cost;
+pub use answer::{Answer, Appraisal, Candidate, Source};
+pub use best_fit::best_fit;
+use best_fit::other_fits;
 pub use offer::{GpuNode, Gpus, Offer, OfferedNode};
 pub use order::rank_order;
+pub use placer::{Needs, Placer, Stock};
 pub use pool::Pool;
+use scene::Trial;
+pub use scene::{Scene, Settings, TRIAL};
 use serde::Deserialize;
-pub use titan::{cross_traffic, titan};
-pub use zone::zones;
 
 use crate::base::bounded::{Count, Share};
 

@@ -1,6 +1,6 @@
 //! An offer, arranged by switch.
 
-use super::Offer;
+use super::{Answer, Candidate, Offer, Source};
 use crate::fabric::{NodeId, SwitchId, Tree};
 
 pub struct Pool<'a> {
@@ -93,7 +93,37 @@ impl<'a> Pool<'a> {
         homes.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
     }
 
-    pub fn within_leaf_limit(&self, nodes: &[NodeId]) -> bool {
+    /// `usual`, and after it as many of these sets as the job may have, up to `limit` in all.
+    pub(super) fn short_list(
+        &self,
+        usual: Candidate,
+        sets: Vec<Vec<NodeId>>,
+        limit: usize,
+    ) -> Vec<Candidate> {
+        let allowed = |nodes: &Vec<NodeId>| *nodes != usual.nodes && self.within_leaf_limit(nodes);
+        let others = sets.into_iter().filter(allowed).take(limit - 1);
+        let mut list: Vec<_> =
+            others.map(|nodes| Candidate::new(nodes, Source::Alternative)).collect();
+        list.insert(0, usual);
+        list
+    }
+
+    /// Those of a ranking that the job may have. `usual` comes last, unless it is among them.
+    pub(super) fn ahead_of(
+        &self,
+        usual: Candidate,
+        ranked: impl IntoIterator<Item = Candidate>,
+    ) -> Answer {
+        let mut list: Vec<_> =
+            ranked.into_iter().filter(|it| self.within_leaf_limit(&it.nodes)).collect();
+        match list.iter_mut().find(|candidate| candidate.nodes == usual.nodes) {
+            Some(same) => same.source = usual.source,
+            None => list.push(usual),
+        }
+        Answer::Ranked(list)
+    }
+
+    fn within_leaf_limit(&self, nodes: &[NodeId]) -> bool {
         self.offer.max_leaves.is_none_or(|limit| self.spread(nodes).len() <= limit)
     }
 }

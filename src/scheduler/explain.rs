@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 use stagger_gate::Slot;
 
-use super::{Appraisal, JobId, Neighbour, Placing, Source, View};
+use super::{Neighbour, Placing, View};
+use crate::config::Policy;
 use crate::message::{Fallback, ReportNote};
-use crate::pace::Reason;
+use crate::pace::{JobId, LinkUse, Reason};
+use crate::place::{Appraisal, Source};
 use crate::profile::MeasuredBurst;
 
 /// A longer hostlist is cut, so that a line of the journal stays small.
@@ -74,6 +76,7 @@ impl Explanation {
     pub fn new(
         view: &View,
         model: &str,
+        policy: Policy,
         placing: Option<&Placing>,
         name: impl Fn(JobId) -> String,
     ) -> Self {
@@ -88,7 +91,7 @@ impl Explanation {
         let placement = |Placing { offer, candidates, chosen }: &Placing| {
             let with_gpus: Option<Vec<_>> =
                 offer.gpus.as_ref().map(|gpus| gpus.nodes.iter().map(|node| node.id).collect());
-            let candidate = |c: &super::Candidate| Candidate {
+            let candidate = |c: &crate::place::Candidate| Candidate {
                 nodes: list(&c.nodes),
                 source: c.source,
                 appraisal: c.appraisal,
@@ -100,7 +103,7 @@ impl Explanation {
                 chosen: *chosen,
             }
         };
-        let link = |(link, jobs): &(super::SharedLink, Vec<Neighbour>)| {
+        let link = |(link, jobs): &(LinkUse, Vec<Neighbour>)| {
             let user = |other: &Neighbour| {
                 let bursts = other.demand.bursts.iter().filter_map(|burst| {
                     let (start_ms, length_ms) = (burst.start_ms, burst.length_ms);
@@ -123,7 +126,6 @@ impl Explanation {
                 jobs: jobs.iter().map(user).collect(),
             }
         };
-        let policy = job.policy.unwrap_or(crate::config::Policy::SLURM);
         Self {
             job: name(view.id),
             model: model.to_owned(),

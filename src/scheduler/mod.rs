@@ -3,40 +3,29 @@
 //!
 //! 1. [`Scheduler::offer`] ranks the node sets that a job could get.
 //! 2. [`Scheduler::start`] orders its ranks and, within a small budget, gives it a slot.
-//! 3. A start or an [`Scheduler::end`] leaves the neighbours in need of a better plan. A [`Task`]
-//!    is a copy of one such group, to be solved elsewhere at leisure and then applied.
+//! 3. A start, a [`Scheduler::report`] or an [`Scheduler::end`] leaves the neighbours in need of a
+//!    better plan. A task is a copy of one such group, to be solved elsewhere and then applied.
 
-mod around;
 pub mod explain;
-mod methods;
-mod occupancy;
-mod placing;
+mod offering;
 mod task;
-mod terrain;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use around::Reach;
-use occupancy::{CROWD, Occupancy};
-pub use placing::{Appraisal, Candidate, Placing, Source, TRIAL};
+pub use offering::Placing;
 use rustc_hash::FxHashMap;
 use stagger_gate::Slot;
-pub use task::{Solved, Task};
 pub use view::{Neighbour, View};
 
 use crate::base::budget::Budget;
-use crate::config::{Cluster, Policy, Shifts};
-use crate::fabric::{LinkId, Load, NodeId};
-use crate::pace::{Reason, Timing, circle, solver};
+use crate::config::{Cluster, Policy};
+use crate::fabric::{LinkId, NodeId};
+use crate::pace::{CROWD, Job, JobId, LinkUse, Occupancy, Reach, Reason, Verdict};
 use crate::place;
-use crate::profile::{Demand, Model, Profile};
+use crate::profile::{Model, Profile};
 
-pub type JobId = u32;
-
-/// The published method ranks all its candidates in full, so a decision may take so many budgets.
-const CASSINI_BUDGETS: u64 = 12;
 /// A crowd's jobs are planned again when its overload has changed by this factor.
 const STIR: f64 = 1.05;
 /// They are marked for that so many at a time.
@@ -50,18 +39,11 @@ pub struct Request<'a> {
     pub policy: Policy,
 }
 
-/// A running job.
-#[derive(Clone, Debug)]
-pub struct Job {
-    /// In rank order.
-    pub nodes: Vec<NodeId>,
-    pub demand: Arc<Demand>,
-    /// `None` for an untagged job.
-    pub policy: Option<Policy>,
-    pub verdict: Verdict,
-    peaks: Vec<Load>,
-    /// For each of those links, its place among the link's users.
-    seats: Vec<u32>,
+/// The slot that a running job already has.
+#[derive(Clone, Copy, Debug)]
+pub struct Held {
+    pub slot: Slot,
+    pub beat_ms: Option<u32>,
 }
 
 /// Where a job's plan stands. One change marks hundreds of jobs, so the marks are kept
@@ -72,57 +54,6 @@ struct Mark {
     /// It waits to be planned.
     stale: bool,
     revision: u64,
-}
-
-/// What the planner last said about a job.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Verdict {
-    pub slot: Option<Slot>,
-    /// The beat of its slot, under policy `stagger`.
-    pub beat_ms: Option<u32>,
-    pub reason: Reason,
-    pub predicted_ms: f64,
-    /// The prediction if no one were paced.
-    pub unpaced_ms: f64,
-    /// For a job that contends without taking turns: its traffic class, of which 0 goes first.
-    pub class: Option<u8>,
-}
-
-impl Verdict {
-    fn free(reason: Reason, unpaced_ms: f64) -> Self {
-        Self {
-            slot: None,
-            beat_ms: None,
-            reason,
-            predicted_ms: unpaced_ms,
-            unpaced_ms,
-            class: None,
-        }
-    }
-}
-
-impl Job {
-    fn timing(&self) -> Option<Timing> {
-        let slot = self.verdict.slot?;
-        let divides = |beat_ms: &u32| {
-            (1..=solver::MAX_BEATS).any(|beats| beat_ms.checked_mul(beats) == Some(slot.period_ms))
-        };
-        let beat_ms = self.verdict.beat_ms.filter(divides)?;
-        Some(Timing { beat_ms, period_ms: slot.period_ms, open_ms: slot.open_ms() })
-    }
-}
-
-/// A link that carries more than one job.
-#[derive(Clone, Debug)]
-pub struct SharedLink {
-    pub id: LinkId,
-    /// Of its `count` jobs, all or the first few.
-    pub jobs: Vec<JobId>,
-    pub count: usize,
-    /// Whether together they can ask for more than it carries.
-    pub contended: bool,
-    /// CASSINI's compatibility; `None` until the link's jobs have been planned.
-    pub score: Option<f64>,
 }
 
 pub struct Scheduler {
@@ -177,9 +108,9 @@ impl Scheduler {
     pub fn start(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
         self.start_unplanned(id, request, nodes);
         let budget = self.locked_budget();
-        let paces = request.model.is_some() && request.policy.shifts != Shifts::None;
+        let paces = request.model.is_some() && request.policy.pacer.gives_slots();
         // A job with more neighbours than the budget can even list is left to the worker.
-        if paces && self.neighbours(id) as u64 * 10 < budget.left() {
+        if paces && self.occupancy.neighbours(id) as u64 * 10 < budget.left() {
             let solved = self.task(id, Reach::LOCKED).first_plan(&budget);
             self.apply(solved);
         }
@@ -189,29 +120,38 @@ impl Scheduler {
     /// The same, with its slot left to a later plan.
     pub fn start_unplanned(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
         let budget = Budget::new(self.locked_budget().left() / 4);
-        let order = self.rank_order(request, &self.profile(request.model, nodes), nodes, &budget);
-        self.adopt(id, request, order, None);
+        let (fabric, profile) = (&self.cluster.fabric, self.profile(request.model, nodes));
+        let order =
+            self.orders(request).then(|| place::rank_order(fabric, &profile, nodes, &budget));
+        self.adopt(id, request, order.unwrap_or_else(|| nodes.to_vec()), None);
         &self.occupancy.jobs[&id]
     }
 
-    /// A job is found running, with its nodes in rank order and perhaps a slot and its beat.
-    pub fn adopt(
-        &mut self,
-        id: JobId,
-        request: Request,
-        order: Vec<NodeId>,
-        held: Option<(Slot, Option<u32>)>,
-    ) {
+    /// A job is found running, with its nodes in rank order.
+    pub fn adopt(&mut self, id: JobId, request: Request, order: Vec<NodeId>, held: Option<Held>) {
+        self.put(id, self.new_job(request, order), held);
+    }
+
+    /// A running job has reported, and `request` is what it is now taken to be. Its neighbours are
+    /// planned again only if its profile or its will to be paced has changed.
+    pub fn report(&mut self, id: JobId, request: Request) {
+        let Some(old) = self.job(id) else { return };
+        let new = self.new_job(request, old.nodes.clone());
+        if (&new.demand, new.team) != (&old.demand, old.team) {
+            let Verdict { slot, beat_ms, .. } = old.verdict;
+            self.put(id, new, slot.map(|slot| Held { slot, beat_ms }));
+        }
+    }
+
+    fn put(&mut self, id: JobId, mut job: Job, held: Option<Held>) {
         self.end(id);
-        let mut job = self.new_job(request, &self.profile(request.model, &order), order);
-        let paces = job.policy.is_some_and(|policy| policy.shifts != Shifts::None);
-        if let Some((slot, beat_ms)) = held.filter(|held| paces && held.0.is_sound()) {
+        if !job.may_be_paced() {
+            job.verdict.reason = Reason::Policy;
+        } else if let Some(Held { slot, beat_ms }) = held.filter(|held| held.slot.is_sound()) {
             job.verdict =
                 Verdict { slot: Some(slot), beat_ms, reason: Reason::Paced, ..job.verdict };
-        } else if !paces {
-            job.verdict.reason = Reason::Policy;
         }
-        self.marks.insert(id, Mark { tagged: job.policy.is_some(), ..Mark::default() });
+        self.marks.insert(id, Mark { tagged: job.team.is_some(), ..Mark::default() });
         self.occupancy.insert(id, job);
         self.disturb(id);
     }
@@ -243,7 +183,7 @@ impl Scheduler {
     }
 
     /// The links that a job shares, in order.
-    pub fn shared_links(&self, id: JobId) -> impl Iterator<Item = SharedLink> {
+    pub fn shared_links(&self, id: JobId) -> impl Iterator<Item = LinkUse> {
         let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
         peaks.filter_map(|load| self.occupancy.shared(&self.cluster.fabric, load.link, usize::MAX))
     }
@@ -251,15 +191,9 @@ impl Scheduler {
     /// About the work that it takes to adopt or end a job, and to put it into words.
     pub fn bulk(&self, id: JobId) -> usize {
         let loads = |job: &Job| job.demand.bursts.iter().map(|b| 10 + b.loads.len()).sum::<usize>();
-        self.job(id)
-            .map_or(0, |job| 15 * job.nodes.len() + 5 * loads(job) + 4 * self.neighbours(id))
-    }
-
-    /// The other jobs on each of a job's links that is no crowd, summed.
-    fn neighbours(&self, id: JobId) -> usize {
-        let peaks = self.job(id).into_iter().flat_map(|job| &job.peaks);
-        let others = peaks.map(|load| self.occupancy.users(load.link).len() - 1);
-        others.filter(|&others| others < CROWD).sum()
+        self.job(id).map_or(0, |job| {
+            15 * job.nodes.len() + 5 * loads(job) + 4 * self.occupancy.neighbours(id)
+        })
     }
 
     /// Marks a job and those it contends with for planning.
@@ -281,11 +215,12 @@ impl Scheduler {
             if (2..=CROWD + 1).contains(&count) {
                 occupancy.scores.remove(&link);
                 let contended = occupancy.contended(fabric, link);
-                let published = |id: &JobId| {
-                    occupancy.jobs[id].policy.is_some_and(|policy| policy.shifts == Shifts::Cassini)
+                let minds = |id: &JobId| {
+                    let team = occupancy.jobs[id].team;
+                    team.is_some_and(|team| team.pacer.reach(Reach::WORKER).every_link)
                 };
                 let users = occupancy.users(link).iter().map(|user| user.job);
-                affected.extend(users.filter(|id| contended || published(id)));
+                affected.extend(users.filter(|id| contended || minds(id)));
             }
         }
         affected.into_iter().for_each(|id| self.outdate(id));
@@ -327,37 +262,20 @@ impl Scheduler {
     }
 
     pub fn profile_at(&self, model: Option<&Model>, nodes: usize, gbps: f64) -> Profile {
-        let background = Model::background(self.cluster.config.placement.background.get());
-        model.unwrap_or(&background).profile(nodes, gbps)
+        model.unwrap_or(&self.background()).profile(nodes, gbps)
     }
 
-    fn rank_order(
-        &self,
-        request: Request,
-        profile: &Profile,
-        nodes: &[NodeId],
-        budget: &Budget,
-    ) -> Vec<NodeId> {
-        if request.model.is_some()
-            && request.policy.order
-            && self.cluster.config.placement.rank_order
-        {
-            place::rank_order(&self.cluster.fabric, profile, nodes, budget)
-        } else {
-            nodes.to_vec()
-        }
+    fn background(&self) -> Model {
+        Model::background(self.cluster.config.placement.background.get())
     }
 
-    fn new_job(&self, request: Request, profile: &Profile, nodes: Vec<NodeId>) -> Job {
-        let demand = Arc::new(Demand::new(profile, &self.cluster.fabric, &nodes));
-        let alone_ms = demand.period_ms + self.cluster.config.pacing.stragglers.mean_ms();
-        let verdict = Verdict::free(Reason::Undecided, alone_ms);
-        let policy = request.model.map(|_| request.policy);
-        let (peaks, seats) = (demand.peaks(), Vec::new());
-        Job { nodes, peaks, seats, demand, policy, verdict }
+    fn orders(&self, request: Request) -> bool {
+        request.model.is_some() && request.policy.order && self.cluster.config.placement.rank_order
     }
-}
 
-fn samples(cluster: &Cluster) -> usize {
-    circle::samples(cluster.config.pacing.precision_degrees.get())
+    fn new_job(&self, request: Request, order: Vec<NodeId>) -> Job {
+        let (profile, team) = (self.profile(request.model, &order), request.policy.team());
+        let Cluster { fabric, config, .. } = &*self.cluster;
+        Job::new(&profile, order, request.model.map(|_| team), fabric, &config.pacing)
+    }
 }

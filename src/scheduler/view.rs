@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Job, JobId, Scheduler, SharedLink, Verdict};
+use super::Scheduler;
 use crate::config::Cluster;
+use crate::pace::{Job, JobId, LinkUse, Verdict};
 use crate::profile::Demand;
 
 const MAX_LINKS: usize = 8;
@@ -13,7 +14,7 @@ pub struct View {
     pub cluster: Arc<Cluster>,
     pub id: JobId,
     pub job: Job,
-    pub links: Vec<(SharedLink, Vec<Neighbour>)>,
+    pub links: Vec<(LinkUse, Vec<Neighbour>)>,
 }
 
 pub struct Neighbour {
@@ -25,7 +26,7 @@ pub struct Neighbour {
 
 impl Scheduler {
     /// The links that a job contends for, the worst first, up to a limit.
-    pub fn contended_links(&self, id: JobId) -> Vec<SharedLink> {
+    pub fn contended_links(&self, id: JobId) -> Vec<LinkUse> {
         let (fabric, occupancy) = (&self.cluster.fabric, &self.occupancy);
         let links = self.job(id).into_iter().flat_map(|job| &job.peaks).map(|load| load.link);
         let mut links: Vec<_> = links
@@ -39,15 +40,15 @@ impl Scheduler {
 
     pub fn view(&self, id: JobId) -> Option<View> {
         let neighbour = |&id: &JobId| {
-            let Job { demand, verdict, policy, .. } = self.job(id)?;
+            let Job { demand, verdict, team, .. } = self.job(id)?;
             Some(Neighbour {
                 id,
                 demand: demand.clone(),
                 verdict: *verdict,
-                tagged: policy.is_some(),
+                tagged: team.is_some(),
             })
         };
-        let with_jobs = |link: SharedLink| {
+        let with_jobs = |link: LinkUse| {
             let jobs = link.jobs.iter().filter_map(neighbour).collect();
             (link, jobs)
         };

@@ -1,17 +1,18 @@
-//! A scenario as one batch, for policy `sjf-bco`.
+//! A scenario as one batch, for a placer that plans batches.
 
 use super::scenario::{Scenario, Wants};
 use super::workload;
 use super::world::World;
-use crate::place::batch::{BatchJob, Method, Schedule};
+use crate::config::Policy;
+use crate::pace::JobId;
+use crate::place::batch::{BatchJob, Schedule};
 use crate::profile::Model;
-use crate::scheduler::JobId;
 
 /// The search is cubic, and larger batches are placed one job at a time.
 const MAX_JOBS: usize = 500;
 
 /// `None` unless all jobs arrive together, leave their nodes open, and fit in one island.
-pub fn schedule(scenario: &Scenario) -> Option<Schedule> {
+pub fn schedule(scenario: &Scenario, policy: Policy) -> Option<Schedule> {
     let (cluster, config) = (&scenario.cluster, &scenario.cluster.config);
     let (tree, node_gpus) = (&cluster.fabric.tree, config.placement.node_gpus.get());
     let together = scenario.jobs.iter().all(|job| job.arrival_s == scenario.jobs[0].arrival_s);
@@ -44,7 +45,7 @@ pub fn schedule(scenario: &Scenario) -> Option<Schedule> {
         })
     };
     let jobs: Vec<BatchJob> = scenario.jobs.iter().map(job).collect::<Option<_>>()?;
-    config.sjf_bco.schedule(&jobs, &vec![node_gpus; tree.node_count()], Method::SjfBco)
+    policy.placer.schedule(&config.batch, &jobs, &vec![node_gpus; tree.node_count()])
 }
 
 /// Starts the jobs in the schedule's order, each as soon as its GPUs are free.

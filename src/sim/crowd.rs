@@ -11,9 +11,9 @@ use super::network::Tally;
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
 use crate::fabric::LinkId;
+use crate::pace::JobId;
 use crate::profile::Stragglers;
 use crate::profile::noise::Noise;
-use crate::scheduler::JobId;
 
 /// Rivals come and go during a burst, so it meets this many draws in turn.
 const DRAWS: usize = 2;

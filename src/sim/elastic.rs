@@ -7,7 +7,7 @@ use super::Driver;
 use super::scenario::Wants;
 use super::world::World;
 use crate::base::input::InputError;
-use crate::scheduler::JobId;
+use crate::pace::JobId;
 
 const LEASE_MS: f64 = 600_000.0;
 /// Themis's fairness knob: this share of the jobs, the best served, stays out of an auction.

@@ -13,9 +13,9 @@ use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
 use crate::agent::judge::{Judge, Lap};
 use crate::fabric::LinkId;
+use crate::pace::JobId;
 use crate::profile::Stragglers;
 use crate::profile::noise::Noise;
-use crate::scheduler::JobId;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {

@@ -3,8 +3,10 @@
 use super::scenario::Wants;
 use crate::config::Cluster;
 use crate::fabric::NodeId;
+use crate::pace::JobId;
 use crate::place::gpus::Holding;
 use crate::place::{GpuNode, Gpus, Offer};
+use crate::scheduler::{Placing, Request, Scheduler};
 
 pub struct Ledger {
     pub node_gpus: u32,
@@ -75,18 +77,43 @@ impl Ledger {
         }
     }
 
-    /// `gpus` is empty for whole nodes.
-    pub fn holding(&self, nodes: &[NodeId], gpus: &[u32]) -> Holding {
-        let gpus = gpus.iter().copied().chain(std::iter::repeat(self.node_gpus));
-        nodes.iter().copied().zip(gpus).collect()
+    /// Makes the offer that Slurm would, and takes the scheduler's first choice.
+    pub fn place(
+        &self,
+        scheduler: &mut Scheduler,
+        request: Request,
+        wants: &Wants,
+    ) -> Option<(Holding, Placing)> {
+        let offer = self.offer(wants, request.policy.placer.needs().gpus)?;
+        let candidates = scheduler.offer(request, &offer).candidates()?;
+        let holding = self.holding(&candidates[0].nodes, &candidates[0].gpus);
+        Some((holding, Placing { offer, candidates, chosen: 0 }))
     }
 
-    /// `run_s` is how long it is expected to last.
-    pub fn take(&mut self, holding: &Holding, run_s: f64) {
+    /// Starts a job on what it was given, and returns its nodes in rank order.
+    pub fn start(
+        &mut self,
+        scheduler: &mut Scheduler,
+        id: JobId,
+        request: Request,
+        holding: &Holding,
+        iterations: f64,
+    ) -> Vec<NodeId> {
+        let nodes: Vec<NodeId> = holding.iter().map(|held| held.0).collect();
+        let job = scheduler.start(id, request, &nodes);
+        let run_s =
+            if iterations.is_finite() { iterations * job.demand.ideal_ms / 1000.0 } else { 0.0 };
         for &(node, gpus) in holding {
             self.worked_s[node.index()] += run_s * f64::from(gpus) / f64::from(self.node_gpus);
             self.set(node, self.used[node.index()] + gpus);
         }
+        job.nodes.clone()
+    }
+
+    /// `gpus` is empty for whole nodes.
+    pub fn holding(&self, nodes: &[NodeId], gpus: &[u32]) -> Holding {
+        let gpus = gpus.iter().copied().chain(std::iter::repeat(self.node_gpus));
+        nodes.iter().copied().zip(gpus).collect()
     }
 
     pub fn give_back(&mut self, holding: &Holding) {

@@ -36,7 +36,7 @@ pub use outcome::{JobOutcome, Outcome};
 use scenario::Scenario;
 
 use crate::base::input::InputError;
-use crate::config::{Placer, Policy};
+use crate::config::Policy;
 
 /// Up to this many iterations in all, every one is simulated.
 const MAX_EXACT_ITERATIONS: f64 = 5e6;
@@ -66,7 +66,7 @@ const DRIVERS: [(&str, Driver); 5] = [
 ];
 
 /// A policy, or a scheduler that exists only here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Contender {
     pub driver: Driver,
     pub policy: Policy,
@@ -82,7 +82,8 @@ impl FromStr for Contender {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (first, rest) = text.split_once('+').unwrap_or((text, "slurm"));
+        let stock = Policy::STOCK.to_string();
+        let (first, rest) = text.split_once('+').unwrap_or((text, &stock));
         match DRIVERS.iter().find(|entry| entry.0.eq_ignore_ascii_case(first)) {
             Some(&(_, driver)) => Ok(Self { driver, policy: rest.parse()? }),
             None => text.parse::<Policy>().map(Self::from).map_err(|error| {
@@ -100,8 +101,10 @@ impl fmt::Display for Contender {
             .find(|entry| entry.1 == self.driver)
         {
             None => self.policy.fmt(f),
-            Some((name, _)) if self.policy == Policy::SLURM => f.pad(name),
-            Some((name, _)) => f.pad(&format!("{name}+{}", self.policy).replace("+slurm", "")),
+            Some((name, _)) if self.policy == Policy::STOCK => f.pad(name),
+            Some((name, _)) => f.pad(
+                &format!("{name}+{}", self.policy).replace(&format!("+{}", Policy::STOCK), ""),
+            ),
         }
     }
 }
@@ -133,8 +136,7 @@ impl Options<'_> {
 pub fn simulate(scenario: &Scenario, options: Options) -> Result<Outcome, InputError> {
     let mut world = world::World::new(scenario, options);
     let Contender { driver, policy } = options.contender;
-    let batch = (driver == Driver::Queue && policy.placer == Placer::SjfBco)
-        .then(|| batch::schedule(scenario));
+    let batch = (driver == Driver::Queue).then(|| batch::schedule(scenario, policy));
     match (driver, batch.flatten()) {
         (Driver::Recorded, _) => replay::run(&mut world),
         (Driver::Themis | Driver::Pollux, _) => elastic::run(&mut world)?,

@@ -8,7 +8,7 @@ use stagger_gate::Slot;
 
 use super::traffic::Traffic;
 use crate::fabric::LinkId;
-use crate::scheduler::JobId;
+use crate::pace::JobId;
 
 pub trait Network {
     fn now_ms(&self) -> f64;

@@ -5,7 +5,7 @@ use super::network::Tally;
 use super::scenario::Scenario;
 use crate::base::stats::{Histogram, mean};
 use crate::fabric::NodeId;
-use crate::scheduler::JobId;
+use crate::pace::JobId;
 
 #[derive(Clone, Debug, Default)]
 pub struct JobOutcome {

@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 use super::scenario::Wants;
 use super::world::World;
 use crate::base::input::InputError;
-use crate::config::Placer;
-use crate::scheduler::JobId;
+use crate::pace::JobId;
 
 /// How many waiting jobs backfill looks at.
 const DEPTH: usize = 100;
@@ -65,7 +64,7 @@ impl Queue {
         };
         let waiting = Waiting { id, gpus, limit_ms };
         if !matches!(job.wants, Wants::Nodes(_)) || !self.start(world, &waiting) {
-            let shortest_first = world.options.contender.policy.placer == Placer::SjfBco;
+            let shortest_first = world.options.contender.policy.placer.needs().shortest_first;
             let at = self.waiting.partition_point(|other| !shortest_first || other.gpus <= gpus);
             self.waiting.insert(at, waiting);
         }

@@ -8,8 +8,8 @@ use super::world::World;
 use super::{Outcome, workload};
 use crate::base::input::{Doubts, InputError, Origin, quoted};
 use crate::config::Cluster;
+use crate::pace::JobId;
 use crate::profile::{AUTO, Model};
-use crate::scheduler::JobId;
 use crate::slurm::sacct::{self, Skipped};
 
 pub const OUTSIDE: &str = "ran outside the topology";

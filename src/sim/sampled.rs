@@ -17,8 +17,8 @@ use super::exact::Exact;
 use super::network::{Agenda, Network, Tally, Told};
 use super::traffic::{Lanes, Traffic};
 use crate::base::stats::mean;
+use crate::pace::JobId;
 use crate::profile::Stragglers;
-use crate::scheduler::JobId;
 
 /// The most jobs in a sample, unless one job alone has more rivals.
 const MAX_SAMPLED: usize = 6;

@@ -9,7 +9,8 @@ use super::scenario::Scenario;
 use super::traffic::Traffic;
 use crate::config::Policy;
 use crate::fabric::LinkId;
-use crate::scheduler::{JobId, Scheduler};
+use crate::pace::JobId;
+use crate::scheduler::Scheduler;
 
 const MAX_JOBS: usize = 6;
 const SHOWN_PERIODS: f64 = 6.0;
@@ -61,7 +62,7 @@ pub fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<
     // The same nodes, so that only the rank order and the slots differ.
     let mut after = Vec::new();
     for &id in &jobs {
-        let request = scenario.jobs[id as usize].request(Policy::STAGGER);
+        let request = scenario.jobs[id as usize].request(Policy::DEFAULT);
         let order = scheduler.start(id, request, &outcome.jobs[id as usize].nodes).nodes.clone();
         after.push(Traffic::new(
             &scheduler.profile(request.model, &order),

@@ -5,9 +5,9 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::fabric::{Fabric, LinkId, NodeId};
+use crate::pace::JobId;
 use crate::profile::noise::Noise;
 use crate::profile::{Profile, Stragglers};
-use crate::scheduler::JobId;
 
 /// A link, or under ECMP one of its cables.
 pub type Lane = (LinkId, u32);

@@ -13,10 +13,10 @@ use super::sampled::Sampled;
 use super::scenario::{Job, Scenario, Wants};
 use super::traffic::Traffic;
 use super::{Contender, Driver, Options};
-use crate::config::Shifts;
-use crate::fabric::NodeId;
+use crate::pace::JobId;
+use crate::place::Gpus;
 use crate::place::gpus::{self, Holding};
-use crate::scheduler::{JobId, Scheduler};
+use crate::scheduler::{Placing, Scheduler};
 
 pub struct World<'a> {
     pub scenario: &'a Scenario,
@@ -84,43 +84,35 @@ impl<'a> World<'a> {
             return Some(self.ledger.holding(nodes, &[]));
         }
         let Contender { driver, policy } = self.options.contender;
-        let mut offer = self
-            .ledger
-            .offer(wants, policy.placer.goes_by_gpus() || driver == Driver::FragmentFirst)?;
-        if let Some(gpus) = offer.gpus.as_ref().filter(|_| driver == Driver::FragmentFirst) {
-            let tree = &self.scenario.cluster.fabric.tree;
-            return gpus::in_an_island(tree, &gpus.nodes, |nodes| {
-                gpus::fragments_first(nodes, gpus.wanted)
-            });
+        let tree = &self.scenario.cluster.fabric.tree;
+        if driver == Driver::FragmentFirst
+            && let Some(Gpus { wanted, nodes, .. }) = self.ledger.offer(wants, true)?.gpus
+        {
+            return gpus::in_an_island(tree, &nodes, |nodes| gpus::fragments_first(nodes, wanted));
         }
         let request = self.job(id).request(policy);
-        let mut best = self.scheduler.offer(request, &offer).into_iter().next()?;
+        let (holding, Placing { mut offer, .. }) =
+            self.ledger.place(&mut self.scheduler, request, wants)?;
         if driver == Driver::Random && offer.gpus.is_none() {
-            let tree = &self.scenario.cluster.fabric.tree;
-            offer.free.retain(|&node| tree.in_one_island(&[best.nodes[0], node]));
+            offer.free.retain(|&node| tree.in_one_island(&[holding[0].0, node]));
             self.random.shuffle(&mut offer.free);
             if tree.in_one_island(&offer.free[..offer.count]) {
-                best.nodes = offer.free[..offer.count].to_vec();
+                return Some(self.ledger.holding(&offer.free[..offer.count], &[]));
             }
         }
-        Some(self.ledger.holding(&best.nodes, &best.gpus))
+        Some(holding)
     }
 
     pub fn launch(&mut self, id: JobId, holding: Holding, iterations: f64) {
         let (job, contender) = (self.job(id), self.options.contender);
-        let nodes: Vec<NodeId> = holding.iter().map(|held| held.0).collect();
-        let order = self.scheduler.start(id, job.request(contender.policy), &nodes).nodes.clone();
+        let (request, now_ms) = (job.request(contender.policy), self.now_ms());
+        let order = self.ledger.start(&mut self.scheduler, id, request, &holding, iterations);
         let profile = self.scheduler.profile(job.model.as_deref(), &order);
         let seed = FxBuildHasher.hash_one((self.options.seed, id));
         let mut traffic = Traffic::new(&profile, &self.scenario.cluster.fabric, &order, seed);
         if contender.driver == Driver::Dedicated {
             traffic = traffic.dedicated();
         }
-        let (ideal_ms, now_ms) = (traffic.ideal_ms(), self.now_ms());
-        self.ledger.take(
-            &holding,
-            if iterations.is_finite() { iterations * ideal_ms / 1000.0 } else { 0.0 },
-        );
         let record = &mut self.outcome.jobs[id as usize];
         if record.nodes.is_empty() {
             record.wait_s = (now_ms / 1000.0 - job.arrival_s).max(0.0);
@@ -170,7 +162,7 @@ impl<'a> World<'a> {
     /// Publishes the slots, and runs until a job has done its iterations or until `until_ms`.
     pub fn advance(&mut self, until_ms: f64) -> Option<JobId> {
         let mut concerned = std::mem::take(&mut self.launched);
-        if self.options.contender.policy.shifts != Shifts::None {
+        if self.options.contender.policy.pacer.gives_slots() {
             concerned.extend(self.scheduler.settle_slots());
             for id in concerned {
                 let Some(job) = self.scheduler.job(id) else { continue };

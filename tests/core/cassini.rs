@@ -5,7 +5,7 @@ use stagger::internal::base::budget::Budget;
 use stagger::internal::config::Policy;
 use stagger::internal::fabric::{Link, LinkId, Load};
 use stagger::internal::pace::affinity::Affinity;
-use stagger::internal::pace::circle::{Circle, Track, samples};
+use stagger::internal::pace::circle::{Circle, Track};
 use stagger::internal::pace::{Reason, SharedLink};
 use stagger::internal::profile::{Demand, LinkBurst};
 use stagger_gate::Turns;
@@ -47,13 +47,13 @@ fn scores_at_one_millisecond() {
 #[test]
 fn figure_3_vgg16_is_down_for_200_degrees() {
     // Two such jobs in phase exceed the link for as long as one is Up.
-    let score = circle(&[(255, 114), (255, 114)], samples(5.0)).score(&[0, 0]);
+    let score = circle(&[(255, 114), (255, 114)], 72).score(&[0, 0]);
     assert_near(score * 360.0, 200.0, 1e-6);
 }
 
 #[test]
 fn figure_5_thirty_degrees_make_two_jobs_compatible() {
-    let circle = circle(&[(40, 10), (60, 10)], samples(5.0));
+    let circle = circle(&[(40, 10), (60, 10)], 72);
     assert_eq!(circle.score(&[30 / 5, 0]), 1.0);
     let shifts = circle.best(&Budget::unlimited()).shifts_ms;
     assert_near((shifts[0] - shifts[1]).rem_euclid(20.0), 10.0, 1e-6);
@@ -70,7 +70,7 @@ fn appendix_a_shifts_add_up_along_a_chain() {
 #[test]
 fn two_jobs_across_the_same_two_leaves_are_no_loop() {
     let story = Story::leaves(2, 2).model("m", 200, 90).on("m", "a1,b1").on("m", "a2,b2");
-    let scheduler = story.plan(Policy::CASSINI);
+    let scheduler = story.plan(Policy::PUBLISHED);
     let [a, b] = [0, 1].map(|job| verdicts(&scheduler)[job].slot.unwrap());
     assert_eq!((a.period_ms, b.period_ms), (200, 200));
     assert!((90..=110).contains(&a.shift_ms.abs_diff(b.shift_ms)));
@@ -80,7 +80,8 @@ fn two_jobs_across_the_same_two_leaves_are_no_loop() {
 #[test]
 fn a_triangle_is_a_loop_and_runs_free() {
     let story = Story::leaves(3, 2).model("m", 200, 60);
-    let scheduler = story.on("m", "a1,b1").on("m", "b2,c1").on("m", "a2,c2").plan(Policy::CASSINI);
+    let scheduler =
+        story.on("m", "a1,b1").on("m", "b2,c1").on("m", "a2,c2").plan(Policy::PUBLISHED);
     assert!(verdicts(&scheduler).iter().all(|v| v.slot.is_none() && v.reason == Reason::Loop));
 }
 
@@ -88,14 +89,14 @@ fn a_triangle_is_a_loop_and_runs_free() {
 fn the_compatible_candidate_wins() {
     let story = Story::leaves(4, 2).model("light", 200, 60).model("heavy", 200, 180);
     let story = story.on("heavy", "a1,b1").on("light", "c1,d1").wanting("light", 2);
-    assert_eq!(nodes(&story.plan(Policy::SLURM), 2), "a2,b2");
-    assert_eq!(nodes(&story.plan(Policy::CASSINI), 2), "c2,d2");
+    assert_eq!(nodes(&story.plan(Policy::STOCK), 2), "a2,b2");
+    assert_eq!(nodes(&story.plan(Policy::PUBLISHED), 2), "c2,d2");
 }
 
 #[test]
 fn a_job_is_put_back_only_when_it_drifts_over_five_percent() {
     let story = Story::leaves(2, 2).model("m", 200, 90).on("m", "a1,b1").on("m", "a2,b2");
-    let slot = verdicts(&story.plan(Policy::CASSINI))[0].slot.unwrap();
+    let slot = verdicts(&story.plan(Policy::PUBLISHED))[0].slot.unwrap();
     let after = |drift_ms: f64| {
         let mut turns = Turns::default();
         let due_ms = turns.release(&slot, 1000.5) + 200.0;

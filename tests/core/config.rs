@@ -41,7 +41,7 @@ fn an_admins_model_replaces_the_built_in_one() {
 
 #[test]
 fn a_file_saved_on_windows_reads_like_a_clean_one() {
-    assert_eq!(parse("\u{feff}\r\npolicy = 'cassini'\r\n").unwrap().policy, Policy::CASSINI);
+    assert_eq!(parse("\u{feff}\r\npolicy = 'cassini'\r\n").unwrap().policy, Policy::PUBLISHED);
 }
 
 #[test]

@@ -6,9 +6,10 @@ use stagger::internal::config::Policy;
 use stagger::internal::fabric::{NodeId, Pattern};
 use stagger::internal::launch::ration::weights::Weigher;
 use stagger::internal::pace::crux::{Sender, classes, correction, link_time};
-use stagger::internal::place::batch::{BatchJob, Method};
-use stagger::internal::place::gpus::{self, Holding, SjfBco};
-use stagger::internal::place::{GpuNode, Gpus, cross_traffic, titan};
+use stagger::internal::place::batch::{BatchJob, BatchModel, Method};
+use stagger::internal::place::gpus::{self, Holding};
+use stagger::internal::place::placers::titan::{cross_traffic, titan};
+use stagger::internal::place::{GpuNode, Gpus};
 use stagger::internal::profile::throughput::{Observation, Shape, Throughput};
 
 use crate::story::{Story, assert_near, json, seeded};
@@ -87,7 +88,7 @@ fn brute_force(free: &[u32], wanted: u32, so_far: &mut Holding) -> Option<(usize
 fn sjf_bcos_contention_model() {
     let job =
         BatchJob { gpus: 4, whole_nodes: false, iterations: 1.0, compute_s: 1.0, send_s: 0.5 };
-    let model = SjfBco::default();
+    let model = BatchModel::default();
     assert_near(model.iteration_s(&job, 1, 0), 1.0 + 0.0002, 1e-12);
     assert_near(model.iteration_s(&job, 2, 3), 1.0 + 0.5 * (3.0 + 0.1 * 2.0) + 0.0004, 1e-12);
 }
@@ -189,11 +190,13 @@ proptest! {
     fn a_batch_never_overfills_a_node(sizes in prop::collection::vec(1..=12_u32, 1..8)) {
         let job = |&gpus| BatchJob { gpus, whole_nodes: false, iterations: 10.0, compute_s: 1.0, send_s: 0.1 };
         let jobs: Vec<_> = sizes.iter().map(job).collect();
-        let schedule = SjfBco::default().schedule(&jobs, &[4, 8], Method::SjfBco).unwrap();
+        let schedule = BatchModel::default().schedule(&jobs, &[4, 8], Method::SjfBco).unwrap();
         for ((start_s, holding), size) in schedule.starts.iter().zip(&sizes) {
             prop_assert_eq!(holding.iter().map(|held| held.1).sum::<u32>(), *size);
             let running = schedule.starts.iter().filter(|other| (other.0..other.0 + 10.0).contains(start_s));
-            prop_assert!(running.flat_map(|other| &other.1).filter(|held| held.0 == NodeId(0)).map(|held| held.1).sum::<u32>() <= 4);
+            let mut used = [0, 0];
+            running.flat_map(|other| &other.1).for_each(|held| used[held.0.index()] += held.1);
+            prop_assert!(used[0] <= 4 && used[1] <= 8, "{used:?}");
         }
     }
 }

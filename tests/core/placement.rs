@@ -9,7 +9,7 @@ use crate::story::{Story, nodes, seeded};
 #[test]
 fn best_fit_takes_the_fullest_leaf_that_holds_the_job() {
     let story = Story::leaves(3, 4).job("nodes = 'b[1-2]'").wanting("bert", 2).wanting("bert", 5);
-    let scheduler = story.plan(Policy::SLURM);
+    let scheduler = story.plan(Policy::STOCK);
     assert_eq!([nodes(&scheduler, 1), nodes(&scheduler, 2)], ["b[3-4]", "a[1-4],c1"]);
 }
 
@@ -17,7 +17,7 @@ fn best_fit_takes_the_fullest_leaf_that_holds_the_job() {
 fn a_job_keeps_off_a_busy_uplink() {
     let story = Story::leaves(4, 3).model("m", 200, 90).wanting("m", 4).wanting("m", 4);
     let shares = |policy| story.plan(policy).shared_links(1).count();
-    assert_eq!([shares(Policy::SLURM), shares(Policy::STAGGER)], [1, 0]);
+    assert_eq!([shares(Policy::STOCK), shares(Policy::DEFAULT)], [1, 0]);
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn untagged_jobs_count_as_background_unless_that_is_off() {
     let story = Story::leaves(4, 3).job("nodes = 'a[1-3],b1'").model("m", 200, 90).wanting("m", 4);
     let placed = |share: f64| {
         nodes(
-            &story.clone().set(&format!("[placement]\nbackground = {share}")).plan(Policy::STAGGER),
+            &story.clone().set(&format!("[placement]\nbackground = {share}")).plan(Policy::DEFAULT),
             1,
         )
     };
@@ -35,21 +35,21 @@ fn untagged_jobs_count_as_background_unless_that_is_off() {
 #[test]
 fn ranks_follow_the_leaves_with_the_batch_host_first() {
     let story = Story::leaves(3, 2).on("bert", "b1,a1,b2,c1,a2");
-    assert_eq!(nodes(&story.plan(Policy::STAGGER), 0), "b[1-2],a[1-2],c1");
-    assert_eq!(nodes(&story.plan(Policy::CASSINI), 0), "b1,a1,b2,c1,a2");
+    assert_eq!(nodes(&story.plan(Policy::DEFAULT), 0), "b[1-2],a[1-2],c1");
+    assert_eq!(nodes(&story.plan(Policy::PUBLISHED), 0), "b1,a1,b2,c1,a2");
 }
 
 #[test]
 fn the_heavy_groups_of_a_hybrid_job_stay_inside_leaves() {
     let story = Story::leaves(2, 2).on("gpt2", "a[1-2],b[1-2]");
-    assert_eq!(nodes(&story.plan(Policy::STAGGER), 0), "a1,b1,a2,b2");
+    assert_eq!(nodes(&story.plan(Policy::DEFAULT), 0), "a1,b1,a2,b2");
 }
 
 #[test]
 fn under_ecmp_jobs_collide_on_a_link_that_has_room() {
     let mut story = Story::leaves(2, 2).on("bert", "a1,b1").on("bert", "a2,b2");
     story.settings = "[fabric]\nnode_gbps = 50\n".into();
-    let unpaced_ms = |story: &Story| story.plan(Policy::SLURM).job(0).unwrap().verdict.unpaced_ms;
+    let unpaced_ms = |story: &Story| story.plan(Policy::STOCK).job(0).unwrap().verdict.unpaced_ms;
     assert!(
         unpaced_ms(&story.clone().set("routing = 'ecmp'\nuplinks = 2")) > unpaced_ms(&story) + 5.0
     );
@@ -62,7 +62,7 @@ proptest! {
     fn candidates_are_offered_nodes_of_the_right_number_weight_and_island(
         states in prop::collection::vec((prop::bool::weighted(0.7), prop::bool::weighted(0.9)), 24),
         count in 1..10_usize,
-        policy in prop::sample::select(vec![Policy::STAGGER, Policy::CASSINI, Policy::SLURM]),
+        policy in prop::sample::select(vec![Policy::DEFAULT, Policy::PUBLISHED, Policy::STOCK]),
         model in prop::sample::select(vec!["bert", "gpt3", "dlrm"]),
     ) {
         let mut story = Story::leaves(6, 4).on("bert", "a1,b1,c1").on("vgg16", "e1,f1");
@@ -79,7 +79,14 @@ proptest! {
         let Some(offer) = Offer::new(count, &offered, None) else { return Ok(()) };
         let light = states.iter().filter(|&&(idle, heavy)| idle && !heavy).count();
         let request = Request { model: cluster.config.models.get(model).map(|model| &**model), policy };
-        for candidate in scheduler.offer(request, &offer) {
+        let candidates = scheduler.offer(request, &offer).candidates();
+        // The last two leaves are an island of their own.
+        let fits = |island: std::ops::Range<usize>| {
+            let inside = |nodes: &[NodeId]| nodes.iter().filter(|node| island.contains(&node.index())).count();
+            inside(&offer.kept) == offer.kept.len() && inside(&offer.kept) + inside(&offer.free) >= count
+        };
+        prop_assert_eq!(candidates.as_ref().is_some_and(|all| !all.is_empty()), fits(0..16) || fits(16..24));
+        for candidate in candidates.into_iter().flatten() {
             let nodes = &candidate.nodes;
             prop_assert_eq!(nodes.len(), count);
             prop_assert!(nodes.is_sorted_by(|a, b| a < b));
@@ -95,7 +102,7 @@ fn a_job_that_fits_in_one_leaf_gets_one_however_its_size_is_given() {
     for size in ["count = 3", "gpus = 24", "gpus = 20", "gpus = 17"] {
         let story =
             Story::leaves(3, 4).on("bert", "a[1-3],b1").job(&format!("model = 'xlm'\n{size}"));
-        let got = nodes(&story.plan(Policy::STAGGER), 1);
+        let got = nodes(&story.plan(Policy::DEFAULT), 1);
         assert!(["b[2-4]", "c[1-3]"].contains(&&*got), "{size} got {got}");
     }
 }

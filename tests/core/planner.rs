@@ -13,12 +13,12 @@ fn pair(a: (u32, u32), b: (u32, u32)) -> Story {
 }
 
 fn slots(story: &Story) -> Vec<Slot> {
-    let verdicts = verdicts(&story.plan(Policy::STAGGER));
+    let verdicts = verdicts(&story.plan(Policy::DEFAULT));
     verdicts.iter().map(|v| v.slot.unwrap_or_else(|| panic!("{v:?}"))).collect()
 }
 
 fn reasons(story: &Story) -> Vec<Reason> {
-    verdicts(&story.plan(Policy::STAGGER)).iter().map(|verdict| verdict.reason).collect()
+    verdicts(&story.plan(Policy::DEFAULT)).iter().map(|verdict| verdict.reason).collect()
 }
 
 /// Whether two jobs with bursts of these lengths ever send at once.
@@ -77,7 +77,7 @@ fn jobs_that_share_a_nodes_link_take_turns() {
 fn a_newcomer_that_costs_nothing_moves_no_one_and_a_leaver_frees_the_other() {
     let story = pair((200, 90), (200, 90)).model("tiny", 900, 1);
     let before = slots(&story);
-    let mut scheduler = story.on("tiny", "a3,b3").plan(Policy::STAGGER);
+    let mut scheduler = story.on("tiny", "a3,b3").plan(Policy::DEFAULT);
     let place = |slot: Slot| (slot.period_ms, slot.shift_ms);
     for (verdict, slot) in verdicts(&scheduler).iter().zip(before) {
         assert_eq!(verdict.slot.map(place), Some(place(slot)));
@@ -109,7 +109,7 @@ proptest! {
             let (name, n) = (format!("m{at}"), at + 1);
             story = story.model(&name, period, burst).on(&name, &format!("{from}{n},{to}{n}"));
         }
-        for (verdict, job) in verdicts(&story.plan(Policy::STAGGER)).iter().zip(jobs) {
+        for (verdict, job) in verdicts(&story.plan(Policy::DEFAULT)).iter().zip(jobs) {
             prop_assert!(verdict.predicted_ms <= verdict.unpaced_ms * 1.005);
             prop_assert!(verdict.slot.is_none_or(|slot| (job.0..=job.0 * 115 / 100).contains(&slot.period_ms)));
         }

@@ -92,7 +92,7 @@ fn samples_agree_with_every_iteration() {
     let mut scenario = workload::example(1);
     scenario.jobs.truncate(40);
     let [exact, sampled] = [None, Some(40)].map(|sample| {
-        sim::simulate(&scenario, Options { sample, ..Options::new(&scenario, Policy::SLURM, 1) })
+        sim::simulate(&scenario, Options { sample, ..Options::new(&scenario, Policy::STOCK, 1) })
             .unwrap()
             .weighted_slowdown()
     });

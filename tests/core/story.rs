@@ -5,7 +5,8 @@ use std::process::{Command, Output};
 
 use proptest::test_runner::{Config, RngSeed};
 use stagger::internal::config::Policy;
-use stagger::internal::scheduler::{Scheduler, Verdict};
+use stagger::internal::pace::Verdict;
+use stagger::internal::scheduler::Scheduler;
 use stagger::internal::sim::scenario::Scenario;
 use tempfile::TempDir;
 

@@ -96,7 +96,8 @@ fn in_scenario(file: &Path, job: &str, policy: Option<Policy>) -> Result<Answer>
             .is_some_and(|(a, b)| std::sync::Arc::ptr_eq(a, b))
     };
     let model = models.names().find(is_its).unwrap_or("none");
-    let decision = Explanation::new(&view, model, plan.placings[at].as_ref(), name);
+    let policy = view.job.team.map_or(Policy::STOCK, |_| plan.policy);
+    let decision = Explanation::new(&view, model, policy, plan.placings[at].as_ref(), name);
     Ok(Answer::Scenario { decision })
 }
 

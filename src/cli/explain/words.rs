@@ -5,8 +5,9 @@ use crate::base::time;
 use crate::cli::output::{self, plain};
 use crate::cli::standing::{self, Pace};
 use crate::cli::timeline;
+use crate::config::Policy;
 use crate::message::{Fallback, ReportNote, Token};
-use crate::scheduler::Source;
+use crate::place::Source;
 use crate::scheduler::explain::{Candidate, Explanation, Link, User};
 use crate::service::journal::Entry;
 
@@ -80,7 +81,8 @@ fn placement(decision: &Explanation) -> String {
         let said = decision.fallback.is_some() || decision.observed;
         return text + if said { "\n" } else { "stagger did not choose these nodes.\n\n" };
     };
-    let costed = decision.policy.starts_with("stagger");
+    // A later release may have written the journal, under a policy that is new.
+    let placer = decision.policy.parse().unwrap_or(Policy::STOCK).placer;
     let row = |(at, candidate): (usize, &Candidate)| {
         let source = match candidate.source {
             Source::Stock => "Slurm's",
@@ -95,7 +97,7 @@ fn placement(decision: &Explanation) -> String {
         };
         let parts = candidate
             .appraisal
-            .filter(|_| costed)
+            .filter(|_| placer.itemises_cost())
             .map(|a| [a.own, a.neighbours, 0.0 - a.pacing, a.fragments]);
         let [own, neighbours, pacing, fragments] =
             parts.map(|parts| parts.map(|part| format!("{part:.3}"))).unwrap_or_default();
@@ -118,19 +120,8 @@ fn placement(decision: &Explanation) -> String {
         ["CANDIDATE", "FROM", "OWN", "NEIGHBOURS", "PACING", "FRAGMENTS", "COST", "OUTCOME"];
     text += &format!("It could choose from {}.\n\n", plain(&placement.free));
     text += &output::table(header, placement.candidates.iter().enumerate().map(row));
-    let why = match decision.policy.split('+').next() {
-        _ if placement.candidates.len() == 1 => "There was no other candidate.",
-        Some("stagger") => {
-            "The lowest cost wins; best fit keeps a near tie. A cost is the predicted slowdown of this job and\nits neighbours (0.1 is one job 10% slower), less what pacing wins back, plus a charge for the\nfragments that it leaves. One with no cost could not have won, or came after the budget."
-        }
-        Some("cassini") => {
-            "The lowest cost wins. A cost is one less the mean predicted score of the shared links; a loop has none."
-        }
-        Some("zone") => {
-            "The fewest zones win, and then the lowest cost: the badness of the worst pair."
-        }
-        _ => "The policy's own rule chose it.",
-    };
+    let alone = placement.candidates.len() == 1;
+    let why = if alone { "There was no other candidate." } else { placer.rule() };
     format!("{text}\n{why}\n\n")
 }
 

@@ -13,7 +13,7 @@ use crate::sim::{Contender, Driver};
 /// A longer history gets fewer seeds, so that about this many jobs pass through each policy.
 const JOBS_IN_ALL: usize = 50_000;
 /// Between stock Slurm and stagger, with the first mix.
-const STEPS: [Policy; 3] = [Policy::ORDERED, Policy::CASSINI, Policy::UNPACED];
+const STEPS: [Policy; 3] = [Policy::ORDERED, Policy::PUBLISHED, Policy::UNPACED];
 
 pub fn recorded(policy: Policy) -> Contender {
     Contender { driver: Driver::Recorded, policy }
@@ -44,7 +44,7 @@ impl Trial {
         let afforded = (JOBS_IN_ALL / history.scenario.jobs.len()).clamp(1, seeds.len());
         let first = compare::in_parallel(&seeds[..afforded], |&seed| {
             let mut history = history.dealt(mix, seed);
-            let stock = recorded(Policy::SLURM);
+            let stock = recorded(Policy::STOCK);
             let mut rows = vec![compare::run(&history.scenario, stock, seed, true)?];
             let ordered = more
                 .map(|_| compare::run(&history.scenario, recorded(Policy::ORDERED), seed, true));
@@ -56,10 +56,10 @@ impl Trial {
         let mut rows = Series::joined(rows.into_iter().flatten());
 
         let between = more.map(|more| [&STEPS.map(Contender::from), more].concat());
-        let mut contenders = vec![Policy::SLURM.into()];
+        let mut contenders = vec![Policy::STOCK.into()];
         contenders.extend(between.into_iter().flatten());
-        contenders.retain(|&contender| contender != Policy::STAGGER.into());
-        contenders.push(Policy::STAGGER.into());
+        contenders.retain(|&contender| contender != Policy::DEFAULT.into());
+        contenders.push(Policy::DEFAULT.into());
         rows.extend(compare::table(&contenders, seeds, |contender, at| {
             let history = worked[at.min(afforded - 1)].dealt(mix, seeds[at]);
             compare::run(&history.scenario, contender, seeds[at], true)

@@ -27,11 +27,11 @@ impl Mix {
         ["RECORDED", "SLURM", "STAGGER", "SAVED", "95%_INTERVAL", "RESULT", "MODELS"];
 
     pub fn new(models: &str, trial: &Trial) -> Self {
-        let [stock, ours] = [Policy::SLURM, Policy::STAGGER].map(|policy| trial.row(policy));
+        let [stock, ours] = [Policy::STOCK, Policy::DEFAULT].map(|policy| trial.row(policy));
         let saving = ours.against(stock);
         Self {
             models: models.into(),
-            recorded: trial.row(recorded(Policy::SLURM)).summary().slowdown,
+            recorded: trial.row(recorded(Policy::STOCK)).summary().slowdown,
             slurm: stock.summary().slowdown,
             stagger: ours.summary().slowdown,
             gain: saving.share,
@@ -62,7 +62,7 @@ pub struct Gain {
 
 /// `first` is the trial of the first mix.
 pub fn judge(mixes: &[Mix], first: &Trial) -> (Vec<String>, Gain) {
-    let steps = [Policy::SLURM, Policy::ORDERED, Policy::UNPACED, Policy::STAGGER]
+    let steps = [Policy::STOCK, Policy::ORDERED, Policy::UNPACED, Policy::DEFAULT]
         .map(|policy| first.row(policy).slowdowns());
     let whole = mean(steps[0].iter().copied());
     let [order, placement, shifts] =
@@ -85,7 +85,7 @@ pub fn judge(mixes: &[Mix], first: &Trial) -> (Vec<String>, Gain) {
             Saving::between(&steps[1], &steps[3])
         ));
     }
-    verdict.extend(realism(&first.row(recorded(Policy::SLURM)).slowdowns(), &steps[0], &mixes[0]));
+    verdict.extend(realism(&first.row(recorded(Policy::STOCK)).slowdowns(), &steps[0], &mixes[0]));
     let gain =
         Gain { rank_order: order.share, placement: placement.share, time_shifts: shifts.share };
     (verdict, gain)

@@ -5,10 +5,39 @@
 
 use std::cmp::Reverse;
 
-use super::gpus::Holding;
-use super::{GpuNode, Gpus};
 use crate::base::budget::Budget;
 use crate::fabric::{Pattern, Tree};
+use crate::pace::CROWD;
+use crate::place::gpus::Holding;
+use crate::place::{GpuNode, Gpus, Needs, Placer, Scene};
+
+/// With whole nodes its objectives leave only the traffic, which best fit keeps low.
+#[derive(Debug)]
+pub struct Titan;
+
+impl Placer for Titan {
+    fn needs(&self) -> Needs {
+        Needs { gpus: true, ..Needs::default() }
+    }
+
+    /// The bandwidth bound: a job does not span a node whose link has no time left for it.
+    fn pack(&self, scene: &Scene, offered: &Gpus) -> Option<Holding> {
+        let (fabric, budget) = (scene.fabric, scene.budget());
+        let profile = scene.model.profile(2, fabric.node_gbps(&[offered.nodes.first()?.id]));
+        let pattern = profile.pattern();
+        let holding = titan(&fabric.tree, offered, pattern, &budget)?;
+        let has_time = |id| {
+            let users = scene.occupancy.users(fabric.node_link(id)).iter().take(CROWD);
+            users.map(|user| user.duty).sum::<f64>() + profile.duty() <= 1.0 + 1e-9
+        };
+        if holding.len() == 1 || holding.iter().all(|held| has_time(held.0)) {
+            return Some(holding);
+        }
+        let nodes = offered.nodes.iter().filter(|node| has_time(node.id)).copied().collect();
+        // No job waits for a better placement.
+        titan(&fabric.tree, &Gpus { nodes, ..*offered }, pattern, &budget).or(Some(holding))
+    }
+}
 
 /// The data that crosses between nodes with these runs of ranks, in tensors, one way.
 pub fn cross_traffic(pattern: Pattern, runs: &[u32]) -> f64 {

@@ -1,26 +1,18 @@
 //! The rough price of crossing each uplink, from which candidates are drawn.
 
-use super::Scheduler;
-use super::occupancy::User;
-use super::placing::TRIAL;
-use crate::fabric::{Link, LinkId};
-use crate::place::{Offer, Terrain, Toll};
+use super::alternatives::Toll;
+use super::scene::CrowdCost;
+use super::{Offer, Scene, TRIAL, Terrain};
+use crate::fabric::Link;
+use crate::pace::User;
 use crate::profile::Profile;
 
 /// The part of an uplink's toll that remains where all its jobs could keep step.
 const PACED_TOLL: f64 = 0.6;
 
-impl Scheduler {
-    /// What one more job with this mean load costs itself on a crowd, and what it costs the crowd.
-    pub(super) fn crowd_costs(&self, id: LinkId, mean_gbps: f64) -> Option<[f64; 2]> {
-        let (crowd, link) = (self.occupancy.crowd(id)?, self.cluster.fabric.link(id)?);
-        let excess = |gbps: f64| (gbps / link.gbps - 1.0).max(0.0);
-        let (before, after) = (excess(crowd.mean_gbps), excess(crowd.mean_gbps + mean_gbps));
-        Some([after, self.occupancy.users(id).len() as f64 * (after - before)])
-    }
-
-    pub(super) fn terrain(&self, profile: &Profile, offer: &Offer) -> Terrain {
-        let (fabric, config) = (&self.cluster.fabric, &self.cluster.config);
+impl Terrain {
+    pub fn new(scene: &Scene, profile: &Profile, offer: &Offer) -> Self {
+        let (fabric, settings) = (scene.fabric, &scene.settings);
         let own = User {
             job: TRIAL,
             gbps: profile.bursts.iter().map(|burst| burst.gbps).fold(0.0, f64::max),
@@ -32,19 +24,19 @@ impl Scheduler {
                 .period_ms
                 .map_or(f64::INFINITY, |ms| ms.max(profile.period_ms) / ms.min(profile.period_ms));
             fabric.rated
-                && apart * (1.0 + config.pacing.slack.get())
-                    <= 1.0 + config.pacing.max_padding.get()
+                && apart * (1.0 + settings.pacing.slack.get())
+                    <= 1.0 + settings.pacing.max_padding.get()
         };
         let toll = |id| {
             let uplink = fabric.uplink(id);
             let Some(link) = fabric.link(uplink) else { return Toll::default() };
-            let users = self.occupancy.users(uplink);
+            let users = scene.occupancy.users(uplink);
             // An uplink may be too slow for the job even when it is alone there.
             let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
             let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
-            let (later, later_with, own_share) = match self.crowd_costs(uplink, own.gbps * own.duty)
+            let (later, later_with, own_share) = match scene.crowd_cost(uplink, own.gbps * own.duty)
             {
-                Some([own, others]) => (own + others, own + others, 1.0),
+                Some(CrowdCost { own, others }) => (own + others, own + others, 1.0),
                 None => (
                     rough_slowdown(link, &own, users.iter()),
                     rough_slowdown(link, &own, users.iter().chain([&own])),
@@ -61,9 +53,9 @@ impl Scheduler {
         // While much of the cluster is free, later jobs can go elsewhere.
         let free = (offer.free.len() + offer.kept.len() - offer.count) as f64
             / fabric.tree.node_count() as f64;
-        Terrain {
+        Self {
             tolls: fabric.tree.switch_ids().map(toll).collect(),
-            foresight: config.placement.fragment_charge.get() * (1.0 - free).powi(3),
+            foresight: settings.placement.fragment_charge.get() * (1.0 - free).powi(3),
         }
     }
 }

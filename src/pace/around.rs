@@ -1,44 +1,40 @@
-//! The piece of the picture around one job, as the planners take it.
+//! The piece of the picture around one job, as a pacer takes it.
 
 use rustc_hash::FxHashSet;
 
-use super::occupancy::{CROWD, Occupancy};
-use super::{Job, JobId};
-use crate::config::Shifts;
+use super::{CROWD, Job, JobId, Member, Occupancy, Role, SharedLink, Sharing};
 use crate::fabric::{Fabric, LinkId};
-use crate::pace::{self, Member, Role, Sharing};
 
 /// Once so many links of the neighbours have been looked at, the rest are only context.
 const MAX_LOOKS: usize = 10_000;
 
-/// How far from a job a planner looks.
+/// How far from a job a pacer looks.
 #[derive(Clone, Copy)]
-pub(super) struct Reach {
+pub struct Reach {
     /// Jobs this many links away are only context.
-    depth: usize,
+    pub depth: usize,
     /// So is everyone, once there are this many.
-    jobs: usize,
-    /// CASSINI counts every link that tagged jobs share; we count those that can overflow.
-    every_link: bool,
+    pub jobs: usize,
+    /// Every link that its team's jobs share counts, and not only those that can overflow.
+    pub every_link: bool,
+    /// The times of jobs that are never paced count too. They have no slot to lose.
+    pub unpaced: bool,
 }
 
 impl Reach {
-    pub const NEIGHBOURS: Self = Self { depth: 2, jobs: 8, every_link: false };
-    pub const LOCKED: Self = Self { depth: usize::MAX, jobs: 10, every_link: false };
-    pub const WORKER: Self = Self { depth: usize::MAX, jobs: 48, every_link: false };
-    pub const CASSINI: Self = Self { depth: usize::MAX, jobs: 256, every_link: true };
+    /// What can be afforded for a candidate, for a start under Slurm's locks, and on the worker.
+    pub const NEIGHBOURS: Self = Self { depth: 2, jobs: 8, every_link: false, unpaced: false };
+    pub const LOCKED: Self = Self { depth: usize::MAX, jobs: 10, ..Self::NEIGHBOURS };
+    pub const WORKER: Self = Self { jobs: 48, ..Self::LOCKED };
 }
 
 impl Occupancy {
     /// The jobs around `focus`, in order of id, and how they meet.
-    pub fn around(&self, fabric: &Fabric, focus: JobId, reach: Reach) -> (Vec<JobId>, Sharing) {
-        let own = self.jobs[&focus].policy.expect("only a tagged job is planned");
-        let is_peer = |id: &JobId| self.jobs[id].policy.is_some_and(|its| its.keeps_step_with(own));
-        // A job that is never paced has no slot to lose, and its time can count with ours.
-        let is_bystander = |job: &Job| {
-            own.shifts == Shifts::Stagger
-                && job.policy.is_some_and(|its| its.shifts == Shifts::None)
-        };
+    pub fn around(&self, fabric: &Fabric, focus: JobId, usual: Reach) -> (Vec<JobId>, Sharing) {
+        let team = self.jobs[&focus].team.expect("only a tagged job is planned");
+        let reach = team.pacer.reach(usual);
+        let is_peer = |id: &JobId| self.jobs[id].team == Some(team);
+        let is_bystander = |job: &Job| reach.unpaced && job.team.is_some() && !job.may_be_paced();
         let users =
             |link| self.users(link).iter().filter(|user| !reach.every_link || is_peer(&user.job));
         let counts = |link| match self.users(link).len() {
@@ -91,6 +87,8 @@ impl Occupancy {
                 demand: job.demand.clone(),
                 role,
                 timing: job.timing().filter(|_| is_peer(id)),
+                nodes: job.nodes.len(),
+                team: job.team,
             }
         };
         let mut sharing = Sharing { jobs: ids.iter().map(member).collect(), links: Vec::new() };
@@ -114,7 +112,7 @@ impl Occupancy {
                     member.role = Role::Fixed;
                 }
             }
-            sharing.links.push(pace::SharedLink {
+            sharing.links.push(SharedLink {
                 id,
                 link: *fabric.link(id).expect("only links that block are loaded"),
                 jobs,

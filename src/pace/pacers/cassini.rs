@@ -9,15 +9,46 @@ use std::collections::BTreeMap;
 
 use stagger_gate::Slot;
 
-use super::affinity::Affinity;
-use super::circle::{self, Track};
-use super::{Pacing, SharedLink, Sharing};
 use crate::base::budget::Budget;
+use crate::pace::affinity::Affinity;
+use crate::pace::circle::{self, Track};
+use crate::pace::{Pacer, Pacing, Problem, Reach, Reason, SharedLink, Sharing, Verdict};
 
 /// A job is put back in step when it is off by more than this share of its period.
 const DRIFT: f64 = 0.05;
 /// Only compatible jobs must keep their shifts. The paper's lowest such score.
 const COMPATIBLE: f64 = 0.9;
+
+#[derive(Debug)]
+pub struct Cassini;
+
+impl Pacer for Cassini {
+    /// The method solves a whole connected group at once.
+    fn reach(&self, _: Reach) -> Reach {
+        Reach { depth: usize::MAX, jobs: 256, every_link: true, unpaced: false }
+    }
+
+    fn plan(&self, problem: &Problem, verdicts: &mut [Verdict], budget: &Budget) -> bool {
+        let Problem { sharing, pacing, .. } = problem;
+        if !problem.rated {
+            problem.free(Reason::NoCapacities, verdicts, budget);
+            return true;
+        } else if !sharing.is_whole() || least_work(sharing, pacing) as u64 > problem.allowance {
+            return false;
+        }
+        let shifts = solve(sharing, pacing, budget);
+        problem.free(if shifts.is_some() { Reason::Alone } else { Reason::Loop }, verdicts, budget);
+        for (verdict, slot) in verdicts.iter_mut().zip(shifts.iter().flat_map(|it| &it.slots)) {
+            let &Some(slot) = slot else { continue };
+            (verdict.slot, verdict.reason) = (Some(slot), Reason::Paced);
+            // It expects a compatible job to run as if it were alone.
+            if slot.late_ms < slot.period_ms {
+                verdict.predicted_ms = slot.period_ms.into();
+            }
+        }
+        true
+    }
+}
 
 pub struct Shifts {
     /// The mean score of the shared links; 1 if there are none.
@@ -30,7 +61,7 @@ pub struct Shifts {
 /// so a caller must be able to afford this much.
 pub fn least_work(sharing: &Sharing, pacing: &Pacing) -> usize {
     let seats: usize = sharing.links.iter().map(|shared| shared.jobs.len()).sum();
-    seats * (circle::samples(pacing.precision_degrees.get()) + circle::DRAWS / 2)
+    seats * (pacing.samples() + circle::DRAWS / 2)
 }
 
 /// `None` if the affinity graph has a loop.
@@ -44,7 +75,7 @@ pub fn solve(sharing: &Sharing, pacing: &Pacing, budget: &Budget) -> Option<Shif
     let mut affinity = Affinity::new(tracks.iter().map(|track| track.period_ms as f64).collect());
     let mut worst: Vec<Option<f64>> = vec![None; tracks.len()];
     let (mut sum, mut count) = (0.0, 0.0);
-    let samples = circle::samples(pacing.precision_degrees.get());
+    let samples = pacing.samples();
     for (jobs, links) in merged {
         budget.spend(jobs.len() * links.len() * samples);
         let on_link: Vec<Track> = jobs.iter().map(|&job| tracks[job]).collect();

@@ -1,15 +1,28 @@
 //! Policy `zone`, after Lee et al.: keep a job in as few zones as possible, and among such node
 //! sets take the one whose worst pair is healthiest.
 
-use super::Pool;
 use crate::base::budget::Budget;
 use crate::fabric::{Health, NodeId, SwitchId};
+use crate::place::{Answer, Appraisal, Candidate, Placer, Pool, Scene, Source};
 
 /// The work on node sets, unless the cluster is so large that one of them needs more.
 const WORK: u64 = 100_000;
 
-/// Up to `limit` node sets, the best first, each with the badness of its worst pair.
-pub fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<(Vec<NodeId>, f64)> {
+#[derive(Debug)]
+pub struct Zone;
+
+impl Placer for Zone {
+    fn rank(&self, scene: &mut Scene, pool: &Pool, usual: Candidate) -> Answer {
+        pool.ahead_of(usual, zones(pool, scene.health, scene.settings.zone_level, scene.limit()))
+    }
+
+    fn rule(&self) -> &'static str {
+        "The fewest zones win, and then the lowest cost: the badness of the worst pair."
+    }
+}
+
+/// Up to `limit` candidates, the best first.
+fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<Candidate> {
     let tree = pool.tree;
     let zone_of = |leaf: SwitchId| {
         let within = tree.above(leaf).filter(|&id| tree.switch(id).level <= level);
@@ -66,5 +79,9 @@ pub fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<(Vec
     let mut sets: Vec<_> = sets.into_iter().map(ranked).collect();
     sets.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
     sets.dedup();
-    sets.into_iter().take(limit).map(|(_, worst, nodes)| (nodes, worst)).collect()
+    let candidate = |(_, cost, nodes)| Candidate {
+        appraisal: Some(Appraisal { cost, ..Appraisal::default() }),
+        ..Candidate::new(nodes, Source::Alternative)
+    };
+    sets.into_iter().take(limit).map(candidate).collect()
 }

@@ -4,16 +4,77 @@
 //! on it, and it counts only by its mean load. That keeps the work for one job independent of how
 //! many others run.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
-use super::{Job, JobId, SharedLink};
-use crate::fabric::{Fabric, LinkId};
+use super::{Pacing, Reason, Team, Timing, Verdict, solver};
+use crate::fabric::{Fabric, LinkId, Load, NodeId};
+use crate::profile::{Demand, Profile};
 
-pub(super) const CROWD: usize = 64;
+pub const CROWD: usize = 64;
+
+pub type JobId = u32;
+
+/// A running job.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// In rank order.
+    pub nodes: Vec<NodeId>,
+    pub demand: Arc<Demand>,
+    /// `None` for an untagged job.
+    pub team: Option<Team>,
+    pub verdict: Verdict,
+    /// Its heaviest load on each of its links, in order.
+    pub peaks: Vec<Load>,
+    /// For each of those links, its place among the link's users.
+    seats: Vec<u32>,
+}
+
+impl Job {
+    pub fn new(
+        profile: &Profile,
+        nodes: Vec<NodeId>,
+        team: Option<Team>,
+        fabric: &Fabric,
+        pacing: &Pacing,
+    ) -> Self {
+        let demand = Arc::new(Demand::new(profile, fabric, &nodes));
+        let alone_ms = demand.period_ms + pacing.stragglers.mean_ms();
+        let verdict = Verdict::free(Reason::Undecided, alone_ms);
+        Self { nodes, peaks: demand.peaks(), seats: Vec::new(), demand, team, verdict }
+    }
+
+    pub fn may_be_paced(&self) -> bool {
+        self.team.is_some_and(|team| team.pacer.gives_slots())
+    }
+
+    pub(super) fn timing(&self) -> Option<Timing> {
+        let slot = self.verdict.slot?;
+        let divides = |beat_ms: &u32| {
+            (1..=solver::MAX_BEATS).any(|beats| beat_ms.checked_mul(beats) == Some(slot.period_ms))
+        };
+        let beat_ms = self.verdict.beat_ms.filter(divides)?;
+        Some(Timing { beat_ms, period_ms: slot.period_ms, open_ms: slot.open_ms() })
+    }
+}
+
+/// A link that carries more than one job.
+#[derive(Clone, Debug)]
+pub struct LinkUse {
+    pub id: LinkId,
+    /// Of its `count` jobs, all or the first few.
+    pub jobs: Vec<JobId>,
+    pub count: usize,
+    /// Whether together they can ask for more than it carries.
+    pub contended: bool,
+    /// CASSINI's compatibility; `None` until the link's jobs have been planned.
+    pub score: Option<f64>,
+}
 
 /// One job on one link.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct User {
+pub struct User {
     pub job: JobId,
     pub gbps: f64,
     /// The share of the time for which it sends.
@@ -24,7 +85,7 @@ pub(super) struct User {
 
 /// The sums over a crowd's jobs.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Crowd {
+pub struct Crowd {
     peak_gbps: f64,
     pub mean_gbps: f64,
 }
@@ -36,7 +97,7 @@ impl Crowd {
     }
 }
 
-pub(super) struct Occupancy {
+pub struct Occupancy {
     pub jobs: FxHashMap<JobId, Job>,
     /// By link, in no order.
     users: Vec<Vec<User>>,
@@ -57,7 +118,7 @@ impl Occupancy {
     pub fn insert(&mut self, id: JobId, mut job: Job) {
         let demand = &job.demand;
         let (duty, period_ms) =
-            (1.0 - demand.compute_ms() / demand.period_ms, job.policy.map(|_| demand.period_ms));
+            (1.0 - demand.compute_ms() / demand.period_ms, job.team.map(|_| demand.period_ms));
         job.seats = Vec::with_capacity(job.peaks.len());
         for load in &job.peaks {
             let users = &mut self.users[load.link.index()];
@@ -98,6 +159,13 @@ impl Occupancy {
         &self.users[link.index()]
     }
 
+    /// The other jobs on each of a job's links that is no crowd, summed.
+    pub fn neighbours(&self, id: JobId) -> usize {
+        let peaks = self.jobs.get(&id).into_iter().flat_map(|job| &job.peaks);
+        let others = peaks.map(|load| self.users(load.link).len() - 1);
+        others.filter(|&others| others < CROWD).sum()
+    }
+
     pub fn crowd(&self, link: LinkId) -> Option<&Crowd> {
         (self.users(link).len() > CROWD).then(|| &self.crowds[&link])
     }
@@ -136,14 +204,14 @@ impl Occupancy {
     }
 
     /// It names at most `limit` of the link's jobs.
-    pub fn shared(&self, fabric: &Fabric, id: LinkId, limit: usize) -> Option<SharedLink> {
+    pub fn shared(&self, fabric: &Fabric, id: LinkId, limit: usize) -> Option<LinkUse> {
         let users = self.users(id);
         (users.len() > 1).then(|| {
             let mut jobs: Vec<JobId> = users.iter().take(limit).map(|user| user.job).collect();
             jobs.sort_unstable();
             let contended = self.contended(fabric, id);
             let score = if contended { self.score(fabric, id) } else { Some(1.0) };
-            SharedLink { id, jobs, count: users.len(), contended, score }
+            LinkUse { id, jobs, count: users.len(), contended, score }
         })
     }
 }
