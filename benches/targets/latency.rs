@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use stagger::internal::base::hostlist;
 use stagger::internal::base::stats::{median, quantile};
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::controller::{SlurmJob, SlurmNode, SlurmOffer};
 use stagger::internal::service::Service;
 use stagger::internal::sim::workload::PAPER;
@@ -36,9 +37,13 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
     counting::reset();
     let service = Service::default();
     assert!(
-        service.load(&folder.path().join("topology.conf"), folder.path(), Release(24, 11), 0)
-            && service.begin_sync()
-            && service.finish_sync(0)
+        service.load(
+            &folder.path().join("topology.conf"),
+            folder.path(),
+            Release(24, 11),
+            UnixTime::from_ms(0)
+        ) && service.begin_sync()
+            && service.finish_sync(UnixTime::from_ms(0))
     );
     let (mut random, mut idle, mut jobs, mut times_ms) =
         (fastrand::Rng::with_seed(1), vec![true; nodes], VecDeque::new(), Vec::new());
@@ -49,7 +54,7 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
             taken.into_iter().for_each(|node| idle[node] = true);
         }
         while service.work() {}
-        service.tend(0);
+        service.tend(UnixTime::from_ms(0));
         let free: Vec<usize> = (0..nodes).filter(|&node| idle[node]).collect();
         let offered: Vec<_> = free
             .iter()
@@ -73,7 +78,8 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
         let list = hostlist::compress(taken.iter().map(|&node| &names[node]));
         assert!(
             service
-                .with(|controller| controller.start(SlurmJob { nodes: &list, ..job }, 0))
+                .with(|controller| controller
+                    .start(SlurmJob { nodes: &list, ..job }, UnixTime::from_ms(0)))
                 .unwrap()
                 .system_comment
                 .is_some()

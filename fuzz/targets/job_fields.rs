@@ -1,6 +1,7 @@
 //! Tags, reports and tokens, through the controller and its planner.
 #![no_main]
 
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::controller::{Controller, Learned, SlurmJob};
 use stagger::internal::slurm::site::Files;
 
@@ -15,10 +16,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         SlurmJob { id: 2, comment: "model:mine", nodes: "n[02,06]", ..SlurmJob::default() };
     for _ in 0..2 {
         controller.begin_sync();
-        controller
-            .sync(SlurmJob { id: 1, comment, system_comment, nodes: "n[01,05]", ..neighbour }, 0);
-        controller.sync(neighbour, 0);
-        controller.finish_sync(0);
+        controller.sync(
+            SlurmJob { id: 1, comment, system_comment, nodes: "n[01,05]", ..neighbour },
+            UnixTime::from_ms(0),
+        );
+        controller.sync(neighbour, UnixTime::from_ms(0));
+        controller.finish_sync(UnixTime::from_ms(0));
         controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
     }
 });

@@ -1,5 +1,4 @@
-//! The closed loop around a gate. It believes no prediction, only the job's own times. The
-//! launcher and the simulator share it.
+//! The closed loop around a gate. It believes no prediction, only the job's own times.
 //!
 //! 1. The gate closes on a slot that fits the job's period.
 //! 2. What the job waits there is the most that running free could save. When that adds up to a

@@ -1,2 +1,204 @@
+//! The decisions of a job's leader: events in, actions out. It follows the slot, measures the job,
+//! decides whether the gate is closed, and reports. So a gate needs nothing but a [`Notice`].
+//!
+//! It reads no clock and does no I/O, so `stagger run` and the simulator both drive this code.
+
 pub mod judge;
 pub mod meter;
+mod voice;
+
+use std::time::Duration;
+
+use judge::{FIRST_LAPS, Judge, Lap};
+use meter::{KEPT_LAPS, Meter};
+use stagger_gate::{Notice, OUT_OF_BOUNDS, Pulse, Slot};
+use voice::Voice;
+
+use crate::base::time::UnixTime;
+use crate::message::{Report, Token};
+use crate::profile::activity::Stretch;
+
+const REPORT_EVERY: Duration = Duration::from_secs(60);
+/// How long a job stands by its word that pacing does not pay.
+const STAY_FREE: Duration = Duration::from_secs(1800);
+/// The laps that a report rests on, and that a slot gets to prove itself in.
+const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
+/// A period that was measured wholly in a slot is so exact that this difference is news.
+const EXACT: f64 = 0.015;
+const LAPSED: &str = "the job's slot has lapsed, so it runs free until the controller renews it";
+const FASTER_FREE: &str = "the job is faster without its slot, and runs free for as long as it is";
+
+pub enum Event {
+    /// The controller's answer to a poll. It has no token for an untagged job.
+    Token(Option<Box<Token>>),
+    /// The gate has been passed.
+    Pulse(Pulse),
+    /// What the node's counters show.
+    Sent(Stretch),
+    /// A line for the job's output.
+    Say(&'static str),
+    /// Only time has passed.
+    Tick,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// For the gate.
+    Notice(Notice),
+    /// For the controller.
+    Report(Report),
+}
+
+#[derive(Default)]
+pub struct Agent {
+    /// As it is to be, and as the gate has it.
+    notice: Notice,
+    posted: Notice,
+    tagged: bool,
+    pulse: Pulse,
+    lap_ms: f64,
+    judge: Judge,
+    meter: Meter,
+    /// The laps in a row that were measured, that had a use for a slot, and that had none.
+    timed_laps: u32,
+    slotted_laps: u32,
+    unused_laps: u32,
+    voice: Voice,
+    reported: Option<Report>,
+    /// When a report was last considered, and when the job last said that it runs free.
+    checked: Option<UnixTime>,
+    free_since: Option<UnixTime>,
+}
+
+impl Agent {
+    /// `first` is the notice that the gate starts with.
+    pub fn new(first: Notice) -> Self {
+        Self { notice: first.clone(), posted: first, ..Self::default() }
+    }
+
+    pub fn handle(&mut self, now: UnixTime, event: Event) -> Vec<Action> {
+        let mut actions = Vec::new();
+        match event {
+            Event::Token(token) => self.follow(token.as_deref()),
+            Event::Pulse(pulse) if pulse.count == self.pulse.count => {}
+            Event::Pulse(pulse) => actions.extend(self.lap(now, pulse).map(Action::Report)),
+            Event::Sent(stretch) => {
+                self.meter.sent(stretch);
+                return actions;
+            }
+            Event::Say(text) => self.voice.say(text),
+            Event::Tick => {}
+        }
+        self.decide(now);
+        if self.notice != self.posted {
+            self.posted = self.notice.clone();
+            actions.push(Action::Notice(self.notice.clone()));
+        }
+        actions
+    }
+
+    /// While it wants the node's counters: how long an iteration takes, as far as it knows.
+    pub fn measuring(&self) -> Option<Duration> {
+        let lap = || Duration::try_from_secs_f64(self.lap_ms / 1000.0).unwrap_or_default();
+        (self.notice.timed && self.pulse.count > 0.0).then(lap)
+    }
+
+    fn follow(&mut self, token: Option<&Token>) {
+        self.tagged = token.is_some();
+        self.notice.lease = token.and_then(|token| token.lease);
+        if self.notice.lease.take_if(|lease| !lease.slot.is_sound()).is_some() {
+            self.voice.say(OUT_OF_BOUNDS);
+        }
+    }
+
+    fn slot(&self, now: UnixTime) -> Option<Slot> {
+        self.notice.lease.filter(|lease| now.whole_ms() < lease.until_ms).map(|lease| lease.slot)
+    }
+
+    fn lap(&mut self, now: UnixTime, pulse: Pulse) -> Option<Report> {
+        let last = std::mem::replace(&mut self.pulse, pulse);
+        // The clock may have been set back, or a pulse missed.
+        if last.count == 0.0
+            || pulse.count != last.count + 1.0
+            || pulse.arrived_ms <= last.released_ms
+            || !self.notice.timed
+        {
+            return None;
+        }
+        // The first lap of a watch began before the counters were read.
+        self.timed_laps += 1;
+        if self.timed_laps > 1 {
+            self.meter.lap(last.released_ms, pulse.arrived_ms);
+        }
+        let lap = Lap {
+            waited_ms: last.released_ms - last.arrived_ms,
+            worked_ms: pulse.arrived_ms - last.released_ms,
+        };
+        self.lap_ms = if self.meter.laps() > 0 { self.meter.own_ms() } else { lap.worked_ms };
+        let slot = self.slot(now);
+        self.judge.observe(slot, lap, self.lap_ms);
+        let wanted = slot.map(|slot| self.judge.wants(&slot));
+        self.slotted_laps = if wanted == Some(true) { self.slotted_laps + 1 } else { 0 };
+        self.unused_laps = if wanted == Some(false) { self.unused_laps + 1 } else { 0 };
+        if self.judge.is_faster_free() {
+            self.voice.say(FASTER_FREE);
+        }
+        // The laps in a slot meet no contention, so a job that has begun one waits for them.
+        let is_ready = self.is_due(now)
+            && !(1..=2 * MEASURED_LAPS).contains(&self.slotted_laps)
+            && self.timed_laps > MEASURED_LAPS
+            && self.meter.laps() >= MEASURED_LAPS as usize
+            && self.meter.is_settled();
+        is_ready.then(|| self.report(now)).flatten()
+    }
+
+    fn is_due(&self, now: UnixTime) -> bool {
+        self.tagged && self.checked.is_none_or(|checked| now.apart(checked) >= REPORT_EVERY)
+    }
+
+    /// A job with no slot is measured only when a report is due.
+    fn decide(&mut self, now: UnixTime) {
+        self.notice.closed = self.judge.allow(self.slot(now)).is_some();
+        self.notice.timed = self.slot(now).is_some() || self.is_due(now);
+        if !self.notice.timed {
+            self.timed_laps = 0;
+        }
+        // A later step of a job starts with a lease that has long been renewed.
+        if self.slotted_laps > 0 && self.notice.lease.is_some() && self.slot(now).is_none() {
+            self.voice.say(LAPSED);
+        }
+        if let Some(text) = self.voice.next(self.pulse.count) {
+            self.notice.say = Some(text.into());
+        }
+    }
+
+    fn report(&mut self, now: UnixTime) -> Option<Report> {
+        let profile = self.meter.profile();
+        let same = |last: &Report| match (&profile, &last.profile) {
+            (Some(now), Some(then)) => {
+                let refined = self.slotted_laps as usize > KEPT_LAPS
+                    && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT
+                        || then.jitter > 2.0 * now.jitter + 0.01);
+                now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01 && !refined
+            }
+            (now, _) => now.is_none(),
+        };
+        let last = self.reported.as_ref().filter(|last| same(last));
+        // With a new profile, the controller deserves another try.
+        self.free_since =
+            self.free_since.filter(|since| last.is_some() && now.apart(*since) < STAY_FREE);
+        if last.is_some() && self.unused_laps > MEASURED_LAPS {
+            self.free_since.get_or_insert(now);
+        }
+        let (free, missed) = (self.free_since.is_some(), self.pulse.missed as u32);
+        if last.is_some_and(|last| last.free == free && missed < last.missed.saturating_add(100)) {
+            // A job with a slot is watched all the time, and may speak as soon as it has news.
+            self.checked = if self.slot(now).is_some() { self.checked } else { Some(now) };
+            return None;
+        }
+        let profile = last.map_or(profile, |last| last.profile.clone());
+        let report = Report { job: self.notice.job, profile, free, missed };
+        (self.reported, self.checked) = (Some(report.clone()), Some(now));
+        Some(report)
+    }
+}

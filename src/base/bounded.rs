@@ -1,5 +1,7 @@
 //! Numbers from a file, checked as they are read, so that an error can point at the line.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 macro_rules! bounded {
@@ -55,6 +57,10 @@ pub struct Count<const MAX: u32>(pub(crate) u32);
 impl<const MAX: u32> Count<MAX> {
     pub fn get(self) -> u32 {
         self.0
+    }
+
+    pub fn seconds(self) -> Duration {
+        Duration::from_secs(self.0.into())
     }
 }
 

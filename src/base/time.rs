@@ -1,5 +1,8 @@
 //! Moments, and dates as exports spell them.
 
+use std::ops::Add;
+use std::time::Duration;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -27,6 +30,39 @@ const COMPACT: &str = "%Y%m%d%H%M%S";
 
 /// From here on a number is no count of seconds, which would be past the year 5000.
 pub(crate) const MAX_UNIX_S: f64 = 1e11;
+
+/// A moment by the clock that the controller and the nodes share. That clock may be set back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnixTime(pub Duration);
+
+impl UnixTime {
+    pub fn from_ms(ms: u64) -> Self {
+        Self(Duration::from_millis(ms))
+    }
+
+    /// For stored formats, which count whole milliseconds.
+    pub fn whole_ms(self) -> u64 {
+        self.0.as_millis().try_into().unwrap_or(u64::MAX)
+    }
+
+    /// For arithmetic on phases.
+    pub fn ms(self) -> f64 {
+        self.0.as_secs_f64() * 1000.0
+    }
+
+    /// The time between the two, whichever is first, so that no timer waits for a clock to catch up.
+    pub fn apart(self, other: Self) -> Duration {
+        self.0.abs_diff(other.0)
+    }
+}
+
+impl Add<Duration> for UnixTime {
+    type Output = Self;
+
+    fn add(self, time: Duration) -> Self {
+        Self(self.0.saturating_add(time))
+    }
+}
 
 /// Unix seconds, from a date or from Unix time in any unit down to nanoseconds. A date with no zone
 /// is read as UTC.

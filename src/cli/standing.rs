@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use serde::Serialize;
 use stagger_gate::Slot;
 
-use crate::base::clock::now_ms;
+use crate::base::clock::now;
 use crate::base::hostlist;
 use crate::base::input::quoted;
 use crate::config::{Config, Mode};
@@ -34,7 +34,7 @@ impl Pace {
     pub fn of_token(token: &Token) -> Self {
         let Token { predicted_ms, unpaced_ms, reason, .. } = *token;
         match token.lease {
-            Some(lease) if (lease.until_ms as f64) < now_ms() => {
+            Some(lease) if lease.until_ms < now().whole_ms() => {
                 Self::free(Reason::Lapsed, unpaced_ms)
             }
             None if matches!(reason, Reason::Observed | Reason::Paused) => {

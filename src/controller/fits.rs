@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::terms::Size;
 use super::{Controller, SlurmJob};
 use crate::config::Policy;
 use crate::place::Offer;
@@ -68,8 +69,8 @@ impl Controller {
         let kind = Kind { user: job.user, topology, model, nodes, shape };
         let last = self.fits.tried.get(&kind).copied();
         if last.is_none_or(|last| last.revision != self.revision()) {
-            let model =
-                |this: &Self| this.terms(job, name, (nodes, fabric.node_gbps(&[any])), None);
+            let size = Size { nodes, gbps: fabric.node_gbps(&[any]) };
+            let model = |this: &Self| this.terms(job, name, size, None);
             if self.fits.worked < MOST_UNDER_LOCK && self.is_caught_up() {
                 let budget = 1000 * cluster.config.controller.locked_budget.get() as usize;
                 self.fits.worked += budget + 8 * fabric.tree.node_count();

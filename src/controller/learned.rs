@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::time::UnixTime;
 use crate::profile::{Measured, Model};
 
 const MAX_PROFILES: usize = 10_000;
@@ -74,16 +75,17 @@ impl Learned {
         nodes: usize,
         shape: &str,
         profile: &Measured,
-        now_ms: u64,
+        now: UnixTime,
     ) {
         if self.get(user, model, nodes, shape) == Some(profile) {
             return;
         }
         let key = key(user, model, nodes, shape);
         let (model, shape, profile) = (key.1.clone(), key.3.clone(), profile.clone());
-        let learned = LearnedProfile { user, model, nodes, shape, updated_ms: now_ms, profile };
+        let updated_ms = now.whole_ms();
+        let learned = LearnedProfile { user, model, nodes, shape, updated_ms, profile };
         self.remove(key.clone());
-        self.ages.insert((now_ms, key.clone()));
+        self.ages.insert((updated_ms, key.clone()));
         self.profiles.insert(key, Arc::new(learned));
         self.changed = true;
 

@@ -1,23 +1,41 @@
 //! The metrics, in Prometheus's text format.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
+
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
 
 use super::Controller;
 use crate::config::Mode;
 
-const BUCKETS_S: [f64; 7] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, f64::INFINITY];
+const BUCKETS_S: [f64; 6] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03];
 const MAX_LINKS: usize = 500;
+
+/// Counters by one label, given as its key and its value.
+type Counts = Family<[(&'static str, &'static str); 1], Counter>;
+
+#[derive(Clone)]
+struct Latencies(Histogram);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new(BUCKETS_S))
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Metrics {
-    /// How many decisions took no longer than each bucket.
-    decisions: [u64; BUCKETS_S.len()],
-    decisions_s: f64,
+    decisions: u64,
+    latencies: Latencies,
     longest_sync_s: f64,
-    pub(super) fallbacks: BTreeMap<&'static str, u64>,
-    pub(super) reports: BTreeMap<&'static str, u64>,
+    pub(super) fallbacks: Counts,
+    pub(super) reports: Counts,
     pub(super) missed_slots: u64,
     pub(super) unrecorded: u64,
     /// The rest is filled in by `Controller::snapshot`.
@@ -65,123 +83,68 @@ impl Controller {
 
 impl Metrics {
     pub fn decided(&mut self, took: Duration) {
-        let buckets = self.decisions.iter_mut().zip(BUCKETS_S);
-        buckets.for_each(|(count, bound)| *count += u64::from(took.as_secs_f64() <= bound));
-        self.decisions_s += took.as_secs_f64();
+        self.decisions += 1;
+        self.latencies.0.observe(took.as_secs_f64());
     }
 
     pub fn synced(&mut self, held: Duration) {
         self.longest_sync_s = self.longest_sync_s.max(held.as_secs_f64());
     }
 
+    /// The registry ends each description with a full stop, and each counter's name with `_total`.
     pub fn text(&self, in_force: &InForce) -> String {
-        let mut text = String::new();
-        let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
-            let _ = writeln!(text, "# HELP stagger_{name} {help}\n# TYPE stagger_{name} {kind}");
-            samples
-                .iter()
-                .for_each(|(labels, value)| _ = writeln!(text, "stagger_{name}{labels} {value}"));
-        };
-        let plain = |value: f64| vec![(String::new(), value)];
-        let pair = |key: &str, value: &str| {
-            let value = value.replace('\\', "\\\\").replace('"', "\\\"");
-            format!("{key}=\"{}\"", value.replace(char::is_control, " "))
-        };
-        let label = |key: &str, value: &str| format!("{{{}}}", pair(key, value));
-        let mode = |(partition, mode): (&String, &Mode)| {
-            let labels = [pair("partition", partition), pair("mode", &mode.to_string())];
-            (format!("{{{}}}", labels.join(",")), 1.0)
-        };
-        let by = |key: &str, counts: &BTreeMap<&str, u64>| {
-            counts.iter().map(|(name, &n)| (label(key, name), n as f64)).collect()
-        };
-        let count = self.decisions[BUCKETS_S.len() - 1] as f64;
-        let bucket = |(bound, &count): (f64, &u64)| {
-            (
-                format!("_bucket{}", label("le", &bound.to_string().replace("inf", "+Inf"))),
-                count as f64,
-            )
-        };
-        let mut latency: Vec<_> = BUCKETS_S.into_iter().zip(&self.decisions).map(bucket).collect();
-        latency.extend([("_sum".into(), self.decisions_s), ("_count".into(), count)]);
-        let scores =
-            self.scores.iter().map(|(name, &score)| (label("link", name), score)).collect();
+        let modes = Family::<_, Gauge>::default();
+        for (partition, mode) in in_force.modes.iter().filter(|_| self.up) {
+            let labels = [("partition", partition.clone()), ("mode", mode.to_string())];
+            modes.get_or_create(&labels).set(1);
+        }
+        let scores = Family::<_, Gauge<f64, AtomicU64>>::default();
+        for (name, &score) in &self.scores {
+            scores.get_or_create(&[("link", name.clone())]).set(score);
+        }
 
-        family(
-            "up",
-            "gauge",
-            "Whether stagger is at work; 0 after an internal error, and once slurmctld has stopped.",
-            plain(self.up.into()),
-        );
-        family(
-            "mode",
-            "gauge",
-            "The mode that is in force in each partition.",
-            in_force.modes.iter().filter(|_| self.up).map(mode).collect(),
-        );
-        family(
-            "config_rejected",
-            "gauge",
-            "Whether the files were rejected when they were last loaded.",
-            plain(in_force.rejected.into()),
-        );
-        family(
-            "health_measurements",
-            "gauge",
-            "Fresh measurements from the files of the [health] folder.",
-            plain(in_force.measurements as f64),
-        );
-        family(
-            "longest_sync_seconds",
-            "gauge",
-            "The longest time for which a sync has held Slurm's job lock.",
-            plain(self.longest_sync_s),
-        );
-        family("decisions_total", "counter", "Offers of nodes that were ranked.", plain(count));
-        family(
-            "decision_seconds",
-            "histogram",
-            "Time to rank an offer, under Slurm's locks.",
-            latency,
-        );
-        family(
-            "fallbacks_total",
-            "counter",
-            "Offers that were left to stock Slurm.",
-            by("cause", &self.fallbacks),
-        );
-        family(
-            "running_jobs",
-            "gauge",
-            "Running jobs that stagger knows of.",
-            plain(self.jobs as f64),
-        );
-        family(
-            "tagged_jobs",
-            "gauge",
-            "Running jobs that have a model.",
-            plain(self.tagged_jobs as f64),
-        );
-        family(
-            "paced_jobs",
-            "gauge",
-            "Running jobs that hold a slot.",
-            plain(self.paced_jobs as f64),
-        );
-        family("reports_total", "counter", "Reports from jobs.", by("outcome", &self.reports));
-        family(
-            "missed_slots_total",
-            "counter",
-            "Turns that jobs say they missed.",
-            plain(self.missed_slots as f64),
-        );
-        family(
-            "unrecorded_total",
-            "counter",
-            "Decisions that came too fast for the journal.",
-            plain(self.unrecorded as f64),
-        );
-        family("link_score", "gauge", "CASSINI's score of the worst contended links.", scores);
+        let mut all = Registry::with_prefix("stagger");
+        let gauges = [
+            (
+                "up",
+                "Whether stagger is at work; 0 after an internal error, and once slurmctld has stopped",
+                self.up.into(),
+            ),
+            (
+                "config_rejected",
+                "Whether the files were rejected when they were last loaded",
+                in_force.rejected.into(),
+            ),
+            (
+                "health_measurements",
+                "Fresh measurements from the files of the [health] folder",
+                in_force.measurements,
+            ),
+            ("running_jobs", "Running jobs that stagger knows of", self.jobs),
+            ("tagged_jobs", "Running jobs that have a model", self.tagged_jobs),
+            ("paced_jobs", "Running jobs that hold a slot", self.paced_jobs),
+        ];
+        for (name, help, value) in gauges {
+            all.register(name, help, ConstGauge::new(value as i64));
+        }
+        let counters = [
+            ("decisions", "Offers of nodes that were ranked", self.decisions),
+            ("missed_slots", "Turns that jobs say they missed", self.missed_slots),
+            ("unrecorded", "Decisions that came too fast for the journal", self.unrecorded),
+        ];
+        for (name, help, value) in counters {
+            all.register(name, help, ConstCounter::new(value));
+        }
+        let (latencies, sync) = (self.latencies.0.clone(), ConstGauge::new(self.longest_sync_s));
+        all.register("decision_seconds", "Time to rank an offer, under Slurm's locks", latencies);
+        all.register("longest_sync_seconds", "The longest that a sync has held Slurm's lock", sync);
+        all.register("mode", "The mode that is in force in each partition", modes);
+        all.register("fallbacks", "Offers that were left to stock Slurm", self.fallbacks.clone());
+        all.register("reports", "Reports from jobs", self.reports.clone());
+        all.register("link_score", "CASSINI's score of the worst contended links", scores);
+
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &all).expect("a string takes any write");
         text
     }
 }

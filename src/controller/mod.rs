@@ -13,14 +13,18 @@ mod sync;
 mod terms;
 
 use std::hash::BuildHasher;
+use std::time::Duration;
 
 pub use learned::{Learned, LearnedProfile};
 pub use metrics::{InForce, Metrics};
+use placing::LastOffer;
 pub use placing::{SlurmNode, SlurmOffer};
 pub use publish::Decision;
+use publish::Occasion;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use terms::Terms;
 
+use crate::base::time::UnixTime;
 use crate::config::Site;
 use crate::fabric::NodeId;
 use crate::message::{Choice, Fallback};
@@ -74,11 +78,11 @@ impl Edits {
 #[derive(Default)]
 struct Tracked {
     topology: usize,
-    /// As they were when the job was last adopted; `words` is a hash of all that its owner can set.
+    /// As they were when the job was last read.
     nodes: String,
-    words: u64,
+    fingerprint: u64,
     /// When they last changed.
-    spoke_ms: Option<u64>,
+    edited: Option<UnixTime>,
     /// The number of the load that it was adopted under, and of the sync that saw it last.
     load: u64,
     seen: u64,
@@ -89,7 +93,15 @@ struct Tracked {
     fallback: Option<Fallback>,
     published: Option<publish::Published>,
     /// When it first had a slot, until it reports that it has a gate.
-    unconfirmed_since_ms: Option<u64>,
+    unconfirmed_since: Option<UnixTime>,
+}
+
+impl Tracked {
+    fn note_edit(&mut self, job: SlurmJob, now: UnixTime) {
+        if self.fingerprint != fingerprint(job) {
+            self.edited = Some(now);
+        }
+    }
 }
 
 /// A site, with a scheduler for each of its topologies. Making one takes time, and so does
@@ -117,9 +129,7 @@ pub struct Controller {
     /// For the journal.
     pub decisions: std::collections::VecDeque<Decision>,
     jobs: FxHashMap<JobId, Tracked>,
-    /// Slurm starts a job, if at all, right after it has chosen its nodes.
-    last_placing: Option<Placing>,
-    last_fallback: Option<Fallback>,
+    last_offer: LastOffer,
     /// By node, the run time that it has been given, where the placer needs that.
     worked_s: FxHashMap<String, f64>,
     fits: fits::Fits,
@@ -127,7 +137,8 @@ pub struct Controller {
     walk: sync::Walk,
 }
 
-fn words(job: SlurmJob) -> u64 {
+/// A hash of all that a job's owner can change.
+fn fingerprint(job: SlurmJob) -> u64 {
     FxBuildHasher.hash_one([job.comment, job.extra, job.partition, job.account, job.name])
 }
 
@@ -143,8 +154,7 @@ impl Controller {
             metrics: Metrics::default(),
             decisions: Default::default(),
             jobs: FxHashMap::default(),
-            last_placing: None,
-            last_fallback: None,
+            last_offer: Default::default(),
             worked_s: FxHashMap::default(),
             fits: Default::default(),
             unknown_models: FxHashSet::default(),
@@ -156,19 +166,19 @@ impl Controller {
     pub fn reload(&mut self, mut loaded: Loaded) -> Loaded {
         std::mem::swap(&mut self.site, &mut loaded.site);
         std::mem::swap(&mut self.schedulers, &mut loaded.schedulers);
-        (self.last_placing, self.fits) = Default::default();
+        (self.last_offer, self.fits) = Default::default();
         self.load += 1;
         loaded
     }
 
-    pub fn start(&mut self, job: SlurmJob, now_ms: u64) -> Edits {
-        let (placing, fallback) = (self.last_placing.take(), self.last_fallback.take());
+    pub fn start(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
+        let LastOffer { placing, fallback, .. } = self.last_offer.take_for(job);
         let removal = self.end(job);
         if self.site.config.paused {
             return removal;
         }
         let nodes = self.resolve(job);
-        let Some(nodes) = self.track(job, nodes, None, Tracked::default(), now_ms) else {
+        let Some(nodes) = self.track(job, nodes, None, Tracked::default(), now) else {
             return removal;
         };
         self.book_work(job, &nodes);
@@ -197,9 +207,9 @@ impl Controller {
         tracked.order = (order != nodes).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
         tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
         tracked.fallback = fallback;
-        let Some(token) = self.token(job.id, now_ms) else { return removal };
+        let Some(token) = self.token(job.id, now) else { return removal };
         let variables = variables::of_job(&token, token.order.as_deref().unwrap_or(job.nodes));
-        let edits = self.publish(job, token, Some(placing), now_ms);
+        let edits = self.publish(job, token, Occasion::Start(placing), now);
         if observed { removal } else { Edits { variables, ..edits } }
     }
 
@@ -234,14 +244,14 @@ impl Controller {
         nodes: Result<Vec<NodeId>, String>,
         order: Option<&[NodeId]>,
         mut tracked: Tracked,
-        now_ms: u64,
+        now: UnixTime,
     ) -> Option<Vec<NodeId>> {
         let topology = self.site.topology_of(job.partition);
         let cluster = self.site.clusters[topology].clone();
         let terms = match (self.model_name(job).ok(), cluster, &nodes) {
             (Some(name), Some(cluster), Ok(nodes)) => {
                 let seat = terms::Seat { fabric: &cluster.fabric, nodes, order };
-                Some(self.running_terms(job, name, seat, &mut tracked, now_ms))
+                Some(self.running_terms(job, name, seat, &mut tracked, now))
             }
             (Some(_), _, Err(why)) if tracked.nodes != job.nodes => {
                 log::info!("job {} gets no rank order and no slot: {why}", job.id);
@@ -250,9 +260,9 @@ impl Controller {
             _ => None,
         };
         let nodes = nodes.ok().filter(|nodes| terms.is_some() || nodes.len() > 1);
-        let (list, words, load, seen) =
-            (job.nodes.to_owned(), words(job), self.load, self.walk.number);
-        let tracked = Tracked { topology, nodes: list, words, load, seen, terms, ..tracked };
+        let (list, fingerprint, load, seen) =
+            (job.nodes.to_owned(), fingerprint(job), self.load, self.walk.number);
+        let tracked = Tracked { topology, nodes: list, fingerprint, load, seen, terms, ..tracked };
         self.jobs.insert(job.id, tracked);
         nodes
     }
@@ -262,14 +272,14 @@ impl Controller {
         self.jobs.remove(&id)
     }
 
-    fn lease_ms(&self) -> u64 {
-        1000 * u64::from(self.site.config.controller.lease_s.get())
+    fn lease(&self) -> Duration {
+        self.site.config.controller.lease_s.seconds()
     }
 
     /// Whether a job has held a slot for too long without reporting that it has a gate.
-    fn is_unconfirmed(&self, tracked: &Tracked, now_ms: u64) -> bool {
-        let confirm_ms = 1000 * u64::from(self.site.config.controller.confirm_s.get());
-        tracked.unconfirmed_since_ms.is_some_and(|since| now_ms.saturating_sub(since) > confirm_ms)
+    fn is_unconfirmed(&self, tracked: &Tracked, now: UnixTime) -> bool {
+        let patience = self.site.config.controller.confirm_s.seconds();
+        tracked.unconfirmed_since.is_some_and(|since| now > since + patience)
     }
 }
 

@@ -1,6 +1,10 @@
 //! From the nodes that Slurm offers to the node sets that it is asked to validate.
 
-use super::terms::NoModel;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::terms::{NoModel, Size};
 use super::{Controller, SlurmJob};
 use crate::fabric::NodeId;
 use crate::message::Fallback;
@@ -36,10 +40,31 @@ pub struct Proposals {
     pub indices: Vec<Vec<usize>>,
 }
 
+/// What came of the last offer. Slurm starts a job, if at all, right after it has chosen its nodes.
+#[derive(Default)]
+pub(super) struct LastOffer {
+    /// Not the job's id, since a task of an array gets a new one between its offer and its start.
+    owner: u64,
+    pub placing: Option<Placing>,
+    pub fallback: Option<Fallback>,
+}
+
+impl LastOffer {
+    fn new(job: SlurmJob) -> Self {
+        let owner = FxBuildHasher.hash_one((job.user, job.name, job.comment));
+        Self { owner, ..Self::default() }
+    }
+
+    /// It is empty if it was another job's.
+    pub fn take_for(&mut self, job: SlurmJob) -> Self {
+        Some(std::mem::take(self)).filter(|it| it.owner == Self::new(job).owner).unwrap_or_default()
+    }
+}
+
 impl Controller {
     /// Whether it has anything to say about this job's nodes, with or without stock's choice.
     pub fn steers(&mut self, job: SlurmJob, stock_asked: bool) -> bool {
-        self.last_fallback = None;
+        self.last_offer.fallback = None;
         let policy = self.site.config.policy_for(job.partition);
         let stock = policy.placer.needs().stock;
         let fast =
@@ -57,21 +82,21 @@ impl Controller {
             Ok(_) if !self.is_caught_up() => Fallback::CatchingUp,
             Ok(_) => return true,
         };
-        self.fall_back(cause);
+        self.fall_back(job, cause);
         false
     }
 
     /// Counts a job that is left to stock, and notes why in case that it now starts.
-    pub fn fall_back(&mut self, cause: Fallback) {
-        *self.metrics.fallbacks.entry(cause.name()).or_default() += 1;
-        (self.last_fallback, self.last_placing) = (Some(cause), None);
+    pub fn fall_back(&mut self, job: SlurmJob, cause: Fallback) {
+        self.metrics.fallbacks.get_or_create(&[("cause", cause.name())]).inc();
+        self.last_offer = LastOffer { fallback: Some(cause), ..LastOffer::new(job) };
     }
 
     /// `None` if stock's choice stands.
     pub fn propose(&mut self, job: SlurmJob, given: &SlurmOffer) -> Option<Proposals> {
         let name = self.model_name(job).ok().filter(|_| !self.site.config.paused)?;
-        self.last_fallback = None;
-        self.rank(job, name, given).inspect_err(|&cause| self.fall_back(cause)).ok()
+        self.last_offer = LastOffer::new(job);
+        self.rank(job, name, given).inspect_err(|&cause| self.fall_back(job, cause)).ok()
     }
 
     fn rank(
@@ -118,12 +143,15 @@ impl Controller {
             })
         };
         let (offer, any) = offer.zip(offered.first()).ok_or(Fallback::NoChoice)?;
-        let size = (given.wanted.min(offered.len()), cluster.fabric.node_gbps(&[any.id]));
+        let size = Size {
+            nodes: given.wanted.min(offered.len()),
+            gbps: cluster.fabric.node_gbps(&[any.id]),
+        };
         let terms = self.terms(job, name, size, None);
         let scheduler = self.schedulers[topology].as_mut().ok_or(Fallback::Topology)?;
         let answer = scheduler.offer(terms.request(), &offer);
         if matches!(answer, Answer::Unranked(_)) {
-            self.fall_back(Fallback::Unranked);
+            self.fall_back(job, Fallback::Unranked);
         }
         let candidates = answer.candidates().ok_or(Fallback::NoChoice)?;
         let ours = candidates.iter().take_while(|c| c.source != Source::Stock && !policy.observed);
@@ -135,14 +163,15 @@ impl Controller {
     /// `accepted` is the first of the proposals that stock took, if any.
     pub fn placed(
         &mut self,
+        job: SlurmJob,
         Proposals { mut placing, indices }: Proposals,
         accepted: Option<usize>,
     ) {
         placing.chosen = accepted.unwrap_or(indices.len());
         if accepted.is_none() && !indices.is_empty() {
-            self.fall_back(Fallback::Refused);
+            self.fall_back(job, Fallback::Refused);
         }
-        self.last_placing = (placing.chosen < placing.candidates.len()).then_some(placing);
+        self.last_offer.placing = (placing.chosen < placing.candidates.len()).then_some(placing);
     }
 
     /// Only nodes of the one weight that stock chose, and unless the job or its partition says

@@ -3,6 +3,7 @@
 use stagger_gate::Lease;
 
 use super::{Controller, Edits, SlurmJob};
+use crate::base::time::UnixTime;
 use crate::config::Policy;
 use crate::message::{Choice, LinkNote, ReportNote, Token};
 use crate::pace::{JobId, Reason};
@@ -17,7 +18,7 @@ pub(super) struct Published {
     /// `None` while the job is only observed.
     text: Option<String>,
     revision: u64,
-    until_ms: Option<u64>,
+    until: Option<UnixTime>,
     /// What the journal last said.
     gist: Gist,
 }
@@ -32,9 +33,16 @@ struct Gist {
     observed: bool,
 }
 
+/// Why a token is published.
+pub(super) enum Occasion {
+    /// With how the job was placed, if stagger had a say.
+    Start(Option<Placing>),
+    Revision,
+}
+
 /// For the journal.
 pub struct Decision {
-    pub time_ms: u64,
+    pub time: UnixTime,
     pub token: Token,
     pub policy: Policy,
     pub view: View,
@@ -75,7 +83,7 @@ pub(super) fn withdraw(job: SlurmJob, reason: Reason) -> Edits {
 
 impl Controller {
     /// `None` for an untagged job.
-    pub(super) fn token(&self, id: JobId, now_ms: u64) -> Option<Token> {
+    pub(super) fn token(&self, id: JobId, now: UnixTime) -> Option<Token> {
         let tracked = self.jobs.get(&id)?;
         let (terms, scheduler) =
             (tracked.terms.as_ref()?, self.schedulers[tracked.topology].as_ref()?);
@@ -86,7 +94,7 @@ impl Controller {
             jobs: link.count,
             score: link.score.map(rounded),
         };
-        let until_ms = now_ms.saturating_add(self.lease_ms());
+        let until_ms = (now + self.lease()).whole_ms();
         Some(Token {
             job: id,
             model: terms.name.clone(),
@@ -108,13 +116,12 @@ impl Controller {
         })
     }
 
-    /// `start` is given for a job that has just started, with how it was placed.
     pub(super) fn publish(
         &mut self,
         job: SlurmJob,
         token: Token,
-        start: Option<Option<Placing>>,
-        now_ms: u64,
+        occasion: Occasion,
+        now: UnixTime,
     ) -> Edits {
         let tracked = self.jobs.get_mut(&job.id).expect("it has a token");
         let scheduler = self.schedulers[tracked.topology].as_ref().expect("it has a token");
@@ -130,7 +137,11 @@ impl Controller {
         };
         let before = tracked.published.as_ref().map(|published| published.gist);
         let settled = token.reason != Reason::Undecided;
-        if (start.is_some() || settled && before != Some(gist))
+        let (first, placing) = match occasion {
+            Occasion::Start(placing) => (true, placing),
+            Occasion::Revision => (false, None),
+        };
+        if (first || settled && before != Some(gist))
             && let Some(view) = scheduler.view(job.id)
         {
             if self.decisions.len() == MAX_WAITING {
@@ -138,44 +149,43 @@ impl Controller {
                 self.metrics.unrecorded += 1;
             }
             self.decisions.push_back(Decision {
-                time_ms: now_ms,
+                time: now,
                 token: token.clone(),
                 policy: terms.policy,
                 view,
-                first: start.is_some(),
-                placing: start.flatten(),
+                first,
+                placing,
             });
         }
         if slot.is_some() && !terms.confirmed && !observed {
-            tracked.unconfirmed_since_ms.get_or_insert(now_ms);
+            tracked.unconfirmed_since.get_or_insert(now);
         }
         let text = (!observed).then(|| token::text(&token));
         let edits = text
             .as_ref()
             .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));
         let revision = scheduler.revision_of(job.id).unwrap_or(0);
-        let until_ms = token.lease.map(|lease| lease.until_ms);
+        let until = token.lease.map(|lease| UnixTime::from_ms(lease.until_ms));
         let gist = if settled { gist } else { before.unwrap_or(gist) };
-        tracked.published = Some(Published { text, revision, until_ms, gist });
+        tracked.published = Some(Published { text, revision, until, gist });
         edits
     }
 
     /// False if the plan has changed, a third of the lease has passed, or someone has overwritten
     /// the token.
-    pub(super) fn is_published(&self, job: SlurmJob, now_ms: u64) -> bool {
-        let (lease_ms, tracked) = (self.lease_ms(), &self.jobs[&job.id]);
+    pub(super) fn is_published(&self, job: SlurmJob, now: UnixTime) -> bool {
+        let (lease, tracked) = (self.lease(), &self.jobs[&job.id]);
         if tracked.terms.is_none() {
             return !token::is_in(job.system_comment);
         }
         let scheduler = self.schedulers[tracked.topology].as_ref();
         let planned_revision = scheduler.and_then(|its| its.revision_of(job.id));
-        let is_young =
-            |until_ms: u64| until_ms.abs_diff(now_ms.saturating_add(lease_ms)) < lease_ms / 3;
+        let is_young = |until: UnixTime| until.apart(now + lease) < lease / 3;
         // While the jobs are still being adopted, each one changes its neighbours again.
         let is_current = |revision| !self.is_caught_up() || Some(revision) == planned_revision;
         tracked.published.as_ref().is_some_and(|published| {
             is_current(published.revision)
-                && published.until_ms.is_none_or(is_young)
+                && published.until.is_none_or(is_young)
                 && published.text.as_ref().is_none_or(|text| {
                     job.system_comment.ends_with(text) || job.system_comment.contains(text)
                 })

@@ -4,19 +4,23 @@
 //! It runs under Slurm's lock, so it counts its work. After a slice it asks the caller to let go
 //! of the lock for a moment. If the caller never does, the rest is put off until the next sync.
 
+use std::time::Duration;
+
 use rustc_hash::FxHashSet;
 
-use super::{Controller, Edits, SlurmJob, Tracked, publish, request, words};
+use super::publish::{self, Occasion};
+use super::{Controller, Edits, SlurmJob, Tracked, fingerprint, request};
+use crate::base::time::UnixTime;
 use crate::pace::{JobId, Reason};
 use crate::scheduler::Held;
 use crate::slurm::token;
 
 /// The longest between two syncs, and so the longest that a report or a resize goes unnoticed.
-const SYNC_MS: u64 = 2000;
-/// New plans wait a millisecond for every so many jobs, so that walks take a small share of the time.
-const JOBS_IN_A_MS: u64 = 20;
+const SYNC_EVERY: Duration = Duration::from_secs(2);
+/// New plans wait so long for each job, so that walks take a small share of the time.
+const WAIT_FOR_A_JOB: Duration = Duration::from_micros(50);
 /// After the first change to what a job says about itself, the next is heard no sooner than this.
-const QUIET_MS: u64 = 50_000;
+const QUIET: Duration = Duration::from_secs(50);
 
 /// Work is in the units of [`crate::base::budget`].
 const SLICE: usize = 400_000;
@@ -24,6 +28,16 @@ const MOST_IN_A_HOLD: usize = 6 * SLICE;
 /// To see that a job has not changed; and to handle one that has, besides what its size adds.
 const LOOK: usize = 60;
 const HANDLE: usize = 800;
+
+/// How a job differs from what it was taken to be.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    None,
+    /// It has reported, or has failed to for too long, or its owner has edited it.
+    Terms,
+    /// It is new here, or has been resized, or the files have been loaded again.
+    Nodes,
+}
 
 #[derive(Default)]
 pub(super) struct Walk {
@@ -34,7 +48,7 @@ pub(super) struct Walk {
     put_off: bool,
     /// The last load under which a sync reached every job.
     complete: Option<u64>,
-    ended_ms: u64,
+    ended: UnixTime,
     revision: u64,
 }
 
@@ -44,12 +58,13 @@ impl Controller {
         self.walk.complete == Some(self.load)
     }
 
-    pub fn sync_due(&self, now_ms: u64) -> bool {
-        let since_ms = now_ms.abs_diff(self.walk.ended_ms);
+    pub fn sync_due(&self, now: UnixTime) -> bool {
+        let since = now.apart(self.walk.ended);
         let replanned = self.revision() != self.walk.revision;
         self.walk.put_off
-            || replanned && since_ms >= self.jobs.len() as u64 / JOBS_IN_A_MS
-            || since_ms >= SYNC_MS.min(self.lease_ms() / 8)
+            || replanned
+                && since.as_millis() >= (WAIT_FOR_A_JOB * self.jobs.len() as u32).as_millis()
+            || since >= SYNC_EVERY.min(self.lease() / 8)
     }
 
     pub fn begin_sync(&mut self) {
@@ -68,18 +83,18 @@ impl Controller {
     }
 
     /// One running or suspended job of a sync.
-    pub fn sync(&mut self, job: SlurmJob, now_ms: u64) -> Edits {
+    pub fn sync(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
         let texts = [job.comment, job.extra, job.name, job.system_comment, job.nodes];
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
         self.walk.looked += LOOK + bytes / 16;
         self.jobs.entry(job.id).and_modify(|tracked| tracked.seen = self.walk.number);
 
         let paused = self.site.config.paused;
-        let stands = self.jobs.get(&job.id).is_some_and(|known| self.stands(known, job, now_ms));
+        let change = self.change(job, now);
         let is_settled = if job.suspended || paused {
             !self.jobs.contains_key(&job.id) && job.system_comment.is_empty()
         } else {
-            stands && self.is_published(job, now_ms)
+            change == Change::None && self.is_published(job, now)
         };
         if is_settled || !self.may_handle() {
             return Edits::default();
@@ -96,21 +111,23 @@ impl Controller {
             }
             return edits;
         }
-        if !stands {
+        if change != Change::None {
             let rules = self.site.config.rules.len();
             self.walk.handled += bytes + rules * (2 + job.name.len() / 16) + self.bulk(job.id);
-            self.adopt(job, now_ms);
+            if change == Change::Nodes || !self.hear(job, now) {
+                self.adopt(job, now);
+            }
         }
         self.walk.handled += HANDLE + bytes + self.bulk(job.id);
-        match self.token(job.id, now_ms) {
-            Some(token) => self.publish(job, token, None, now_ms),
+        match self.token(job.id, now) {
+            Some(token) => self.publish(job, token, Occasion::Revision, now),
             None => Edits::token(job, None),
         }
     }
 
     /// Drops the jobs that the sync did not mention.
-    pub fn finish_sync(&mut self, now_ms: u64) {
-        (self.walk.ended_ms, self.walk.revision) = (now_ms, self.revision());
+    pub fn finish_sync(&mut self, now: UnixTime) {
+        (self.walk.ended, self.walk.revision) = (now, self.revision());
         let gone = self.jobs.iter().filter(|(_, tracked)| tracked.seen != self.walk.number);
         for id in gone.map(|(&id, _)| id).collect::<Vec<_>>() {
             if self.walk.handled >= 2 * SLICE {
@@ -139,27 +156,42 @@ impl Controller {
         self.walk.handled += self.forget(id).map_or(0, |_| LOOK);
     }
 
-    /// Whether a job is still what it was taken to be.
-    fn stands(&self, tracked: &Tracked, job: SlurmJob, now_ms: u64) -> bool {
-        let quiet = tracked.spoke_ms.is_some_and(|spoke_ms| now_ms.abs_diff(spoke_ms) < QUIET_MS);
+    fn change(&self, job: SlurmJob, now: UnixTime) -> Change {
+        let in_place = |known: &&Tracked| known.load == self.load && known.nodes == job.nodes;
+        let Some(tracked) = self.jobs.get(&job.id).filter(in_place) else { return Change::Nodes };
+        let quiet = tracked.edited.is_some_and(|edited| now.apart(edited) < QUIET);
         let paced = tracked.terms.as_ref().is_some_and(|terms| terms.idle.is_none());
-        tracked.load == self.load
-            && tracked.nodes == job.nodes
-            && (quiet || tracked.words == words(job))
-            && !(paced && self.is_unconfirmed(tracked, now_ms))
+        let edited = !quiet && tracked.fingerprint != fingerprint(job);
+        if edited || paced && self.is_unconfirmed(tracked, now) {
+            Change::Terms
+        } else {
+            Change::None
+        }
     }
 
-    fn adopt(&mut self, job: SlurmJob, now_ms: u64) {
+    /// Gives the scheduler a tagged job's new terms. Returns false if it must be adopted instead.
+    fn hear(&mut self, job: SlurmJob, now: UnixTime) -> bool {
+        let topology = self.site.topology_of(job.partition);
+        let known = self.schedulers[topology].as_ref().and_then(|scheduler| scheduler.job(job.id));
+        let order = known.filter(|known| known.team.is_some()).map(|known| known.nodes.clone());
+        let Some(order) = order.filter(|_| self.model_name(job).is_ok()) else { return false };
+        let mut before = self.jobs.remove(&job.id).expect("the scheduler knows it");
+        before.note_edit(job, now);
+        self.track(job, Ok(order.clone()), Some(&order), before, now);
+        let scheduler = self.schedulers[topology].as_mut().expect("it has nodes there");
+        scheduler.report(job.id, request(&self.jobs[&job.id].terms));
+        true
+    }
+
+    fn adopt(&mut self, job: SlurmJob, now: UnixTime) {
         let token = token::find(job.system_comment).filter(|token| token.job == job.id);
         let mut before = self.forget(job.id).unwrap_or_else(|| Tracked {
             choice: token.as_ref().and_then(|token| token.choice),
             fallback: token.as_ref().and_then(|token| token.fallback),
-            words: words(job),
+            fingerprint: fingerprint(job),
             ..Tracked::default()
         });
-        if before.words != words(job) {
-            before.spoke_ms = Some(now_ms);
-        }
+        before.note_edit(job, now);
 
         let nodes = self.resolve(job);
         let cluster = self.site.clusters[self.site.topology_of(job.partition)].clone();
@@ -178,7 +210,7 @@ impl Controller {
                 tree.hostlist(&order)
             })
         });
-        if self.track(job, nodes, Some(&order), before, now_ms).is_none() {
+        if self.track(job, nodes, Some(&order), before, now).is_none() {
             return;
         }
         let tracked = &self.jobs[&job.id];

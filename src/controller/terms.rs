@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Controller, SlurmJob, Tracked};
 use crate::base::input::quoted;
+use crate::base::time::UnixTime;
 use crate::config::Policy;
 use crate::fabric::{Fabric, NodeId};
 use crate::message::ReportNote;
@@ -44,8 +45,12 @@ pub(super) struct Seat<'a> {
     pub order: Option<&'a [NodeId]>,
 }
 
-/// A number of nodes, and the rate of each.
-pub(super) type Size = (usize, f64);
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub nodes: usize,
+    /// Of each.
+    pub gbps: f64,
+}
 
 impl Terms {
     pub fn request(&self) -> Request<'_> {
@@ -84,18 +89,15 @@ impl Controller {
     ) -> Terms {
         let config = &self.site.config;
         let known = config.models.get(&name);
-        let tagged = known.map(|known| known.profile(size.0, size.1));
-        let measured = reported.or_else(|| self.learned.get(job.user, &name, size.0, job.shape));
+        let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
+        let measured =
+            reported.or_else(|| self.learned.get(job.user, &name, size.nodes, job.shape));
         // A profile may have been learned on faster nodes.
-        let measured = measured.map(|measured| measured.clamped(|_| size.1));
-        let (model, idle) = match (known.zip(tagged.as_ref()), measured) {
-            // Slots are not moved for a difference that is only the measurement's noise.
-            (Some((known, tagged)), Some(measured)) if measured.resembles(tagged) => {
-                (known.clone(), None)
-            }
-            (_, Some(measured)) => (Arc::new(Model::measured(&measured, tagged.as_ref())), None),
-            (Some((known, _)), None) => (known.clone(), None),
-            (None, None) => (
+        let measured = measured.map(|measured| measured.clamped(|_| size.gbps));
+        let corrected = measured.and_then(|measured| Model::corrected(&measured, tagged.as_ref()));
+        let (model, idle) = match corrected.map(Arc::new).or(known.cloned()) {
+            Some(model) => (model, None),
+            None => (
                 Arc::new(Model::background(config.placement.background.get().max(0.1))),
                 Some(Reason::Unmeasured),
             ),
@@ -118,9 +120,9 @@ impl Controller {
         name: String,
         seat: Seat,
         tracked: &mut Tracked,
-        now_ms: u64,
+        now: UnixTime,
     ) -> Terms {
-        let size = (seat.nodes.len(), seat.fabric.node_gbps(seat.nodes));
+        let size = Size { nodes: seat.nodes.len(), gbps: seat.fabric.node_gbps(seat.nodes) };
         let found = report::find(job.comment).or_else(|| report::find(job.extra));
         // A report may be that of a relative, from which the job got its comment.
         let found =
@@ -130,12 +132,12 @@ impl Controller {
 
         let profile = report.as_ref().and_then(|report| report.profile.as_ref()).map(|claimed| {
             let known = self.site.config.models.get(&name);
-            let tagged = known.map(|known| known.profile(size.0, size.1));
+            let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
             let carried = match seat.order {
                 // With no capacities there is nothing to hold it against.
                 _ if !seat.fabric.rated => return claimed.clone(),
                 Some(order) => claimed.carried(tagged.as_ref(), seat.fabric, order),
-                None => claimed.clamped(|_| size.1),
+                None => claimed.clamped(|_| size.gbps),
             };
             let mut pairs = claimed.bursts.iter().zip(&carried.bursts);
             if pairs.any(|(claimed, carried)| claimed.gbps > COARSENESS * carried.gbps) {
@@ -143,13 +145,13 @@ impl Controller {
             }
             carried
         });
-        if (report.is_some() || note.is_some()) && tracked.words != super::words(job) {
+        if (report.is_some() || note.is_some()) && tracked.fingerprint != super::fingerprint(job) {
             let outcome = note.map_or("accepted", ReportNote::name);
-            *self.metrics.reports.entry(outcome).or_default() += 1;
+            self.metrics.reports.get_or_create(&[("outcome", outcome)]).inc();
             note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
         }
         if let Some(profile) = &profile {
-            self.learned.keep(job.user, &name, size.0, job.shape, profile, now_ms);
+            self.learned.keep(job.user, &name, size.nodes, job.shape, profile, now);
         }
 
         let mut terms = Terms { note, ..self.terms(job, name, size, profile.as_ref()) };
@@ -157,11 +159,11 @@ impl Controller {
             Some(report) => {
                 let before = tracked.terms.as_ref().map_or(0, |terms| terms.missed);
                 self.metrics.missed_slots += u64::from(report.missed.saturating_sub(before));
-                (terms.missed, terms.confirmed, tracked.unconfirmed_since_ms) =
+                (terms.missed, terms.confirmed, tracked.unconfirmed_since) =
                     (report.missed, true, None);
                 terms.idle = terms.idle.or(report.free.then_some(Reason::RunsFree));
             }
-            None if self.is_unconfirmed(tracked, now_ms) => terms.idle = Some(Reason::Unconfirmed),
+            None if self.is_unconfirmed(tracked, now) => terms.idle = Some(Reason::Unconfirmed),
             None => {}
         }
         terms

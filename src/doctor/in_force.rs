@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 
-use crate::base::clock::now_ms;
+use crate::base::clock::now;
 use crate::base::files;
 use crate::config::{Config, Mode};
 use crate::service::{FOLDER, metrics_file_of};
@@ -81,10 +81,10 @@ impl InForce {
 
     /// Gives a controller that has just started the time to speak.
     pub(super) fn once_started(slurm_conf: &Path, live: &LiveSettings) -> Self {
-        let until_ms = (1000.0 * live.started_s() as f64).min(now_ms()) + START_MS;
+        let until_ms = (1000.0 * live.started_s() as f64).min(now().ms()) + START_MS;
         loop {
             let found = Self::of(Some(slurm_conf), live);
-            if found.plugin != Plugin::Stopped || now_ms() > until_ms {
+            if found.plugin != Plugin::Stopped || now().ms() > until_ms {
                 return found;
             }
             std::thread::sleep(Duration::from_millis(250));

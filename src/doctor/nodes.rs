@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
-use crate::base::clock::now_ms;
+use crate::base::clock::now;
 use crate::slurm::conf::SlurmFiles;
 use crate::slurm::queue::ask;
 
@@ -59,10 +59,10 @@ fn visit_one(node: &str, folders: &[&str], remote_shell: Option<&str>) -> io::Re
         // The node read its clock between our question and its answer.
         let (mut low_ms, mut high_ms) = (f64::NEG_INFINITY, f64::INFINITY);
         for trip in 0..ROUND_TRIPS {
-            let asked_ms = now_ms();
+            let asked_ms = now().ms();
             let theirs_ms = ask(if trip == 0 { "\n" } else { "" })? / 1e6;
             (low_ms, high_ms) =
-                (low_ms.max(theirs_ms - now_ms()), high_ms.min(theirs_ms - asked_ms));
+                (low_ms.max(theirs_ms - now().ms()), high_ms.min(theirs_ms - asked_ms));
         }
         Ok(Visit { has_folders: missing == 0.0, offset_ms: low_ms.max(-high_ms).max(0.0) })
     };

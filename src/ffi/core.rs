@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{StaggerResult, boundary, logging, release};
+use crate::base::time::UnixTime;
 use crate::service::Service;
 use crate::slurm::Release;
 
@@ -88,7 +89,12 @@ pub unsafe extern "C" fn stagger_core_load(
     // SAFETY: the caller's promise.
     match unsafe {
         with(core, |service| {
-            Some(service.load(path(slurm_conf)?, path(state_folder)?, release, now_ms))
+            Some(service.load(
+                path(slurm_conf)?,
+                path(state_folder)?,
+                release,
+                UnixTime::from_ms(now_ms),
+            ))
         })
     } {
         StaggerResult::Nothing => StaggerResult::BadInput,
@@ -115,7 +121,7 @@ pub unsafe extern "C" fn stagger_core_work(core: *const StaggerCore) -> StaggerR
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagger_core_tend(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
     let tend = |service: &Service| {
-        service.tend(now_ms);
+        service.tend(UnixTime::from_ms(now_ms));
         Some(true)
     };
     // SAFETY: the caller's promise.
@@ -131,7 +137,7 @@ pub unsafe extern "C" fn stagger_core_tend(core: *const StaggerCore, now_ms: u64
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagger_sync_due(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { with(core, |service| Some(service.sync_due(now_ms))) }
+    unsafe { with(core, |service| Some(service.sync_due(UnixTime::from_ms(now_ms)))) }
 }
 
 /// # Safety
@@ -160,5 +166,5 @@ pub unsafe extern "C" fn stagger_sync_yield(core: *const StaggerCore) -> Stagger
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagger_sync_end(core: *const StaggerCore, now_ms: u64) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { with(core, |service| Some(service.finish_sync(now_ms))) }
+    unsafe { with(core, |service| Some(service.finish_sync(UnixTime::from_ms(now_ms)))) }
 }

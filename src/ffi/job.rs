@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::core::{StaggerCore, with};
 use super::{StaggerResult, WHOLE, c_string, text};
+use crate::base::time::UnixTime;
 use crate::controller::{Edits, SlurmJob, SlurmNode, SlurmOffer};
 use crate::message::Fallback;
 use crate::service::Service;
@@ -157,7 +158,7 @@ pub unsafe extern "C" fn stagger_sync_job(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, |service, job| service.sync(job, now_ms)) }
+    unsafe { edit(core, job, |service, job| service.sync(job, UnixTime::from_ms(now_ms))) }
 }
 
 /// `OK` if an offer is worth making for this job: one with stock's choice in it if `stock_asked`,
@@ -242,7 +243,7 @@ pub unsafe extern "C" fn stagger_job_left_to_stock(
     // SAFETY: the caller's promise, for both pointers.
     unsafe {
         with(core, |service| {
-            read(job, |_| service.with(|active| active.fall_back(cause)).is_some())
+            read(job, |job| service.with(|active| active.fall_back(job, cause)).is_some())
         })
     }
 }
@@ -258,7 +259,11 @@ pub unsafe extern "C" fn stagger_job_start(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, |service, job| service.with(|active| active.start(job, now_ms))) }
+    unsafe {
+        edit(core, job, |service, job| {
+            service.with(|active| active.start(job, UnixTime::from_ms(now_ms)))
+        })
+    }
 }
 
 /// A job ends or is requeued, and loses its token.

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use super::errand;
+use crate::agent::Event;
 use crate::base::files::replace;
 use crate::message::{Report, Token};
 use crate::slurm::queue;
@@ -26,11 +27,6 @@ pub(super) enum Channel {
     Folder(PathBuf),
 }
 
-pub(super) enum News {
-    Token(Option<Box<Token>>),
-    Say(&'static str),
-}
-
 impl Channel {
     /// Polls for ever, and sends what comes from `reports`. It has a thread to itself, since a
     /// controller that is down keeps Slurm's commands waiting.
@@ -39,7 +35,7 @@ impl Channel {
         job: u32,
         mut poll: Duration,
         reports: &Receiver<Report>,
-        news: &Sender<News>,
+        news: &Sender<Event>,
     ) {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
         loop {
@@ -52,7 +48,7 @@ impl Channel {
                     let told =
                         token.as_ref().map(|token| Duration::from_secs(token.poll_s.max(1).into()));
                     poll = told.unwrap_or(POLL_UNTAGGED.min(2 * poll));
-                    let _ = news.send(News::Token(token.map(Box::new)));
+                    let _ = news.send(Event::Token(token.map(Box::new)));
                 }
                 let wait = match self {
                     Self::Folder(_) => POLL_FOLDER,
@@ -79,7 +75,7 @@ impl Channel {
         }
     }
 
-    fn fetch(&self, job: u32, limit: Duration, news: &Sender<News>) -> io::Result<Option<Token>> {
+    fn fetch(&self, job: u32, limit: Duration, news: &Sender<Event>) -> io::Result<Option<Token>> {
         match self {
             Self::Slurm(folder) => {
                 let token = errand::run(limit, || {
@@ -90,20 +86,20 @@ impl Channel {
             }
             Self::Folder(folder) => {
                 if folder.join("refused").exists() {
-                    let _ = news.send(News::Say(NO_FIELD));
+                    let _ = news.send(Event::Say(NO_FIELD));
                 }
                 Ok(read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job))
             }
         }
     }
 
-    fn send(&self, report: &Report, limit: Duration, news: &Sender<News>) -> io::Result<()> {
+    fn send(&self, report: &Report, limit: Duration, news: &Sender<Event>) -> io::Result<()> {
         match self {
             Self::Folder(folder) => write(&folder.join("report"), report)?,
             Self::Slurm(_) if errand::run(limit, || queue::deliver(report))? => {}
             Self::Slurm(folder) => {
                 folder.iter().for_each(|folder| _ = write(&folder.join("refused"), &()));
-                let _ = news.send(News::Say(NO_FIELD));
+                let _ = news.send(Event::Say(NO_FIELD));
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use stagger_gate::{Notice, SLOT_FILE};
 use super::channel::Channel;
 use super::ranks::{self, NODE_RANK, ORDERED_NODES};
 use super::{companion, follower, hook, job, signals};
+use crate::base::clock;
 use crate::config;
 use crate::slurm::variables;
 
@@ -85,8 +86,8 @@ fn channel(id: u32, share: Option<PathBuf>) -> Option<Channel> {
 /// Starts the follower, and returns the path of its slot file.
 fn lead(id: u32, share: Option<PathBuf>) -> Option<String> {
     let defaults = config::Controller::default();
-    let until_ms = crate::base::clock::now_ms() as u64 + 1000 * u64::from(defaults.lease_s.get());
-    let lease = variables::lease(job::own_variable, until_ms);
+    let until = clock::now() + defaults.lease_s.seconds();
+    let lease = variables::lease(job::own_variable, until);
     let lease = lease
         .inspect_err(|error| log::warn!("{error}; the job starts with no slot"))
         .unwrap_or_default();

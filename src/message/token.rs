@@ -6,7 +6,7 @@ use stagger_gate::Lease;
 use super::{Fallback, ReportNote};
 use crate::pace::Reason;
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Token {
     pub job: u32,
     pub model: String,

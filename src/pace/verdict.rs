@@ -31,7 +31,7 @@ impl Verdict {
 }
 
 /// Why a job is paced or is not.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     Paced,
@@ -48,6 +48,7 @@ pub enum Reason {
     Observed,
     Paused,
     Crowded,
+    #[default]
     #[serde(other)]
     Undecided,
 }

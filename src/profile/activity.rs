@@ -78,7 +78,7 @@ pub fn bursts(stretches: &[Stretch], gap_ms: f64, limit: usize) -> Vec<MeasuredB
 }
 
 /// The mean rate in each of `count` equal parts of a time. `stretches` are in order of their ends.
-fn resample(stretches: &[Stretch], from_ms: f64, to_ms: f64, count: usize) -> Vec<f64> {
+pub fn resample(stretches: &[Stretch], from_ms: f64, to_ms: f64, count: usize) -> Vec<f64> {
     let (mut rates, width_ms) = (vec![0.0; count], (to_ms - from_ms) / count as f64);
     let later = &stretches[stretches.partition_point(|stretch| stretch.to_ms <= from_ms)..];
     for stretch in later.iter().take_while(|stretch| stretch.from_ms < to_ms) {

@@ -51,10 +51,14 @@ impl Model {
         Self { jitter: 0.1, timing: Timing::Background(share) }
     }
 
-    /// `tagged` is what the job's tag gives for its size, and says who sends to whom.
-    pub fn measured(measured: &Measured, tagged: Option<&Profile>) -> Self {
+    /// `tagged` is what the job's tag gives for its size, and says who sends to whom. `None` if
+    /// that will do, so that no slot moves for a difference that is only the measurement's noise.
+    pub fn corrected(measured: &Measured, tagged: Option<&Profile>) -> Option<Self> {
+        if tagged.is_some_and(|tagged| measured.resembles(tagged)) {
+            return None;
+        }
         let Profile { period_ms, jitter, bursts } = measured.profile(tagged);
-        Self { jitter, timing: Timing::Measured { period_ms, bursts } }
+        Some(Self { jitter, timing: Timing::Measured { period_ms, bursts } })
     }
 
     /// A name without what does not count in it.

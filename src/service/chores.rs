@@ -4,10 +4,12 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Service, journal, store};
 use crate::base::files;
 use crate::base::input::InputError;
+use crate::base::time::UnixTime;
 use crate::config::Site;
 use crate::controller::{Controller, InForce, Metrics};
 use crate::import::monitoring::Monitor;
@@ -15,7 +17,7 @@ use crate::slurm::site::Files;
 
 /// The least time between two saves of the profiles, writes of the metrics, and looks at the
 /// monitoring's folder; or `poll_s`, if that is less.
-const CHORE_MS: u64 = 15_000;
+const CHORES_EVERY: Duration = Duration::from_secs(15);
 
 pub(super) struct Chores {
     pub files: Files,
@@ -27,14 +29,18 @@ pub(super) struct Chores {
     metrics: PathBuf,
     measurements: usize,
     rejected: bool,
-    done_ms: u64,
+    done: UnixTime,
     /// The chores that failed last time, and have been logged.
     failing: BTreeSet<&'static str>,
 }
 
 /// The site as the monitoring now has it, and the number of measurements that this rests on.
-fn measure(files: &Files, monitor: &mut Monitor, now_ms: u64) -> Result<(Site, usize), InputError> {
-    let measured = monitor.refresh(&files.config.health, &files.config_file, now_ms / 1000);
+fn measure(
+    files: &Files,
+    monitor: &mut Monitor,
+    now: UnixTime,
+) -> Result<(Site, usize), InputError> {
+    let measured = monitor.refresh(&files.config.health, &files.config_file, now);
     let unused =
         monitor.check_hosts(files.slurm.topologies.iter().filter_map(|it| it.tree.as_deref().ok()));
     Ok((files.site(&measured)?, measured.len() - unused))
@@ -47,9 +53,9 @@ impl Chores {
         folder: PathBuf,
         metrics: PathBuf,
         monitor: &mut Monitor,
-        now_ms: u64,
+        now: UnixTime,
     ) -> Result<Self, InputError> {
-        let (site, measurements) = measure(&files, monitor, now_ms)?;
+        let (site, measurements) = measure(&files, monitor, now)?;
         Ok(Self {
             files,
             folder,
@@ -59,14 +65,14 @@ impl Chores {
             metrics,
             measurements,
             rejected: false,
-            done_ms: 0,
+            done: UnixTime::default(),
             failing: BTreeSet::new(),
         })
     }
 
     /// Newer files than these were wrong, which the metrics are to show at once.
     pub fn reject(&mut self) {
-        (self.rejected, self.done_ms) = (true, 0);
+        (self.rejected, self.done) = (true, UnixTime::default());
     }
 
     /// Logs a failure once, until the chore succeeds again. Returns whether it succeeded.
@@ -91,7 +97,7 @@ impl Chores {
 
 impl Service {
     /// Writes the journal and, now and then, does the other chores.
-    pub fn tend(&self, now_ms: u64) {
+    pub fn tend(&self, now: UnixTime) {
         let replaced = self.state.lock().replaced.take();
         drop(replaced);
         let Some(chores) = &mut *self.chores.lock() else { return };
@@ -100,16 +106,16 @@ impl Service {
         if !decisions.is_empty() {
             chores.note("the journal", journal::append(&chores.folder, decisions));
         }
-        let every_ms = CHORE_MS.min(1000 * u64::from(chores.files.config.controller.poll_s.get()));
+        let every = CHORES_EVERY.min(chores.files.config.controller.poll_s.seconds());
         // Until its first sync there is nothing to say.
-        if self.state.lock().staged.is_some() || now_ms.abs_diff(chores.done_ms) < every_ms {
+        if self.state.lock().staged.is_some() || now.apart(chores.done) < every {
             return;
         }
-        chores.done_ms = now_ms;
+        chores.done = now;
         // A failure to make the folder shows in the write.
         let _ = store::make(&chores.folder);
         self.save_profiles(chores);
-        self.follow_health(chores, now_ms);
+        self.follow_health(chores, now);
         chores.write_metrics(&self.with(|controller| controller.snapshot()).unwrap_or_default());
     }
 
@@ -130,9 +136,9 @@ impl Service {
         }
     }
 
-    fn follow_health(&self, chores: &mut Chores, now_ms: u64) {
+    fn follow_health(&self, chores: &mut Chores, now: UnixTime) {
         if chores.files.config.health.folder.is_some()
-            && let Ok((site, measurements)) = measure(&chores.files, &mut chores.monitor, now_ms)
+            && let Ok((site, measurements)) = measure(&chores.files, &mut chores.monitor, now)
         {
             chores.measurements = measurements;
             if !site.is_as_healthy_as(&chores.site) {

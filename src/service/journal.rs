@@ -34,13 +34,14 @@ pub(super) fn append(
         std::fs::rename(&current, old)?;
     }
     let mut text = String::new();
-    for Decision { time_ms, token, policy, view, placing, first } in decisions {
+    for Decision { time, token, policy, view, placing, first } in decisions {
         let decision = Explanation {
             reason: token.reason,
             fallback: token.fallback,
             report: token.report,
             ..Explanation::new(&view, &token.model, policy, placing.as_ref(), |id| id.to_string())
         };
+        let time_ms = time.whole_ms();
         text += &serde_json::to_string(&Entry { version: 1, time_ms, first, decision })?;
         text.push('\n');
     }

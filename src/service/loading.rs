@@ -8,6 +8,7 @@ use super::chores::Chores;
 use super::{FOLDER, Service, last_good, metrics_file, metrics_file_of, store};
 use crate::base::files;
 use crate::base::input::InputError;
+use crate::base::time::UnixTime;
 use crate::config::Mode;
 use crate::controller::{InForce, Metrics};
 use crate::import::monitoring::Monitor;
@@ -24,7 +25,7 @@ impl Service {
         slurm_conf: &Path,
         state_folder: &Path,
         release: Release,
-        now_ms: u64,
+        now: UnixTime,
     ) -> bool {
         let mut chores = self.chores.lock();
         let folder = state_folder.join(FOLDER);
@@ -32,7 +33,7 @@ impl Service {
             chores.as_mut().map(|chores| std::mem::take(&mut chores.monitor)).unwrap_or_default();
         let open = |files: Files, monitor: &mut Monitor| -> Result<Chores, InputError> {
             let metrics = metrics_file(&files, state_folder);
-            Chores::new(files, folder.clone(), metrics, monitor, now_ms)
+            Chores::new(files, folder.clone(), metrics, monitor, now)
         };
         let error = match Files::load(slurm_conf, Some(release)) {
             Ok(files) => match open(files, &mut monitor) {

@@ -13,6 +13,7 @@ use std::time::Instant;
 use chores::Chores;
 use parking_lot::Mutex;
 
+use crate::base::time::UnixTime;
 use crate::config::Config;
 use crate::controller::{Controller, Edits, Learned, Loaded, SlurmJob, SlurmOffer};
 use crate::slurm::site::Files;
@@ -85,10 +86,9 @@ impl Service {
         self.with(apply).is_some()
     }
 
-    pub fn sync_due(&self, now_ms: u64) -> bool {
+    pub fn sync_due(&self, now: UnixTime) -> bool {
         let state = self.state.lock();
-        state.staged.is_some()
-            || state.active.as_ref().is_some_and(|active| active.sync_due(now_ms))
+        state.staged.is_some() || state.active.as_ref().is_some_and(|active| active.sync_due(now))
     }
 
     /// Returns whether there is a controller to sync.
@@ -105,10 +105,10 @@ impl Service {
         active.as_mut().map(Controller::begin_sync).is_some()
     }
 
-    pub fn sync(&self, job: SlurmJob, now_ms: u64) -> Option<Edits> {
+    pub fn sync(&self, job: SlurmJob, now: UnixTime) -> Option<Edits> {
         let mut state = self.state.lock();
         state.held_since.get_or_insert_with(Instant::now);
-        state.active.as_mut().map(|controller| controller.sync(job, now_ms))
+        state.active.as_mut().map(|controller| controller.sync(job, now))
     }
 
     /// Whether the caller of a sync is to let go of Slurm's lock for a moment.
@@ -121,10 +121,10 @@ impl Service {
         yields
     }
 
-    pub fn finish_sync(&self, now_ms: u64) -> bool {
+    pub fn finish_sync(&self, now: UnixTime) -> bool {
         let mut state = self.state.lock();
         state.held_since.get_or_insert_with(Instant::now);
-        let finished = state.active.as_mut().map(|controller| controller.finish_sync(now_ms));
+        let finished = state.active.as_mut().map(|controller| controller.finish_sync(now));
         state.end_hold();
         finished.is_some()
     }
@@ -144,7 +144,7 @@ impl Service {
         };
         let Some(proposals) = self.with(propose).flatten() else { return false };
         let accepted = proposals.indices.iter().position(|indices| accept(indices));
-        self.with(|controller| controller.placed(proposals, accepted));
+        self.with(|controller| controller.placed(job, proposals, accepted));
         accepted.is_some()
     }
 }

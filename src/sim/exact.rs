@@ -4,17 +4,20 @@
 //! sending, the rates of all that it is connected to through busy lanes are shared out anew.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use stagger_gate::Turns;
+use stagger_gate::{Slot, Turns};
 
-use super::network::{Agenda, Network, Tally, Told};
+use super::leader::Leader;
+use super::network::{Agenda, Network, Tally};
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
-use crate::agent::judge::{Judge, Lap};
 use crate::fabric::LinkId;
+use crate::message::Report;
 use crate::pace::JobId;
 use crate::profile::Stragglers;
+use crate::profile::activity::Stretch;
 use crate::profile::noise::Noise;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,12 +47,11 @@ struct Runner {
     bottleneck: Option<LinkId>,
     stamp: u64,
     turns: Turns,
-    judge: Judge,
-    /// When it last reached its gate, and when it left it.
-    passed_ms: Option<(f64, f64)>,
-    told: Told,
-    published: Told,
-    next_poll_ms: f64,
+    /// What its gate keeps to, unless it has a leader.
+    slot: Option<Slot>,
+    /// From its first token on.
+    leader: Option<Box<Leader>>,
+    first_poll_ms: f64,
     polls: fastrand::Rng,
     tally: Tally,
 }
@@ -57,18 +59,16 @@ struct Runner {
 impl Runner {
     /// Books what it has sent and lost up to now.
     fn progress(&mut self, now_ms: f64) {
-        let elapsed_ms = now_ms - std::mem::replace(&mut self.since_ms, now_ms);
+        let from_ms = std::mem::replace(&mut self.since_ms, now_ms);
+        let elapsed_ms = now_ms - from_ms;
+        if let Some(leader) = &mut self.leader {
+            let gbps = self.speed * self.traffic.bursts[self.step].gbps;
+            leader.sent(Stretch { from_ms, to_ms: now_ms, gbps });
+        }
         self.left_ms = (self.left_ms - elapsed_ms * self.speed).max(0.0);
         if let Some(link) = self.bottleneck {
             self.tally
                 .lose(link, elapsed_ms * (1.0 - self.speed / self.traffic.bursts[self.step].ideal));
-        }
-    }
-
-    fn poll(&mut self, now_ms: f64, every_ms: f64) {
-        while self.next_poll_ms <= now_ms {
-            self.told = self.published;
-            self.next_poll_ms += every_ms * (0.75 + 0.5 * self.polls.f64());
         }
     }
 }
@@ -81,10 +81,20 @@ pub struct Span {
     pub to_ms: f64,
 }
 
+/// Who decides whether a gate is closed.
+#[derive(Clone, Copy)]
+pub enum Gates {
+    /// No one: a job keeps to its slot at once, come what may.
+    Obedient,
+    /// The job's agent, which polls for its token so often.
+    Agents { poll: Duration },
+}
+
 pub struct Exact {
     now_ms: f64,
     stragglers: Stragglers,
-    poll_ms: f64,
+    gates: Gates,
+    report: Option<Report>,
     /// The phases at which jobs start depend on it, besides their own seeds.
     pub salt: u64,
     /// Iterations that end before this are not counted.
@@ -98,12 +108,12 @@ pub struct Exact {
 }
 
 impl Exact {
-    /// With an infinite `poll_ms`, jobs keep to their first slots from the start, come what may.
-    pub fn new(stragglers: Stragglers, poll_ms: f64) -> Self {
+    pub fn new(stragglers: Stragglers, gates: Gates) -> Self {
         Self {
             now_ms: 0.0,
             stragglers,
-            poll_ms,
+            gates,
+            report: None,
             salt: 0,
             warm_ms: 0.0,
             timeline: None,
@@ -145,22 +155,17 @@ impl Exact {
 
     /// Moves a job on to its next state. Returns whether it has done its iterations.
     fn step(&mut self, id: JobId) -> bool {
-        let (now_ms, warm_ms, poll_ms) = (self.now_ms, self.warm_ms, self.poll_ms);
-        let judged = poll_ms.is_finite();
+        let (now_ms, warm_ms) = (self.now_ms, self.warm_ms);
         let runner = self.runner(id);
         match runner.state {
             State::Computing if runner.step == 0 && !runner.traffic.bursts.is_empty() => {
-                runner.poll(now_ms, poll_ms);
-                let slot = runner.told.slot;
-                let allowed = if judged { runner.judge.allow(slot) } else { slot };
-                let release_ms = runner.turns.pass(allowed, now_ms);
+                let release_ms = match &mut runner.leader {
+                    Some(leader) => leader.pass(&mut runner.turns, now_ms),
+                    None => runner.turns.pass(runner.slot, now_ms),
+                };
                 runner.tally.holds += f64::from(release_ms > now_ms);
-                // The job's measurement of its own period is taken to be right.
-                let before = runner.passed_ms.replace((now_ms, release_ms));
-                if let Some((arrived_ms, left_ms)) = before.filter(|_| judged) {
-                    let lap = Lap { waited_ms: left_ms - arrived_ms, worked_ms: now_ms - left_ms };
-                    runner.judge.observe(slot, lap, runner.traffic.alone_ms);
-                }
+                let report = runner.leader.as_mut().and_then(|leader| leader.report.take());
+                self.report = report.map(|report| Report { job: id, ..report });
                 self.wake(id, State::AtGate, release_ms);
             }
             State::Computing | State::AtGate if runner.step < runner.traffic.bursts.len() => {
@@ -266,11 +271,9 @@ impl Network for Exact {
             bottleneck: None,
             stamp: 0,
             turns: Turns::default(),
-            judge: Judge::default(),
-            passed_ms: None,
-            told: Told::default(),
-            published: Told::default(),
-            next_poll_ms: first_ms,
+            slot: None,
+            leader: None,
+            first_poll_ms: first_ms,
             polls,
             tally: Tally::default(),
             traffic,
@@ -281,11 +284,13 @@ impl Network for Exact {
         self.runner(id).rivals.clone().into_iter().for_each(|rival| self.meet(rival));
     }
 
-    fn publish(&mut self, id: JobId, told: Told) {
-        let (now_ms, poll_ms) = (self.now_ms, self.poll_ms);
-        let runner = self.runner(id);
-        runner.poll(now_ms, poll_ms);
-        runner.published = told;
+    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+        let (now_ms, gates) = (self.now_ms, self.gates);
+        let Runner { slot: kept, leader, first_poll_ms, polls, .. } = self.runner(id);
+        let Gates::Agents { poll } = gates else { return *kept = slot };
+        let poll_ms = 1000.0 * poll.as_secs_f64();
+        let new = || Box::new(Leader::new(*first_poll_ms, poll_ms, polls.clone()));
+        leader.get_or_insert_with(new).publish(now_ms, slot);
     }
 
     fn advance(&mut self, until_ms: f64) -> Option<JobId> {
@@ -295,10 +300,16 @@ impl Network for Exact {
             self.now_ms = at_ms;
             if self.step(id) {
                 return Some(id);
+            } else if self.report.is_some() {
+                return None;
             }
         }
         self.now_ms = until_ms;
         None
+    }
+
+    fn take_report(&mut self) -> Option<Report> {
+        self.report.take()
     }
 
     fn stop(&mut self, id: JobId) -> Tally {

@@ -1,8 +1,8 @@
-//! A flow simulator around the scheduler that the plugin runs.
+//! A flow simulator around the scheduler that the plugin runs, and the agent that nodes run.
 //!
 //! ```text
 //! a driver (a queue, Themis, ...) -> World -> Scheduler: nodes, rank order, slots
-//!                                          -> Network: max-min rates, noise, gates -> Outcome
+//!                                          -> Network: max-min rates, noise, agents -> Outcome
 //! ```
 //!
 //! The network shares nothing with the planner's prediction but the routes, and it is
@@ -12,6 +12,7 @@ pub mod batch;
 mod crowd;
 mod elastic;
 pub mod exact;
+mod leader;
 pub mod ledger;
 pub mod network;
 pub mod outcome;

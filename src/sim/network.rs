@@ -8,6 +8,7 @@ use stagger_gate::Slot;
 
 use super::traffic::Traffic;
 use crate::fabric::LinkId;
+use crate::message::Report;
 use crate::pace::JobId;
 
 pub trait Network {
@@ -16,19 +17,18 @@ pub trait Network {
     fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64);
 
     /// The controller has a new slot for a job, which learns of it at its next poll.
-    fn publish(&mut self, id: JobId, told: Told);
+    fn publish(&mut self, id: JobId, slot: Option<Slot>);
 
-    /// Runs until a job has done its iterations, and names it, or else until `until_ms`.
+    /// Runs until a job has done its iterations, and names it, or else until `until_ms`. It may
+    /// stop early for a report.
     fn advance(&mut self, until_ms: f64) -> Option<JobId>;
 
-    fn stop(&mut self, id: JobId) -> Tally;
-}
+    /// What a job has reported since the last call.
+    fn take_report(&mut self) -> Option<Report> {
+        None
+    }
 
-/// What a job's token says.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Told {
-    pub slot: Option<Slot>,
-    pub unpaced_ms: f64,
+    fn stop(&mut self, id: JobId) -> Tally;
 }
 
 /// What happened to a job over some time.

@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use stagger_gate::Slot;
 
 use super::crowd::{Crowd, Habit};
-use super::exact::Exact;
-use super::network::{Agenda, Network, Tally, Told};
+use super::exact::{Exact, Gates};
+use super::network::{Agenda, Network, Tally};
 use super::traffic::{Lanes, Traffic};
 use crate::base::stats::mean;
 use crate::pace::JobId;
@@ -123,7 +123,7 @@ impl Sampled {
             next += 1;
         }
 
-        let mut exact = Exact::new(self.stragglers, f64::INFINITY);
+        let mut exact = Exact::new(self.stragglers, Gates::Obedient);
         let periods_ms = measured.iter().map(|id| self.runners[id].traffic.ideal_ms());
         let (period_ms, count) = (periods_ms.fold(0.0, f64::max), measured.len());
         exact.salt = self.now_ms.to_bits();
@@ -134,7 +134,7 @@ impl Sampled {
             let iterations =
                 if measured.contains(&id) { warm_up + self.length } else { f64::INFINITY };
             exact.start(id, runner.traffic.clone(), iterations);
-            exact.publish(id, Told { slot: runner.slot, ..Told::default() });
+            exact.publish(id, runner.slot);
         }
         // A job that has its sample goes on sending until all have theirs.
         for _ in 0..count {
@@ -185,7 +185,7 @@ impl Network for Sampled {
         self.disturb(id);
     }
 
-    fn publish(&mut self, id: JobId, Told { slot, .. }: Told) {
+    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
         let runner = self.runners.get_mut(&id).expect("only running jobs are named");
         if std::mem::replace(&mut runner.slot, slot) != slot {
             self.disturb(id);

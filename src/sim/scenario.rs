@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::base::bounded::{Count, Seconds};
-use crate::base::files;
 use crate::base::input::{InputError, Origin, quoted};
+use crate::base::{clock, files};
 use crate::config::{Cluster, Config, JobTable, Policy, line_at};
 use crate::fabric::NodeId;
 use crate::import::monitoring::Monitor;
@@ -90,8 +90,7 @@ impl Scenario {
         let tables = std::mem::take(&mut config.jobs);
         let tree = conf::load_tree(&topology, Release::built_for())?;
         let mut monitor = Monitor::default();
-        let measured =
-            monitor.refresh(&config.health, file, crate::base::clock::now_ms() as u64 / 1000);
+        let measured = monitor.refresh(&config.health, file, clock::now());
         monitor.check_hosts([&*tree]);
         let cluster = Cluster::new(config, file, tree, &measured)?;
 

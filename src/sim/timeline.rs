@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Outcome;
-use super::exact::{Exact, Span};
-use super::network::{Network, Told};
+use super::exact::{Exact, Gates, Span};
+use super::network::Network;
 use super::scenario::Scenario;
 use super::traffic::Traffic;
 use crate::config::Policy;
@@ -76,11 +76,11 @@ pub fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<
     let window_ms =
         SHOWN_PERIODS * before.iter().map(|traffic| traffic.alone_ms).reduce(f64::max)?;
     let spans = [(before, false), (after, true)].map(|(traffics, paced)| {
-        let mut network = Exact::new(cluster.config.pacing.stragglers, f64::INFINITY);
+        let mut network = Exact::new(cluster.config.pacing.stragglers, Gates::Obedient);
         network.timeline = Some(Vec::new());
         for (&id, traffic) in jobs.iter().zip(traffics) {
             network.start(id, Arc::new(traffic), f64::INFINITY);
-            network.publish(id, Told { slot: slot(id).filter(|_| paced), ..Told::default() });
+            network.publish(id, slot(id).filter(|_| paced));
         }
         network.advance((WINDOWS + 1) as f64 * window_ms);
         let spans = network.timeline.unwrap_or_default();

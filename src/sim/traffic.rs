@@ -28,6 +28,8 @@ pub struct LaneLoad {
 #[derive(Clone, Debug)]
 pub struct Sending {
     pub length_ms: f64,
+    /// A node's, at speed 1.
+    pub gbps: f64,
     /// The speed that its own nodes allow.
     pub ideal: f64,
     /// The speed with the fabric to itself, and the uplink that holds it to that, if one does.
@@ -76,7 +78,7 @@ impl Traffic {
             let narrowest = uplinks.into_iter().min_by(|a, b| allowed(a).total_cmp(&allowed(b)));
             let narrowest = narrowest.filter(|load| allowed(load) < ideal);
             let alone = narrowest.map_or((ideal, None), |load| (allowed(load), Some(load.lane.0)));
-            Sending { length_ms: burst.length_ms, ideal, alone, loads }
+            Sending { length_ms: burst.length_ms, gbps: burst.gbps, ideal, alone, loads }
         };
         let bursts: Vec<Sending> = profile.bursts.iter().map(sending).collect();
         let mut peaks: Vec<LaneLoad> = bursts.iter().flat_map(|b| &b.loads).copied().collect();

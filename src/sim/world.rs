@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::exact::Exact;
+use super::exact::{Exact, Gates};
 use super::ledger::Ledger;
-use super::network::{Network, Tally, Told};
+use super::network::{Network, Tally};
 use super::outcome::{JobOutcome, Outcome};
 use super::sampled::Sampled;
 use super::scenario::{Job, Scenario, Wants};
 use super::traffic::Traffic;
 use super::{Contender, Driver, Options};
+use crate::message::Report;
 use crate::pace::JobId;
 use crate::place::Gpus;
 use crate::place::gpus::{self, Holding};
-use crate::scheduler::{Placing, Scheduler};
+use crate::profile::Model;
+use crate::scheduler::{Placing, Request, Scheduler};
 
 pub struct World<'a> {
     pub scenario: &'a Scenario,
@@ -36,7 +38,7 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(scenario: &'a Scenario, options: Options<'a>) -> Self {
         let config = &scenario.cluster.config;
-        let poll_ms = 1000.0 * f64::from(config.controller.poll_s.get());
+        let gates = Gates::Agents { poll: config.controller.poll_s.seconds() };
         Self {
             scenario,
             options,
@@ -45,7 +47,7 @@ impl<'a> World<'a> {
             scheduler: Scheduler::new(scenario.cluster.clone()),
             network: match options.sample {
                 Some(length) => Box::new(Sampled::new(config.pacing.stragglers, length)),
-                None => Box::new(Exact::new(config.pacing.stragglers, poll_ms)),
+                None => Box::new(Exact::new(config.pacing.stragglers, gates)),
             },
             running: FxHashMap::default(),
             tallies: FxHashMap::default(),
@@ -159,24 +161,41 @@ impl<'a> World<'a> {
         (self.options.progress)(self.ended);
     }
 
-    /// Publishes the slots, and runs until a job has done its iterations or until `until_ms`.
+    /// Runs until a job has done its iterations or until `until_ms`, with the controller at work.
     pub fn advance(&mut self, until_ms: f64) -> Option<JobId> {
+        loop {
+            self.publish();
+            let before_ms = self.now_ms();
+            let done = self.network.advance(until_ms);
+            self.outcome.pass_time(self.now_ms() - before_ms, &self.ledger);
+            let Some(report) = self.network.take_report() else { return done };
+            self.hear(&report);
+        }
+    }
+
+    fn publish(&mut self) {
         let mut concerned = std::mem::take(&mut self.launched);
         if self.options.contender.policy.pacer.gives_slots() {
             concerned.extend(self.scheduler.settle_slots());
             for id in concerned {
-                let Some(job) = self.scheduler.job(id) else { continue };
+                let Some(job) = self.scheduler.job(id).filter(|job| job.team.is_some()) else {
+                    continue;
+                };
                 self.outcome.jobs[id as usize].paced |= job.verdict.slot.is_some();
-                self.network.publish(
-                    id,
-                    Told { slot: job.verdict.slot, unpaced_ms: job.verdict.unpaced_ms },
-                );
+                self.network.publish(id, job.verdict.slot);
             }
         }
-        let before_ms = self.now_ms();
-        let done = self.network.advance(until_ms);
-        self.outcome.pass_time(self.now_ms() - before_ms, &self.ledger);
-        done
+    }
+
+    fn hear(&mut self, &Report { job: id, ref profile, free, .. }: &Report) {
+        let Request { model, policy } = self.job(id).request(self.options.contender.policy);
+        let (fabric, nodes) =
+            (&self.scenario.cluster.fabric, &self.outcome.jobs[id as usize].nodes);
+        let tagged = self.scheduler.profile(model, nodes);
+        let carried = profile.as_ref().map(|it| it.carried(Some(&tagged), fabric, nodes));
+        let corrected = carried.and_then(|carried| Model::corrected(&carried, Some(&tagged)));
+        let policy = if free { policy.unpaced() } else { policy };
+        self.scheduler.report(id, Request { model: corrected.as_ref().or(model), policy });
     }
 
     pub fn outcome(self) -> Outcome {

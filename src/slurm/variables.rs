@@ -3,6 +3,7 @@
 use stagger_gate::{Lease, Slot};
 
 use crate::base::input::quoted;
+use crate::base::time::UnixTime;
 use crate::message::Token;
 
 pub const JOB_ID: &str = "STAGGER_JOB_ID";
@@ -50,10 +51,10 @@ pub fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
 }
 
 /// The slot in the variables that `get` finds. Only the period is required; a slot with no end
-/// lapses at `default_until_ms`.
+/// lapses at `default_until`.
 pub fn lease(
     get: impl Fn(&str) -> Option<String>,
-    default_until_ms: u64,
+    default_until: UnixTime,
 ) -> Result<Option<Lease>, String> {
     fn number<T: std::str::FromStr>(
         name: &str,
@@ -82,5 +83,5 @@ pub fn lease(
             slot.period_ms
         ));
     }
-    Ok(Some(Lease { slot, until_ms: number(until, get(until), default_until_ms)? }))
+    Ok(Some(Lease { slot, until_ms: number(until, get(until), default_until.whole_ms())? }))
 }

@@ -1,6 +1,7 @@
 //! The controller's picture, and the token in SystemComment.
 
 use proptest::prelude::*;
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::controller::{Controller, Learned, SlurmJob};
 use stagger::internal::slurm::site::Files;
 use stagger::internal::slurm::token;
@@ -29,11 +30,11 @@ fn sync(controller: &mut Controller, comments: &mut [String], now_ms: u64) {
                 nodes,
                 ..SlurmJob::default()
             };
-            if let Some(new) = controller.sync(job, now_ms).system_comment {
+            if let Some(new) = controller.sync(job, UnixTime::from_ms(now_ms)).system_comment {
                 *text = new;
             }
         }
-        controller.finish_sync(now_ms);
+        controller.finish_sync(UnixTime::from_ms(now_ms));
         controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
     }
 }

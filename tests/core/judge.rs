@@ -1,6 +1,7 @@
 //! When a job keeps to its slot and when it runs free, in the simulator's network.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use stagger::internal::agent::judge::{Judge, Lap};
 use stagger::internal::base::stats::mean;
@@ -8,8 +9,8 @@ use stagger::internal::config::Policy;
 use stagger::internal::pace::Verdict;
 use stagger::internal::profile::Stragglers;
 use stagger::internal::scheduler::Scheduler;
-use stagger::internal::sim::exact::Exact;
-use stagger::internal::sim::network::{Network, Told};
+use stagger::internal::sim::exact::{Exact, Gates};
+use stagger::internal::sim::network::Network;
 use stagger::internal::sim::traffic::Traffic;
 use stagger_gate::Slot;
 
@@ -46,8 +47,9 @@ impl Link {
     /// others run or not, for so many seconds. Unless it is `judged`, every job keeps to its slot.
     fn run(&self, seed: u64, judged: bool, stages: &[(bool, f64)]) -> Vec<f64> {
         let scenario = self.story.scenario();
-        let poll_ms = if judged { 1000.0 } else { f64::INFINITY };
-        let mut network = Exact::new(Stragglers::default(), poll_ms);
+        let gates =
+            if judged { Gates::Agents { poll: Duration::from_secs(1) } } else { Gates::Obedient };
+        let mut network = Exact::new(Stragglers::default(), gates);
         let start = |network: &mut Exact, id: u32| {
             let nodes = &self.scheduler.job(id).unwrap().nodes;
             let profile =
@@ -55,14 +57,18 @@ impl Link {
             let fabric = &scenario.cluster.fabric;
             let traffic = Traffic::new(&profile, fabric, nodes, 100 * seed + u64::from(id));
             network.start(id, Arc::new(traffic), f64::INFINITY);
-            let told = Told { slot: self.slots[id as usize], ..Told::default() };
-            network.publish(id, told);
+            network.publish(id, self.slots[id as usize]);
         };
         start(&mut network, 0);
         for &(busy, seconds) in stages {
             let others = 1..if busy { self.slots.len() as u32 } else { 1 };
             others.clone().for_each(|id| start(&mut network, id));
-            network.advance(network.now_ms() + 1000.0 * seconds);
+            let until_ms = network.now_ms() + 1000.0 * seconds;
+            // No controller hears the reports, so the slots stay as they are.
+            while network.now_ms() < until_ms {
+                network.advance(until_ms);
+                network.take_report();
+            }
             others.for_each(|id| _ = network.stop(id));
         }
         network.stop(0).times_ms.iter().map(|time| time.0.into()).collect()

@@ -1,6 +1,7 @@
 //! The monitoring's files, and what the policies make of them.
 
 use proptest::prelude::*;
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::config::Policy;
 use stagger::internal::fabric::{Metric, Monitoring};
 use stagger::internal::import::monitoring::{self, Monitor, forecast};
@@ -66,9 +67,9 @@ fn the_last_good_data_stays_until_it_is_stale() {
     let folder = Folder::with(&[("h/x.csv", "src,dst,loss,time\na,b,0.5,1000\n")]);
     let (mut monitor, settings) =
         (Monitor::default(), Monitoring { folder: Some("h".into()), ..Monitoring::default() });
-    let mut values = |now_s| {
+    let mut values = |now_s: u64| {
         monitor
-            .refresh(&settings, &folder.path("stagger.toml"), now_s)
+            .refresh(&settings, &folder.path("stagger.toml"), UnixTime::from_ms(1000 * now_s))
             .iter()
             .map(|m| m.value)
             .collect::<Vec<_>>()

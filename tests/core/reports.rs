@@ -1,6 +1,7 @@
 //! What jobs say about themselves, and what the controller keeps of it.
 
 use proptest::prelude::*;
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::controller::SlurmJob;
 use stagger::internal::message::{Report, Token};
 use stagger::internal::pace::Reason;
@@ -21,16 +22,20 @@ fn report(job: u32, period_ms: f64) -> String {
 fn service(folder: &Folder, file: &str) -> Service {
     let service = Service::default();
     assert!(
-        service.load(&folder.path(file), &folder.path(""), Release(25, 5), 0)
+        service.load(&folder.path(file), &folder.path(""), Release(25, 5), UnixTime::from_ms(0))
             && service.begin_sync()
-            && service.finish_sync(0)
+            && service.finish_sync(UnixTime::from_ms(0))
     );
     service
 }
 
 /// Syncs one job until its plan has settled, and returns its token.
 fn token(service: &Service, job: SlurmJob, now_ms: u64) -> Option<Token> {
-    let sync = || service.with(|controller| controller.sync(job, now_ms).system_comment).unwrap();
+    let sync = || {
+        service
+            .with(|controller| controller.sync(job, UnixTime::from_ms(now_ms)).system_comment)
+            .unwrap()
+    };
     let first = sync();
     while service.work() {}
     token::find(&sync().or(first)?)
@@ -45,7 +50,7 @@ fn a_report_serves_its_own_users_next_job_of_that_shape_and_no_one_elses() {
     let folder = Story::leaves(1, 2).model("m", 200, 90).folder();
     let first = service(&folder, "topology.conf");
     assert_eq!(token(&first, job(1, 7, &report(1, 500.0)), 0).unwrap().predicted_ms, 502);
-    first.tend(100_000);
+    first.tend(UnixTime::from_ms(100_000));
     let predicted_ms =
         |job| token(&service(&folder, "topology.conf"), job, 0).unwrap().predicted_ms;
     assert_eq!(predicted_ms(job(2, 7, "model:m")), 502);
@@ -90,7 +95,7 @@ fn one_user_cannot_fill_the_store() {
         service.with(|controller| {
             controller.sync(
                 SlurmJob { shape: &shape, nodes: "a1", ..job(id, id.min(1), &comment) },
-                id.into(),
+                UnixTime::from_ms(id.into()),
             )
         });
     }
@@ -111,7 +116,7 @@ fn a_version_1_store_opens_whole_and_a_later_one_is_left_alone() {
     std::fs::write(&file, r#"{"version":2}"#).unwrap();
     let service = service(&folder, "topology.conf");
     token(&service, job(1, 7, &report(1, 500.0)), 0);
-    service.tend(100_000);
+    service.tend(UnixTime::from_ms(100_000));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), r#"{"version":2}"#);
 }
 
@@ -123,7 +128,12 @@ fn each_partition_has_its_own_topology_and_a_ring_is_left_to_slurm() {
     let service =
         service(&Folder::with(&[("slurm.conf", conf), ("topology.yaml", yaml)]), "slurm.conf");
     let known = |id, partition, nodes| {
-        token(&service, SlurmJob { partition, nodes, ..job(id, 0, "model:bert") }, 0).is_some()
+        token(
+            &service,
+            SlurmJob { partition, nodes, ..job(id, 0, "model:bert") },
+            0,
+        )
+        .is_some()
     };
     assert_eq!(
         [

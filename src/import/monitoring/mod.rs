@@ -15,6 +15,7 @@ pub use formats::{Sample, read};
 
 use crate::base::files::MAX_FILE_BYTES;
 use crate::base::input::{Doubts, Origin, quoted, some_of};
+use crate::base::time::UnixTime;
 use crate::fabric::{Hosts, Measurement, Metric, Monitoring, Tree};
 
 const MAX_FILES: usize = 20_000;
@@ -45,13 +46,14 @@ impl Monitor {
         &mut self,
         settings: &Monitoring,
         config_file: &Path,
-        now_s: u64,
+        now: UnixTime,
     ) -> Vec<Measurement> {
         let Some(folder) = &settings.folder else {
             *self = Self::default();
             return Vec::new();
         };
         self.folder = config_file.with_file_name("").join(folder);
+        let now_s = now.0.as_secs();
         let failure = self.scan(now_s).err();
         let (max_age_s, before) = (settings.max_age_s.get(), self.series.len());
         let oldest_s = now_s.saturating_sub(max_age_s.into());

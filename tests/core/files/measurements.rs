@@ -1,6 +1,7 @@
 use std::cell::RefCell;
 
 use serde_json::{Value, json};
+use stagger::internal::base::time::UnixTime;
 use stagger::internal::fabric::{Metric, Monitoring};
 use stagger::internal::import::monitoring::{self, Monitor};
 use stagger::internal::slurm::conf;
@@ -125,7 +126,7 @@ fn the_log_tells_of_each_change_once() {
     let settings = Monitoring { folder: Some("h".into()), ..Monitoring::default() };
     let mut monitor = Monitor::default();
     let mut look = || {
-        monitor.refresh(&settings, &folder.path("stagger.toml"), 600);
+        monitor.refresh(&settings, &folder.path("stagger.toml"), UnixTime::from_ms(600_000));
         monitor.check_hosts([&*tree]);
         LINES.take().join("\n")
     };
