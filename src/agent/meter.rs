@@ -18,8 +18,11 @@ const CLEAN: f64 = 1.1;
 const CLEAN_LAPS: usize = 8;
 /// Bursts below this share of the highest rate that was seen met contention too.
 const FULL: f64 = 0.7;
-/// The job has changed when this many laps in a row differ from the rest by that share.
-const CHANGE: (usize, f64) = (5, 0.2);
+/// The job has changed when so many laps in a row differ from the rest by this share.
+const CHANGED_LAPS: usize = 5;
+const CHANGE: f64 = 0.2;
+/// Once all laps are kept, one more hardly moves the estimate. It is then renewed after so many.
+const STALE_LAPS: usize = 8;
 /// Less than this in an iteration is not training traffic.
 const MIN_MEGABITS: f64 = 0.5;
 
@@ -46,6 +49,18 @@ impl Lap {
 pub struct Meter {
     stretches: VecDeque<Stretch>,
     laps: VecDeque<Lap>,
+    stale_laps: usize,
+    pub estimate: Estimate,
+}
+
+#[derive(Default)]
+pub struct Estimate {
+    /// `None` if the counters showed nothing in most laps.
+    pub profile: Option<Measured>,
+    /// The period with no contention.
+    pub own_ms: f64,
+    /// More laps would add little. Jobs that start together collide for dozens in a row.
+    pub settled: bool,
 }
 
 impl Meter {
@@ -60,7 +75,8 @@ impl Meter {
         self.laps.len()
     }
 
-    pub fn lap(&mut self, from_ms: f64, to_ms: f64) {
+    /// Returns whether the estimate was renewed.
+    pub fn lap(&mut self, from_ms: f64, to_ms: f64) -> bool {
         self.stretches.retain(|stretch| stretch.to_ms > from_ms);
         let relative =
             |s: &Stretch| Stretch { from_ms: s.from_ms - from_ms, to_ms: s.to_ms - from_ms, ..*s };
@@ -83,51 +99,51 @@ impl Meter {
         self.laps.push_back(Lap { length_ms, busy_ms, peak_gbps, bursts });
 
         let mut computes_ms: Vec<f64> = self.laps.iter().map(Lap::compute_ms).collect();
-        let older = computes_ms.len().saturating_sub(CHANGE.0);
+        let older = computes_ms.len().saturating_sub(CHANGED_LAPS);
         let (before, recent) = computes_ms.split_at_mut(older);
         let usual_ms = median(before);
         let changed = older > 0
-            && recent.iter().all(|ms| (ms - usual_ms).abs() > CHANGE.1 * (usual_ms + busy_ms));
+            && recent.iter().all(|ms| (ms - usual_ms).abs() > CHANGE * (usual_ms + busy_ms));
         self.laps.drain(..if changed { older } else { self.laps.len().saturating_sub(KEPT_LAPS) });
+        let is_due = self.laps.len() < KEPT_LAPS || self.stale_laps == 0;
+        self.stale_laps =
+            if self.laps.len() < KEPT_LAPS { 0 } else { (self.stale_laps + 1) % STALE_LAPS };
+        if is_due {
+            self.estimate = self.estimate();
+        }
+        is_due
     }
 
-    /// The period with no contention.
-    pub fn own_ms(&self) -> f64 {
+    fn estimate(&self) -> Estimate {
+        let usual = median(&mut self.each(Lap::megabits));
+        let whole = |lap: &&Lap| usual > 0.0 && lap.megabits() > 0.8 * usual;
+        let mut laps: Vec<&Lap> = self.laps.iter().filter(whole).collect();
+        laps.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
+        let clean = &laps[..laps.partition_point(|lap| lap.busy_ms <= CLEAN * laps[0].busy_ms)];
+
+        let profile = self.profile(&laps, clean);
         let shortest = || quantile(&mut self.each(|lap| lap.length_ms), 0.25);
-        self.profile().map_or_else(shortest, |profile| profile.period_ms)
+        let undisturbed = |lap: &&Lap| clean.len() >= CLEAN_LAPS && self.fill(lap) >= FULL;
+        Estimate {
+            own_ms: profile.as_ref().map_or_else(shortest, |profile| profile.period_ms),
+            settled: self.laps.len() == KEPT_LAPS
+                || laps.get(clean.len() / 2).is_none_or(undisturbed),
+            profile,
+        }
     }
 
     fn each(&self, value: fn(&Lap) -> f64) -> Vec<f64> {
         self.laps.iter().map(value).collect()
     }
 
-    /// The laps that sent as much as usual, by the time that it took, and how many of them were
-    /// about as quick as the first.
-    fn by_busy_time(&self) -> (Vec<&Lap>, usize) {
-        let usual = median(&mut self.each(Lap::megabits));
-        let whole = |lap: &&Lap| usual > 0.0 && lap.megabits() > 0.8 * usual;
-        let mut laps: Vec<&Lap> = self.laps.iter().filter(whole).collect();
-        laps.sort_by(|a, b| a.busy_ms.total_cmp(&b.busy_ms));
-        let clean = laps.partition_point(|lap| lap.busy_ms <= CLEAN * laps[0].busy_ms);
-        (laps, clean)
-    }
-
     fn fill(&self, lap: &Lap) -> f64 {
         lap.megabits() / lap.busy_ms / quantile(&mut self.each(|lap| lap.peak_gbps), 0.8)
     }
 
-    /// Whether more laps would add little. Jobs that start together collide for dozens in a row.
-    pub fn is_settled(&self) -> bool {
-        let (laps, clean) = self.by_busy_time();
-        let undisturbed = |lap: &&Lap| clean >= CLEAN_LAPS && self.fill(lap) >= FULL;
-        self.laps.len() == KEPT_LAPS || laps.get(clean / 2).is_none_or(undisturbed)
-    }
-
-    /// `None` if the counters showed nothing in most laps.
-    pub fn profile(&self) -> Option<Measured> {
-        let (laps, count) = self.by_busy_time();
-        let clean = &laps[..count];
-        let trusted = if count >= CLEAN_LAPS { clean } else { &laps };
+    /// `laps` sent as much as usual, and are in order of the time that it took. The `clean` ones
+    /// were about as quick as the first.
+    fn profile(&self, laps: &[&Lap], clean: &[&Lap]) -> Option<Measured> {
+        let trusted = if clean.len() >= CLEAN_LAPS { clean } else { laps };
         let mut computes_ms = without_waits(trusted.iter().map(|lap| lap.compute_ms()).collect());
         let prompt: Vec<_> =
             clean.iter().filter(|lap| computes_ms.contains(&lap.compute_ms())).collect();

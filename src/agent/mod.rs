@@ -127,14 +127,13 @@ impl Agent {
         }
         // The first lap of a watch began before the counters were read.
         self.timed_laps += 1;
-        if self.timed_laps > 1 {
-            self.meter.lap(last.released_ms, pulse.arrived_ms);
-        }
+        let renewed = self.timed_laps > 1 && self.meter.lap(last.released_ms, pulse.arrived_ms);
         let lap = Lap {
             waited_ms: last.released_ms - last.arrived_ms,
             worked_ms: pulse.arrived_ms - last.released_ms,
         };
-        self.lap_ms = if self.meter.laps() > 0 { self.meter.own_ms() } else { lap.worked_ms };
+        self.lap_ms =
+            if self.meter.laps() > 0 { self.meter.estimate.own_ms } else { lap.worked_ms };
         let slot = self.slot(now);
         self.judge.observe(slot, lap, self.lap_ms);
         let wanted = slot.map(|slot| self.judge.wants(&slot));
@@ -144,11 +143,12 @@ impl Agent {
             self.voice.say(FASTER_FREE);
         }
         // The laps in a slot meet no contention, so a job that has begun one waits for them.
-        let is_ready = self.is_due(now)
+        let is_ready = renewed
+            && self.is_due(now)
             && !(1..=2 * MEASURED_LAPS).contains(&self.slotted_laps)
             && self.timed_laps > MEASURED_LAPS
             && self.meter.laps() >= MEASURED_LAPS as usize
-            && self.meter.is_settled();
+            && self.meter.estimate.settled;
         is_ready.then(|| self.report(now)).flatten()
     }
 
@@ -173,7 +173,7 @@ impl Agent {
     }
 
     fn report(&mut self, now: UnixTime) -> Option<Report> {
-        let profile = self.meter.profile();
+        let profile = self.meter.estimate.profile.clone();
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) => {
                 let refined = self.slotted_laps as usize > KEPT_LAPS

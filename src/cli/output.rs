@@ -48,9 +48,7 @@ pub fn plain(text: &str) -> String {
 
 /// The same for HTML and SVG.
 pub fn escaped(text: &str) -> String {
-    let entity =
-        |c: char| if "&<>\"'".contains(c) { format!("&#{};", u32::from(c)) } else { c.into() };
-    plain(text).chars().map(entity).collect()
+    html_escape::encode_quoted_attribute(&plain(text)).into_owned()
 }
 
 /// Okabe and Ito's, which the colour-blind can tell apart.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::base::input::quoted;
 use crate::pace::{Pacer, Team, pacers};
@@ -35,8 +35,8 @@ struct Addition {
 }
 
 /// Who picks the nodes, whether ranks are ordered, and who shifts the iterations.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "String")]
 pub struct Policy {
     pub placer: &'static dyn Placer,
     pub order: bool,
@@ -119,11 +119,5 @@ impl TryFrom<String> for Policy {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl From<Policy> for String {
-    fn from(policy: Policy) -> Self {
-        policy.to_string()
     }
 }

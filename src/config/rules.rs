@@ -1,13 +1,12 @@
 //! What the admin says about partitions, and about jobs that carry no tag.
 
-use std::fmt;
-
 use serde::Deserialize;
 
 use super::{Config, Policy};
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Mode {
     #[default]
     Active,
@@ -16,16 +15,6 @@ pub enum Mode {
     /// Do nothing at all. Only the key `paused` says so, since no partition may override it.
     #[serde(skip_deserializing)]
     Paused,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Active => "active",
-            Self::Observe => "observe",
-            Self::Paused => "paused",
-        })
-    }
 }
 
 /// A `[partitions.NAME]` table. What it leaves out is as for the cluster.

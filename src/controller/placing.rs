@@ -88,7 +88,7 @@ impl Controller {
 
     /// Counts a job that is left to stock, and notes why in case that it now starts.
     pub fn fall_back(&mut self, job: SlurmJob, cause: Fallback) {
-        self.metrics.fallbacks.get_or_create(&[("cause", cause.name())]).inc();
+        self.metrics.fallbacks.get_or_create(&[("cause", cause.into())]).inc();
         self.last_offer = LastOffer { fallback: Some(cause), ..LastOffer::new(job) };
     }
 

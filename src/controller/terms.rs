@@ -146,7 +146,7 @@ impl Controller {
             carried
         });
         if (report.is_some() || note.is_some()) && tracked.fingerprint != super::fingerprint(job) {
-            let outcome = note.map_or("accepted", ReportNote::name);
+            let outcome = note.map_or("accepted", Into::into);
             self.metrics.reports.get_or_create(&[("outcome", outcome)]).inc();
             note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
         }

@@ -1,10 +1,13 @@
 //! What a token says when stagger did less for its job than it might have.
+//! As strings, they are labels in the metrics.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 /// Why a job that has a model got stock Slurm's nodes.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Fallback {
     Pinned,
     NoChoice,
@@ -21,22 +24,6 @@ pub enum Fallback {
 }
 
 impl Fallback {
-    /// Its label in the metrics.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pinned => "pinned",
-            Self::NoChoice => "no-choice",
-            Self::NoSwitch => "no-switch",
-            Self::Topology => "topology",
-            Self::Refused => "refused",
-            Self::Unranked => "unranked",
-            Self::Preempts => "preempts",
-            Self::CatchingUp => "catching-up",
-            Self::UnknownModel => "unknown-model",
-            Self::Other => "other",
-        }
-    }
-
     pub fn describe(self) -> &'static str {
         match self {
             Self::Pinned => "it has --nodelist, --contiguous, --segment or --spread-job",
@@ -54,26 +41,20 @@ impl Fallback {
 }
 
 /// Why a job's report was not taken as it stands.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReportNote {
+    #[strum(serialize = "clamped")]
     Clamped,
+    #[strum(serialize = "too long")]
     TooLong,
     /// Also stands for any note of a later release.
     #[serde(other)]
+    #[strum(serialize = "out of bounds")]
     OutOfBounds,
 }
 
 impl ReportNote {
-    /// Its label in the metrics.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Clamped => "clamped",
-            Self::TooLong => "too long",
-            Self::OutOfBounds => "out of bounds",
-        }
-    }
-
     pub fn describe(self) -> &'static str {
         match self {
             Self::Clamped => "it gives a rate that the job's links cannot carry, so it was clamped",

@@ -16,8 +16,9 @@ pub struct Saving {
     pub high: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Finding {
     Gain,
     Loss,
@@ -73,16 +74,6 @@ impl fmt::Display for Saving {
             }
             Finding::Unclear => write!(f, "makes no clear difference ({interval} saved)"),
         }
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Gain => "gain",
-            Self::Loss => "loss",
-            Self::Unclear => "unclear",
-        })
     }
 }
 

@@ -94,7 +94,7 @@ fn a_job_finds_its_own_period_although_it_always_meets_contention() {
         }
         meter.lap(from_ms, now_ms);
     }
-    assert_near(meter.own_ms(), 204.0, 6.0);
+    assert_near(meter.estimate.own_ms, 204.0, 6.0);
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn waiting_for_a_slower_node_is_not_taken_for_compute_or_jitter() {
         }
         meter.lap(from_ms, now_ms);
     }
-    let profile = meter.profile().unwrap();
+    let profile = meter.estimate.profile.clone().unwrap();
     assert_eq!((profile.period_ms, profile.jitter, profile.bursts.len()), (200.0, 0.0, 1));
 }
 
@@ -120,7 +120,7 @@ fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
     // As ticks of sending at half and at full rate, and of silence, which a collision may shorten.
     let colliding = (0..14).map(|lap| [24, 3, 25 + lap]);
     for ticks in colliding.chain([[0, 15, 35]; 8]) {
-        assert!(meter.laps() == 0 || !meter.is_settled());
+        assert!(meter.laps() == 0 || !meter.estimate.settled);
         let from_ms = now_ms;
         for (ticks, gbps) in ticks.into_iter().zip([25.0, 50.0, 0.0]) {
             for _ in 0..ticks {
@@ -130,8 +130,8 @@ fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
         }
         meter.lap(from_ms, now_ms);
     }
-    let profile = meter.profile().unwrap();
-    assert_eq!((meter.is_settled(), profile.period_ms, profile.jitter), (true, 200.0, 0.0));
+    let profile = meter.estimate.profile.clone().unwrap();
+    assert_eq!((meter.estimate.settled, profile.period_ms, profile.jitter), (true, 200.0, 0.0));
 }
 
 #[test]

@@ -128,12 +128,7 @@ fn each_partition_has_its_own_topology_and_a_ring_is_left_to_slurm() {
     let service =
         service(&Folder::with(&[("slurm.conf", conf), ("topology.yaml", yaml)]), "slurm.conf");
     let known = |id, partition, nodes| {
-        token(
-            &service,
-            SlurmJob { partition, nodes, ..job(id, 0, "model:bert") },
-            0,
-        )
-        .is_some()
+        token(&service, SlurmJob { partition, nodes, ..job(id, 0, "model:bert") }, 0).is_some()
     };
     assert_eq!(
         [
