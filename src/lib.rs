@@ -1,26 +1,29 @@
 //! A network-aware scheduler for ML training on Slurm.
+//!
+//! The Rust API is [`Gate`], and the C API is `include/stagger.h`. Each folder of `src` is a room,
+//! and CONTRIBUTING.md says which may import which.
 
-pub mod agent;
-pub mod base;
-pub mod cli;
-pub mod config;
-pub mod controller;
-pub mod doctor;
-pub mod fabric;
-pub mod ffi;
-pub mod import;
-pub mod launch;
-pub mod message;
-pub mod pace;
-pub mod place;
-pub mod profile;
-pub mod scheduler;
-pub mod service;
-pub mod sim;
-pub mod slurm;
+#![warn(unreachable_pub)]
 
-pub mod internal {
-    pub use crate::*;
-}
+mod agent;
+mod base;
+mod cli;
+mod config;
+mod controller;
+mod doctor;
+mod fabric;
+mod ffi;
+mod import;
+#[doc(hidden)]
+pub mod internal;
+mod launch;
+mod message;
+mod pace;
+mod place;
+mod profile;
+mod scheduler;
+mod service;
+mod sim;
+mod slurm;
 
 pub use stagger_gate::Gate;

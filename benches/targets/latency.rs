@@ -3,13 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use stagger::internal::base::hostlist;
-use stagger::internal::base::stats::{median, quantile};
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::controller::{SlurmJob, SlurmNode, SlurmOffer};
-use stagger::internal::service::Service;
-use stagger::internal::sim::workload::PAPER;
-use stagger::internal::slurm::Release;
+use stagger::internal::workload::PAPER;
+use stagger::internal::{
+    Release, Service, SlurmJob, SlurmNode, SlurmOffer, UnixTime, hostlist, median, quantile,
+};
 
 use crate::host::sites::{hosts, node, pods};
 use crate::host::{Call, Host, Job, Node, Offer, c, counting};

@@ -1,6 +1,6 @@
 //! How long a sync holds Slurm's lock when every job is new, or has news.
 
-use stagger::internal::base::stats::median;
+use stagger::internal::median;
 
 use crate::host::sites::{OVERSUBSCRIBED, pods, scattered};
 use crate::host::{Call, Cost, Host};

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use stagger::internal::base::stats::{mean, median};
-use stagger::internal::fabric::Pattern;
-use stagger::internal::import::monitoring::forecast;
-use stagger::internal::place::batch::{BatchJob, BatchModel, Method};
-use stagger::internal::place::placers::titan::cross_traffic;
-use stagger::internal::profile::throughput::Throughput;
-use stagger::internal::sim::scenario::Scenario;
-use stagger::internal::sim::{self, Contender, Options, traces, workload};
+use stagger::internal::batch::{BatchJob, BatchModel, Rule, least_makespan};
+use stagger::internal::monitoring::forecast;
+use stagger::internal::titan::cross_traffic;
+use stagger::internal::{
+    Contender, GpuNode, Options, Pattern, Scenario, Throughput, gpus, mean, median, simulate,
+    traces, workload,
+};
 
 use crate::{each_seed, verdict};
 
@@ -41,11 +40,28 @@ pub fn sjf_bco() {
         let mut jobs: Vec<_> =
             sizes.into_iter().flat_map(|(gpus, count)| vec![gpus; count]).map(job).collect();
         random.shuffle(&mut jobs);
-        let methods =
-            [Method::SjfBco, Method::ListScheduling, Method::FirstFit, Method::Random(seed)];
-        methods.map(|method| {
-            BatchModel::default().schedule(&jobs, &servers, method).unwrap().makespan_s
-        })
+        let model = BatchModel::default();
+        // The paper's baselines take the jobs in their given order.
+        let order: Vec<_> = (0..jobs.len()).collect();
+        let attempt = |rule: Rule, theta_s| model.attempt(&jobs, &order, &servers, rule, theta_s);
+        let first_fit: Rule = &|at, nodes, _| gpus::in_order(nodes, jobs[at].gpus);
+        let least_used: Rule = &|at, nodes, worked_s| {
+            one_by_one(nodes, worked_s, jobs[at].gpus, |all| {
+                all.sort_by(|a, b| a.worked_s.total_cmp(&b.worked_s))
+            })
+        };
+        let any: Rule = &|at, nodes, worked_s| {
+            one_by_one(nodes, worked_s, jobs[at].gpus, |all| {
+                fastrand::Rng::with_seed(seed + at as u64).shuffle(all)
+            })
+        };
+        let schedules = [
+            model.schedule(&jobs, &servers),
+            least_makespan(|theta_s| attempt(least_used, theta_s)),
+            least_makespan(|theta_s| attempt(first_fit, theta_s)),
+            attempt(any, f64::INFINITY),
+        ];
+        schedules.map(|schedule| schedule.unwrap().makespan_s)
     });
     let [ours, list, first, random] =
         [0, 1, 2, 3].map(|at| mean(makespans.iter().map(|row| row[at])));
@@ -54,6 +70,23 @@ pub fn sjf_bco() {
         "SJF-BCO {ours:.0}, List-Scheduling {list:.0}, First-Fit {first:.0}, Random {random:.0}; it should lead: {}",
         verdict(ours < list.min(first).min(random))
     );
+}
+
+/// The first `wanted` GPUs of all, once they have been arranged.
+fn one_by_one(
+    nodes: &[GpuNode],
+    worked_s: &dyn Fn(stagger::internal::NodeId) -> Vec<f64>,
+    wanted: u32,
+    arrange: impl Fn(&mut [GpuNode]),
+) -> Option<gpus::Holding> {
+    let each = |&node: &GpuNode| {
+        worked_s(node.id).into_iter().map(move |worked_s| GpuNode { free: 1, worked_s, ..node })
+    };
+    let mut all: Vec<_> = nodes.iter().flat_map(each).collect();
+    arrange(&mut all);
+    let mut taken = gpus::in_order(&all, wanted)?;
+    taken.sort_unstable();
+    Some(taken.chunk_by(|a, b| a == b).map(|run| (run[0].0, run.len() as u32)).collect())
 }
 
 /// The ten ITP traces, each on the paper's 512 nodes of 8 GPUs.
@@ -81,7 +114,7 @@ pub fn titan() {
         // One pattern for all, with each job as long as it was.
         let (model, gbps) = (cluster.config.models.get("m").unwrap(), 100.0);
         for job in &mut jobs {
-            let nodes = sim::ledger::Ledger::new(&cluster).gpus_of(&job.wants).div_ceil(8);
+            let nodes = stagger::internal::Ledger::new(&cluster).gpus_of(&job.wants).div_ceil(8);
             job.iterations *=
                 job.model.replace(model.clone()).unwrap().profile(nodes, gbps).period_ms
                     / model.profile(nodes, gbps).period_ms;
@@ -92,7 +125,7 @@ pub fn titan() {
                 sample: Some(8),
                 ..Options::new(&scenario, policy.parse::<Contender>().unwrap(), 1)
             };
-            let outcome = sim::simulate(&scenario, options).unwrap();
+            let outcome = simulate(&scenario, options).unwrap();
             let crossing =
                 outcome.mean_of(|job| cross_traffic(Pattern::HalvingDoubling, &job.gpus));
             [outcome.nodes_in_use(), 100.0 * outcome.fragmentation(), crossing]
@@ -114,8 +147,7 @@ pub fn prediction() {
     let mut all = Vec::new();
     println!("median error of step time, on a random fifth of the rows, fitted to the rest");
     for model in ["bert", "cifar10", "deepspeech2", "imagenet", "ncf", "yolov3"] {
-        let read =
-            |name| stagger::internal::import::observations(&folder.join(model).join(name)).unwrap();
+        let read = |name| stagger::internal::observations(&folder.join(model).join(name)).unwrap();
         let mut rows = [read("placements.csv"), read("scalability.csv")].concat();
         fastrand::Rng::with_seed(1).shuffle(&mut rows);
         let (held_out, known) = rows.split_at(rows.len() / 5);

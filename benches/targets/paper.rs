@@ -1,18 +1,17 @@
 //! CASSINI's experiments in the simulator.
 
-use stagger::internal::base::stats::mean;
-use stagger::internal::sim::paper::{self, MODEL_PARALLEL, SNAPSHOTS};
-use stagger::internal::sim::scenario::Scenario;
-use stagger::internal::sim::workload::PAPER;
-use stagger::internal::sim::{self, Contender, Options, Outcome};
+use stagger::internal::paper::SNAPSHOTS;
+use stagger::internal::workload::PAPER;
+use stagger::internal::{Contender, Options, Outcome, Scenario, mean, paper, simulate};
 
 use crate::each_seed;
+
+const MODEL_PARALLEL: &[&str] = &["gpt1", "gpt2", "gpt3", "dlrm"];
 
 const SEEDS: u64 = 5;
 
 fn run(scenario: &Scenario, policy: &str, seed: u64) -> Outcome {
-    sim::simulate(scenario, Options::new(scenario, policy.parse::<Contender>().unwrap(), seed))
-        .unwrap()
+    simulate(scenario, Options::new(scenario, policy.parse::<Contender>().unwrap(), seed)).unwrap()
 }
 
 /// The mean, and the least and the greatest.

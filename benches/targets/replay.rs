@@ -4,10 +4,9 @@ use std::fmt::Write;
 use std::process::Command;
 use std::time::Instant;
 
-use stagger::internal::base::hostlist;
-use stagger::internal::config::Policy;
-use stagger::internal::sim::replay::History;
-use stagger::internal::sim::{self, Contender, Driver, Options, workload};
+use stagger::internal::{
+    Contender, Driver, History, Options, Policy, hostlist, simulate, workload,
+};
 
 use crate::verdict;
 
@@ -48,8 +47,7 @@ fn measure(jobs: usize) -> [f64; 4] {
     [recorded, Policy::STOCK.into(), Policy::PUBLISHED.into(), Policy::DEFAULT.into()].map(
         |contender| {
             let outcome =
-                sim::simulate(&history.scenario, Options::new(&history.scenario, contender, 1))
-                    .unwrap();
+                simulate(&history.scenario, Options::new(&history.scenario, contender, 1)).unwrap();
             if contender == recorded {
                 history.set_work(&outcome);
             }

@@ -1,9 +1,6 @@
 //! Whether pacing ever harms a job, in a thousand small clusters.
 
-use stagger::internal::base::stats::mean;
-use stagger::internal::config::Policy;
-use stagger::internal::sim::scenario::{Job, Scenario, Wants};
-use stagger::internal::sim::{self, Options, Outcome, workload};
+use stagger::internal::{Job, Options, Outcome, Policy, Scenario, Wants, mean, simulate, workload};
 
 use crate::{each_seed, model, verdict};
 
@@ -45,7 +42,7 @@ pub fn never_worse() {
     let results = each_seed(CASES, |seed| {
         let mut scenario = scenario(seed);
         let run = |scenario: &Scenario, policy: Policy| {
-            sim::simulate(scenario, Options::new(scenario, policy, seed)).unwrap()
+            simulate(scenario, Options::new(scenario, policy, seed)).unwrap()
         };
         let (ours, published) =
             (run(&scenario, Policy::DEFAULT), run(&scenario, Policy::PUBLISHED));

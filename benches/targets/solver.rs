@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use num_integer::Integer;
-use stagger::internal::base::budget::Budget;
-use stagger::internal::config::Controller;
-use stagger::internal::fabric::{Link, LinkId, Load};
-use stagger::internal::pace::cohort::Cohort;
-use stagger::internal::pace::group::Group;
-use stagger::internal::pace::solver::{self, MAX_BEATS, Plan};
-use stagger::internal::pace::{Member, Pacing, Role, SharedLink, Sharing, Timing, predict};
-use stagger::internal::profile::{Demand, LinkBurst};
+use stagger::internal::solver::{MAX_BEATS, Plan};
+use stagger::internal::{
+    Budget, Cohort, Demand, Group, Link, LinkBurst, LinkId, Load, Member, Pacing, Role, SharedLink,
+    Sharing, Timing, predict, solver,
+};
 
 use crate::{each_seed, verdict};
 
@@ -47,12 +44,11 @@ fn periods(group: &Group, timings: &mut Vec<Option<Timing>>, best: &mut f64) {
     if job == group.jobs().len() {
         return shifts(group, timings.clone(), best);
     }
-    let (shortest, longest) = group.periods_ms(job);
     let on_beats = |period_ms: u32| {
         let beats = (1..=MAX_BEATS).filter(move |beats| period_ms.is_multiple_of(*beats));
         beats.map(move |beats| Some(Timing { beat_ms: period_ms / beats, period_ms, open_ms: 0 }))
     };
-    for timing in (shortest..=longest).flat_map(on_beats).chain([None]) {
+    for timing in group.periods_ms(job).flat_map(on_beats).chain([None]) {
         timings.push(timing);
         periods(group, timings, best);
         timings.pop();
@@ -121,7 +117,9 @@ pub fn against_exhaustive_search() {
     let pacing = Pacing::default();
     let results = each_seed(CASES, |seed| {
         let sharing = case(seed);
-        let budget = Budget::new(1000 * u64::from(Controller::default().worker_budget.get()));
+        let budget = Budget::new(
+            1000 * u64::from(stagger::internal::Config::default().controller.worker_budget.get()),
+        );
         let plan = solver::solve(&Group::new(&sharing, &pacing, &budget).unwrap(), 0).unwrap();
         // Only a plan that beats the solver's by more than 1% is of interest.
         let (unlimited, mut best) = (Budget::unlimited(), plan.cost / 1.01);

@@ -1,10 +1,7 @@
 //! Placement and pacing over whole traces, against Slurm's best fit.
 
-use stagger::internal::base::stats::mean;
-use stagger::internal::sim::paired::Saving;
-use stagger::internal::sim::scenario::Scenario;
-use stagger::internal::sim::workload::{self, Mix};
-use stagger::internal::sim::{self, Contender, Options};
+use stagger::internal::workload::Mix;
+use stagger::internal::{Contender, Options, Saving, Scenario, mean, simulate, workload};
 
 use crate::{each_seed, model, verdict};
 
@@ -56,7 +53,7 @@ fn measure<const N: usize>(fabric: usize, columns: [(&str, Numbered); N]) -> (St
             let mix = Mix { models, sizes: sizes.to_vec(), iterations: 500..=2500 };
             let scenario = Scenario { jobs: mix.poisson(&cluster, 0.95, JOBS, seed), cluster };
             let options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
-            let outcome = sim::simulate(&scenario, options).unwrap();
+            let outcome = simulate(&scenario, options).unwrap();
             (mean(outcome.slowdowns()), outcome.mean_of(|job| job.wait_s))
         })
     });

@@ -3,12 +3,14 @@
 
 mod file;
 
-use stagger::internal::import::{self, monitoring};
-use stagger::internal::sim::{paper, traces};
-use stagger::internal::slurm::sacct;
+use stagger::internal::monitoring;
+use stagger::internal::observations;
+use stagger::internal::paper;
+use stagger::internal::sacct;
+use stagger::internal::traces;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    static CLUSTER: std::sync::LazyLock<std::sync::Arc<stagger::internal::config::Cluster>> =
+    static CLUSTER: std::sync::LazyLock<std::sync::Arc<stagger::internal::Cluster>> =
         std::sync::LazyLock::new(|| paper::testbed(4, 1));
     match file::written(
         data,
@@ -16,9 +18,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     ) {
         Some(("sacct", path)) => drop(sacct::read(&path, None)),
         Some(("a--b.csv" | "a--b.json", path)) => drop(monitoring::read(&path)),
-        Some(("steps", path)) => drop(import::observations(&path)),
+        Some(("steps", path)) => drop(observations(&path)),
         Some(("jobs", path)) => drop(traces::load(&path, &CLUSTER, 1)),
-        Some((_, path)) => drop(import::profile(&path, 100.0)),
+        Some((_, path)) => drop(stagger::internal::profile(&path, 100.0)),
         None => {}
     }
 });

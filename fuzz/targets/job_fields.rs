@@ -1,9 +1,11 @@
 //! Tags, reports and tokens, through the controller and its planner.
 #![no_main]
 
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::controller::{Controller, Learned, SlurmJob};
-use stagger::internal::slurm::site::Files;
+use stagger::internal::Controller;
+use stagger::internal::Files;
+use stagger::internal::Learned;
+use stagger::internal::SlurmJob;
+use stagger::internal::UnixTime;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     static FILES: std::sync::LazyLock<Files> = std::sync::LazyLock::new(|| {

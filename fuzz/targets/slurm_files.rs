@@ -3,9 +3,10 @@
 
 mod file;
 
-use stagger::internal::base::hostlist;
-use stagger::internal::config::Config;
-use stagger::internal::slurm::{conf, site};
+use stagger::internal::Config;
+use stagger::internal::conf;
+use stagger::internal::hostlist;
+use stagger::internal::load_config;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     match file::written(data, &["list", "t.conf", "t.yaml", "t.csv", "toml"]) {
@@ -13,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             let names = hostlist::expand(&String::from_utf8_lossy(&data[1..])).unwrap_or_default();
             assert_eq!(hostlist::expand(&hostlist::compress(&names)).unwrap(), names);
         }
-        Some(("toml", path)) => drop(site::load_config(&path)),
+        Some(("toml", path)) => drop(load_config(&path)),
         Some((_, path)) => drop(conf::load_tree(&path, None)),
         None => {}
     }

@@ -15,7 +15,7 @@ use stagger_gate::Slot;
 use crate::base::stats::{mean, quantile};
 
 /// The iterations that a job runs free before its gate may close.
-pub const FIRST_LAPS: u32 = 8;
+pub(crate) const FIRST_LAPS: u32 = 8;
 /// A slot is no fit if it and the job's own period differ by this factor. No plan pads that much.
 const UNFIT: f64 = 1.25;
 /// The waiting, in periods, after which a job first tries running free.
@@ -42,8 +42,7 @@ pub struct Lap {
 
 #[derive(Clone, Debug, Default)]
 pub struct Judge {
-    /// The period and opening that `state` is about.
-    place: Option<(u32, u32)>,
+    slot: Option<Slot>,
     state: State,
     laps: u32,
     /// Since the last trial, in whichever slots.
@@ -136,10 +135,9 @@ impl Judge {
     /// Takes in one more lap. `own_ms` is the best guess at the job's period with no contention.
     pub fn observe(&mut self, slot: Option<Slot>, lap: Lap, own_ms: f64) {
         self.laps = self.laps.saturating_add(1);
-        let place = slot.map(|slot| (slot.period_ms, slot.open_ms()));
         let was_open = matches!(self.state, State::Open);
-        if place != self.place {
-            (self.place, self.state, self.doublings) = (place, State::Open, 0);
+        if self.slot.zip(slot).map_or(self.slot != slot, |(old, new)| !old.opens_with(&new)) {
+            (self.slot, self.state, self.doublings) = (slot, State::Open, 0);
         }
         let fits = |slot: &Slot| {
             // Once it has closed, the real cost decides, not an estimate that wavers.

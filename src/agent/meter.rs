@@ -10,7 +10,7 @@ use crate::base::stats::{median, quantile};
 use crate::profile::activity::{self, Stretch, deviation};
 use crate::profile::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
 
-pub const KEPT_LAPS: usize = 48;
+pub(crate) const KEPT_LAPS: usize = 48;
 const MAX_STRETCHES: usize = 100_000;
 /// Bursts within this factor of the shortest met no contention.
 const CLEAN: f64 = 1.1;

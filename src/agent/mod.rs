@@ -3,8 +3,8 @@
 //!
 //! It reads no clock and does no I/O, so `stagger run` and the simulator both drive this code.
 
-pub mod judge;
-pub mod meter;
+pub(crate) mod judge;
+pub(crate) mod meter;
 mod voice;
 
 use std::time::Duration;

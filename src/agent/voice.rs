@@ -12,14 +12,14 @@ pub(super) struct Voice {
 }
 
 impl Voice {
-    pub fn say(&mut self, text: &'static str) {
+    pub(super) fn say(&mut self, text: &'static str) {
         if !self.known.contains(&text) {
             self.known.push(text);
             self.waiting.push_back(text);
         }
     }
 
-    pub fn next(&mut self, count: f64) -> Option<&'static str> {
+    pub(super) fn next(&mut self, count: f64) -> Option<&'static str> {
         let text = (count >= self.read_by).then(|| self.waiting.pop_front())??;
         self.read_by = count + 2.0;
         Some(text)

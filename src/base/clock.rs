@@ -2,6 +2,6 @@
 
 use super::time::UnixTime;
 
-pub fn now() -> UnixTime {
+pub(crate) fn now() -> UnixTime {
     UnixTime(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())
 }

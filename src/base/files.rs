@@ -78,7 +78,7 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead>, InputError> {
 }
 
 /// The lines of a text, which end in LF, CR or both.
-pub struct Lines {
+pub(crate) struct Lines {
     stream: Box<dyn BufRead>,
     path: PathBuf,
     /// Of the line that was read last.
@@ -88,16 +88,16 @@ pub struct Lines {
 
 impl Lines {
     /// `path` is only named in errors.
-    pub fn new(stream: Box<dyn BufRead>, path: &Path) -> Self {
+    pub(crate) fn new(stream: Box<dyn BufRead>, path: &Path) -> Self {
         Self { stream, path: path.to_owned(), number: 0, bytes: 0 }
     }
 
-    pub fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         Origin::line(&self.path, self.number)
     }
 
     /// Without its end.
-    pub fn next_line(&mut self) -> Result<Option<String>, InputError> {
+    pub(crate) fn next_line(&mut self) -> Result<Option<String>, InputError> {
         let line = self.read();
         let line = line.map_err(|error| Origin::line(&self.path, self.number + 1).error(error))?;
         self.number += usize::from(line.is_some());
@@ -135,12 +135,12 @@ impl Lines {
     }
 }
 
-pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(crate) fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// A reader finds the old file or the new one, whenever the writer dies.
-pub fn replace(file: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+pub(crate) fn replace(file: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let draft = file.with_extension("new");
     let write = || {
         let mut out =

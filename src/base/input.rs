@@ -42,26 +42,26 @@ pub struct InputError {
 /// What a reader left out or doubted. A file may hold a million of a kind, so each kind gets one
 /// line, which names the first.
 #[derive(Debug, Default)]
-pub(crate) struct Doubts(BTreeMap<[&'static str; 2], (InputError, usize)>);
+pub struct Doubts(BTreeMap<[&'static str; 2], (InputError, usize)>);
 
 impl Doubts {
     /// `outcome` says what the reader did about it, and tells the kinds apart.
-    pub fn add(&mut self, doubt: InputError, outcome: &'static str) {
+    pub(crate) fn add(&mut self, doubt: InputError, outcome: &'static str) {
         self.add_as("", doubt, outcome);
     }
 
     /// For kinds that have the same outcome.
-    pub fn add_as(&mut self, kind: &'static str, doubt: InputError, outcome: &'static str) {
+    pub(crate) fn add_as(&mut self, kind: &'static str, doubt: InputError, outcome: &'static str) {
         self.0.entry([outcome, kind]).or_insert((doubt, 0)).1 += 1;
     }
 
-    pub fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         for (kind, (first, count)) in other.0 {
             self.0.entry(kind).or_insert((first, 0)).1 += count;
         }
     }
 
-    pub fn warn(&self) {
+    pub(crate) fn warn(&self) {
         for ([outcome, _], (first, count)) in &self.0 {
             match count - 1 {
                 0 => log::warn!("{first}; {outcome}"),
@@ -82,7 +82,7 @@ pub(crate) fn some_of<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Stri
 }
 
 /// Someone's text as it may appear in a message: short, quoted, control characters escaped.
-pub fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(80) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

@@ -1,11 +1,11 @@
 //! What every room may use. None of it knows about jobs or networks.
 
 pub mod bounded;
-pub mod budget;
-pub mod clock;
-pub mod files;
+pub(crate) mod budget;
+pub(crate) mod clock;
+pub(crate) mod files;
 pub mod hostlist;
-pub mod input;
-pub mod stats;
-pub mod table;
-pub mod time;
+pub(crate) mod input;
+pub(crate) mod stats;
+pub(crate) mod table;
+pub(crate) mod time;

@@ -1,7 +1,7 @@
 //! Means, tails and distributions of measurements.
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub mean: f64,
     /// The least value that 99% of them do not exceed.
     pub p99: f64,
@@ -9,7 +9,7 @@ pub struct Summary {
 
 impl Summary {
     /// Reorders `values`. Of none, both are 0.
-    pub fn of(values: &mut [f64]) -> Self {
+    pub(crate) fn of(values: &mut [f64]) -> Self {
         let Some(rank) = (values.len() * 99).div_ceil(100).checked_sub(1) else {
             return Self::default();
         };

@@ -13,7 +13,7 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// What programs and people write for a value that is missing.
 const MISSING: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
 
-pub struct Table {
+pub(crate) struct Table {
     /// As they are written, and by their `key`.
     titles: Vec<String>,
     header: Vec<String>,
@@ -21,7 +21,7 @@ pub struct Table {
     record: csv::StringRecord,
 }
 
-pub struct Row<'a> {
+pub(crate) struct Row<'a> {
     table: &'a Table,
 }
 
@@ -71,7 +71,7 @@ fn bare(cell: &str) -> &str {
 }
 
 /// A column's name with only its letters and digits, in lower case; `%` reads as `pct`.
-pub fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     name.replace('%', "pct")
         .chars()
         .filter(char::is_ascii_alphanumeric)
@@ -82,16 +82,20 @@ pub fn key(name: &str) -> String {
 impl Table {
     /// The header is the first line that has a column for each entry of `required`, which lists
     /// that column's possible names.
-    pub fn open(path: &Path, required: &[&[&str]]) -> Result<Self, InputError> {
+    pub(crate) fn open(path: &Path, required: &[&[&str]]) -> Result<Self, InputError> {
         Self::of_lines(Lines::new(files::open(path)?, path), required)
     }
 
     /// The same for a file that has been read already.
-    pub fn of_text(text: String, path: &Path, required: &[&[&str]]) -> Result<Self, InputError> {
+    pub(crate) fn of_text(
+        text: String,
+        path: &Path,
+        required: &[&[&str]],
+    ) -> Result<Self, InputError> {
         Self::of_lines(Lines::new(Box::new(Cursor::new(text)), path), required)
     }
 
-    pub fn of_lines(mut lines: Lines, required: &[&[&str]]) -> Result<Self, InputError> {
+    pub(crate) fn of_lines(mut lines: Lines, required: &[&[&str]]) -> Result<Self, InputError> {
         while lines.number < MAX_TITLE_LINES
             && let Some(text) = lines.next_line()?
         {
@@ -115,22 +119,22 @@ impl Table {
             .error(format!("no header line names these columns: {}", columns.join("; "))))
     }
 
-    pub fn titles(&self) -> &[String] {
+    pub(crate) fn titles(&self) -> &[String] {
         &self.titles
     }
 
     /// The first of these names that is a column.
-    pub fn column(&self, names: &[&str]) -> Option<usize> {
+    pub(crate) fn column(&self, names: &[&str]) -> Option<usize> {
         names.iter().find_map(|name| self.header.iter().position(|column| *column == key(name)))
     }
 
     /// The next row that is not empty. It has a cell for each column.
-    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
+    pub(crate) fn next_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
         self.next_ragged_row()?.map(Row::whole).transpose()
     }
 
     /// For a reader that goes on after a bad row, and so asks itself whether it is `whole`.
-    pub fn next_ragged_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
+    pub(crate) fn next_ragged_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
         loop {
             self.reader.get_mut().row_bytes = 0;
             match self.reader.read_record(&mut self.record) {
@@ -153,11 +157,11 @@ impl Table {
 }
 
 impl Row<'_> {
-    pub fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         self.table.row_origin()
     }
 
-    pub fn whole(self) -> Result<Self, InputError> {
+    pub(crate) fn whole(self) -> Result<Self, InputError> {
         let Table { titles, record, .. } = self.table;
         // A separator at the end of the header makes no column.
         let expected = titles.iter().rposition(|title| !title.is_empty()).map_or(0, |at| at + 1);
@@ -170,31 +174,31 @@ impl Row<'_> {
         Err(self.origin().error(format!("{found} cells, where the header has {expected}")))
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &str> {
         self.table.record.iter().map(bare)
     }
 
-    pub fn text(&self, column: usize) -> &str {
+    pub(crate) fn text(&self, column: usize) -> &str {
         bare(self.table.record.get(column).unwrap_or_default())
     }
 
-    pub fn is_missing(&self, column: usize) -> bool {
+    pub(crate) fn is_missing(&self, column: usize) -> bool {
         MISSING.iter().any(|word| word.eq_ignore_ascii_case(self.text(column)))
     }
 
     /// `None` for a missing value or column.
-    pub fn optional(&self, column: Option<usize>) -> Result<Option<f64>, InputError> {
+    pub(crate) fn optional(&self, column: Option<usize>) -> Result<Option<f64>, InputError> {
         let column = column.filter(|&column| !self.is_missing(column));
         column.map(|column| self.number(column)).transpose()
     }
 
     /// Not negative. A decimal comma is read, unless it could as well mark thousands.
-    pub fn number(&self, column: usize) -> Result<f64, InputError> {
+    pub(crate) fn number(&self, column: usize) -> Result<f64, InputError> {
         self.number_in(column, self.text(column))
     }
 
     /// The same for a part of the cell.
-    pub fn number_in(&self, column: usize, text: &str) -> Result<f64, InputError> {
+    pub(crate) fn number_in(&self, column: usize, text: &str) -> Result<f64, InputError> {
         let refuse = |why: &str| {
             self.origin().error(format!("{}: {} {why}", self.table.header[column], quoted(text)))
         };
@@ -212,7 +216,7 @@ impl Row<'_> {
     }
 
     /// Unix seconds, from a number or a date.
-    pub fn time_s(&self, column: usize) -> Result<f64, InputError> {
+    pub(crate) fn time_s(&self, column: usize) -> Result<f64, InputError> {
         super::time::unix_s(self.text(column))
             .map_err(|why| self.origin().error(format!("{}: {why}", self.table.header[column])))
     }

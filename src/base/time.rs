@@ -97,6 +97,6 @@ pub fn unix_s(text: &str) -> Result<f64, String> {
     }
 }
 
-pub fn iso(unix_ms: u64) -> String {
+pub(crate) fn iso(unix_ms: u64) -> String {
     Timestamp::from_second((unix_ms / 1000) as i64).unwrap_or_default().to_string()
 }

@@ -21,5 +21,5 @@ extern "C" fn note_sigpipe() {
 }
 
 fn main() -> ExitCode {
-    stagger::internal::cli::main(IGNORES_SIGPIPE.load(Ordering::Relaxed))
+    stagger::internal::main(IGNORES_SIGPIPE.load(Ordering::Relaxed))
 }

@@ -15,26 +15,31 @@ use crate::sim::{self, Contender, Options, Outcome};
 
 /// Each thread holds a copy of the jobs, and memory should not grow with the machine.
 const MAX_THREADS: usize = 4;
-pub const MAX_SEEDS: u64 = 1000;
-pub const USUAL_SEEDS: usize = 10;
+pub(super) const MAX_SEEDS: u64 = 1000;
+pub(super) const USUAL_SEEDS: usize = 10;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// One policy under one or more seeds.
-pub struct Series {
+pub(super) struct Series {
     pub contender: Contender,
     /// With the first seed.
     pub first: Outcome,
     seeds: Vec<Summary>,
 }
 
-pub fn seeds(first: u64, count: u64) -> Vec<u64> {
+pub(super) fn seeds(first: u64, count: u64) -> Vec<u64> {
     (0..count).map(|more| first.wrapping_add(more)).collect()
 }
 
 /// It shows progress if standard error is a terminal. With `brief`, a few iterations stand for the
 /// rest however few there are, and in shorter samples, whose errors cancel over the seeds.
-pub fn run(scenario: &Scenario, contender: Contender, seed: u64, brief: bool) -> Result<Series> {
+pub(super) fn run(
+    scenario: &Scenario,
+    contender: Contender,
+    seed: u64,
+    brief: bool,
+) -> Result<Series> {
     let style = ProgressStyle::with_template("{msg:28} {wide_bar} {pos}/{len} jobs")?;
     let bar = BARS.add(ProgressBar::new(scenario.jobs.len() as u64).with_style(style));
     bar.set_message(format!("{contender}, seed {seed}"));
@@ -48,7 +53,7 @@ pub fn run(scenario: &Scenario, contender: Contender, seed: u64, brief: bool) ->
 }
 
 /// A row for each contender, once. `run` gets a contender and an index into `seeds`.
-pub fn table(
+pub(super) fn table(
     contenders: &[Contender],
     seeds: &[u64],
     run: impl Fn(Contender, usize) -> Result<Series> + Sync,
@@ -71,7 +76,7 @@ pub fn table(
 }
 
 /// The results are in the order of the tasks, however many cores there are.
-pub fn in_parallel<T: Sync, R: Send>(
+pub(super) fn in_parallel<T: Sync, R: Send>(
     tasks: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
@@ -91,7 +96,7 @@ pub fn in_parallel<T: Sync, R: Send>(
 }
 
 #[derive(Serialize)]
-pub struct Summary {
+pub(super) struct Summary {
     pub policy: String,
     /// Iteration time over that on a private network, of the jobs that span nodes.
     pub slowdown: f64,
@@ -106,7 +111,7 @@ pub struct Summary {
 
 impl Series {
     /// Joins the runs of each contender, which come in the order of their seeds.
-    pub fn joined(runs: impl IntoIterator<Item = Self>) -> Vec<Self> {
+    pub(super) fn joined(runs: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut rows: Vec<Self> = Vec::new();
         for run in runs {
             match rows.iter_mut().find(|row| row.contender == run.contender) {
@@ -118,17 +123,17 @@ impl Series {
     }
 
     /// By seed.
-    pub fn slowdowns(&self) -> Vec<f64> {
+    pub(super) fn slowdowns(&self) -> Vec<f64> {
         self.seeds.iter().map(|seed| seed.slowdown).collect()
     }
 
     /// Both have the same seeds, and at least two.
-    pub fn against(&self, other: &Self) -> Saving {
+    pub(super) fn against(&self, other: &Self) -> Saving {
         Saving::between(&other.slowdowns(), &self.slowdowns())
     }
 
     /// The means over the seeds.
-    pub fn summary(&self) -> Summary {
+    pub(super) fn summary(&self) -> Summary {
         let of = |value: fn(&Summary) -> f64, places| {
             rounded(mean(self.seeds.iter().map(value)), places)
         };
@@ -146,12 +151,12 @@ impl Series {
     }
 
     /// The links that cost most, each with its node-hours.
-    pub fn worst_links(&self, scenario: &Scenario) -> Vec<Loss> {
+    pub(super) fn worst_links(&self, scenario: &Scenario) -> Vec<Loss> {
         let lost = (0..).map(crate::fabric::LinkId).zip(self.first.lost_s.iter().copied());
         worst(lost, |link| scenario.cluster.fabric.link_name(link))
     }
 
-    pub fn worst_jobs(&self, scenario: &Scenario) -> Vec<Loss> {
+    pub(super) fn worst_jobs(&self, scenario: &Scenario) -> Vec<Loss> {
         let lost =
             self.first.jobs.iter().map(|job| job.lost_s * job.nodes.len() as f64).enumerate();
         worst(lost, |at| scenario.jobs[at].name.clone())
@@ -159,7 +164,7 @@ impl Series {
 }
 
 #[derive(Serialize)]
-pub struct Loss {
+pub(super) struct Loss {
     name: String,
     node_hours: f64,
 }
@@ -175,13 +180,13 @@ fn worst<T>(lost_s: impl Iterator<Item = (T, f64)>, name: impl Fn(T) -> String) 
 }
 
 impl Loss {
-    pub fn row(&self) -> [String; 2] {
+    pub(super) fn row(&self) -> [String; 2] {
         [self.name.clone(), self.node_hours.to_string()]
     }
 }
 
 impl Summary {
-    pub const HEADER: [&str; 9] = [
+    pub(super) const HEADER: [&str; 9] = [
         "POLICY",
         "SLOWDOWN",
         "MEAN_MS",
@@ -207,7 +212,7 @@ impl Summary {
         }
     }
 
-    pub fn row(&self) -> [String; 9] {
+    pub(super) fn row(&self) -> [String; 9] {
         [
             self.policy.clone(),
             format!("{:.3}", self.slowdown),
@@ -221,13 +226,13 @@ impl Summary {
         ]
     }
 
-    pub fn table(summaries: &[Self]) -> String {
+    pub(super) fn table(summaries: &[Self]) -> String {
         output::table(Self::HEADER, summaries.iter().map(Self::row))
     }
 }
 
 /// What every simulation takes for granted.
-pub fn assumptions(scenario: &Scenario) -> Vec<String> {
+pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
     let (fabric, stragglers) =
         (&scenario.cluster.config.fabric, scenario.cluster.config.pacing.stragglers);
     let routing = match fabric.routing {

@@ -10,7 +10,7 @@ use crate::slurm::conf;
 ///
 /// Run it as root on the controller. It exits with 1 if it finds an error.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// [default: this cluster's]
     slurm_conf: Option<PathBuf>,
     /// Check only the files, and ask no controller. Naming a slurm.conf implies it
@@ -29,7 +29,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let slurm_conf = args
         .slurm_conf
         .clone()

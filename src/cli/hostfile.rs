@@ -10,13 +10,13 @@ use crate::launch::job::{self, variable};
 ///
 /// Save it to a file, and name that file in SLURM_HOSTFILE.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// How often to list each node [default: once for each of the job's tasks on it]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     tasks_per_node: Option<u16>,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let nodes = job::nodes()?;
     ensure!(!nodes.is_empty(), "not in a Slurm job: SLURM_JOB_NODELIST is not set");
     let tasks = match args.tasks_per_node {

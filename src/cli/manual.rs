@@ -6,11 +6,11 @@ use clap_complete::Shell;
 
 /// Write the man pages and the shell completions, for packaging
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     folder: PathBuf,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     std::fs::create_dir_all(&args.folder)?;
     clap_mangen::generate_to(super::Cli::command(), &args.folder)?;
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {

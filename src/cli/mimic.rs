@@ -13,7 +13,7 @@ use crate::launch::mimic::Mimic;
 /// Start one on each node: srun --ntasks-per-node=1 stagger run stagger mimic. Rank 0 prints the
 /// iteration times.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// [default: the job's tag, or the rule that it matches]
     #[arg(long)]
     model: Option<String>,
@@ -50,7 +50,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let config = super::site::config(args.config.as_deref())?;
     let name = match &args.model {
         Some(name) => Some(name.clone()),

@@ -10,14 +10,14 @@ use tabwriter::TabWriter;
 use crate::doctor::in_force::InForce;
 
 #[derive(clap::Args)]
-pub struct Format {
+pub(super) struct Format {
     /// Print one JSON value, not tables
     #[arg(long)]
     json: bool,
 }
 
 impl Format {
-    pub fn print<T: Serialize>(
+    pub(super) fn print<T: Serialize>(
         &self,
         value: &T,
         for_people: impl FnOnce(&T) -> String,
@@ -30,39 +30,39 @@ impl Format {
 #[error("cannot write the output")]
 struct OutputError(#[source] io::Error);
 
-pub fn print(text: &str) -> Result<()> {
+pub(super) fn print(text: &str) -> Result<()> {
     Ok(io::stdout().write_all(text.as_bytes()).map_err(OutputError)?)
 }
 
 /// Whether the only trouble is a closed pipe, as under `head`.
-pub fn reader_left(error: &anyhow::Error) -> bool {
+pub(super) fn reader_left(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<OutputError>()
         .is_some_and(|error| error.0.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Someone's text, with nothing left in it that a terminal would obey.
-pub fn plain(text: &str) -> String {
+pub(super) fn plain(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
 /// The same for HTML and SVG.
-pub fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     html_escape::encode_quoted_attribute(&plain(text)).into_owned()
 }
 
 /// Okabe and Ito's, which the colour-blind can tell apart.
-pub const COLOURS: [&str; 7] =
+pub(super) const COLOURS: [&str; 7] =
     ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555"];
 
-pub fn list(title: &str, items: &[String]) -> String {
+pub(super) fn list(title: &str, items: &[String]) -> String {
     format!(
         "\n{title}:\n{}",
         items.iter().map(|item| format!("- {}\n", plain(item))).collect::<String>()
     )
 }
 
-pub fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
@@ -75,17 +75,17 @@ pub fn table<const N: usize>(
 }
 
 /// When a job's iterations start, such as `104 ms into every 208 ms`.
-pub fn slot(slot: Option<Slot>) -> String {
+pub(super) fn slot(slot: Option<Slot>) -> String {
     let words = |slot: Slot| format!("{} ms into every {} ms", slot.shift_ms, slot.period_ms);
     slot.map(words).unwrap_or_default()
 }
 
-pub const SLOTS: &str =
+pub(super) const SLOTS: &str =
     "A slot says when a job starts each iteration, by a clock that all jobs share.\n";
-pub const SCORES: &str = "Scores are predicted. At 1 the jobs' bursts can take turns on the link, and below 1 they\ncollide. Jobs with no slot drift, so they may collide at any score.\n";
+pub(super) const SCORES: &str = "Scores are predicted. At 1 the jobs' bursts can take turns on the link, and below 1 they\ncollide. Jobs with no slot drift, so they may collide at any score.\n";
 
 /// The mode of each partition, and who says so.
-pub fn modes(in_force: &InForce) -> String {
+pub(super) fn modes(in_force: &InForce) -> String {
     let source = plain(&in_force.describe()) + "\n";
     if in_force.partitions.is_empty() {
         return source;
@@ -94,19 +94,19 @@ pub fn modes(in_force: &InForce) -> String {
     source + &table(["PARTITION", "MODE"], rows)
 }
 
-pub fn rounded(value: f64, places: i32) -> f64 {
+pub(super) fn rounded(value: f64, places: i32) -> f64 {
     (value * 10_f64.powi(places)).round() / 10_f64.powi(places)
 }
 
 /// A link that jobs share, as `plan` and `status` print it.
 #[derive(Serialize)]
-pub struct Link<Job> {
+pub(super) struct Link<Job> {
     pub name: String,
     pub jobs: Vec<Job>,
     pub score: Option<f64>,
 }
 
-pub fn links<Job: ToString>(links: &[Link<Job>]) -> String {
+pub(super) fn links<Job: ToString>(links: &[Link<Job>]) -> String {
     if links.is_empty() {
         return "\nNo jobs contend for a link.\n".into();
     }

@@ -13,7 +13,7 @@ use crate::sim::scenario::Scenario;
 
 /// Place and pace the jobs of a scenario, as the plugin would
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A stagger.toml with a topology and jobs in it
     scenario: PathBuf,
     #[arg(long, help = format!("The policy: {} [default: the scenario's]", Policy::choices()))]
@@ -46,7 +46,7 @@ struct Job<'a> {
     start_s: Option<f64>,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let scenario = Scenario::load(&args.scenario)?;
     let crate::sim::plan::Plan { scheduler, ledger, batch, .. } =
         crate::sim::plan::all_at_once(&scenario, args.policy)?;
@@ -56,9 +56,9 @@ pub fn main(args: &Args) -> Result<()> {
 
     let job = |id| {
         let Some(job) = scheduler.job(id) else {
-            let (start_s, holding) = &batch.as_ref()?.starts[id as usize];
-            let nodes = holding.iter().map(|held| fabric.tree.node_name(held.0)).collect();
-            let (start_s, reason) = (Some(output::rounded(*start_s, 1)), Reason::Undecided);
+            let start = &batch.as_ref()?.starts[id as usize];
+            let nodes = start.holding.iter().map(|held| fabric.tree.node_name(held.0)).collect();
+            let (start_s, reason) = (Some(output::rounded(start.at_s, 1)), Reason::Undecided);
             return Some(Job {
                 name: name(id),
                 nodes,

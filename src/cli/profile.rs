@@ -22,7 +22,7 @@ const MAX_SAMPLES: usize = 720_000;
 
 /// Measure, import, fit and look at profiles: what a model sends, and when
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     verb: Verb,
 }
@@ -137,7 +137,7 @@ impl Library {
     }
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     match &args.verb {
         Verb::Record { command, format } => {
             format.print(&record(command)?, |profile| table("mine", profile))

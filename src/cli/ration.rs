@@ -14,7 +14,7 @@ use crate::launch::ration::{Ration, Settings};
 /// It needs root, tc and, for DSCP marks, nft. Slurm drains a node whose prolog fails, so follow
 /// it with `|| true` there.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     verb: Verb,
     /// The network device of the training traffic
     #[arg(long)]
@@ -44,7 +44,7 @@ enum Verb {
     Watch,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let plain = |name: &str| {
         name.starts_with(char::is_alphanumeric)
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

@@ -27,7 +27,7 @@ const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
 /// Export it with: sacct -a -X -D --parsable2 -S now-30days -o
 /// JobID,Submit,Eligible,Start,End,TimelimitRaw,NodeList,JobName,Comment
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// What sacct --parsable2 printed
     history: PathBuf,
     /// A topology.conf or topology.yaml, or what `scontrol show topology` printed
@@ -72,7 +72,7 @@ struct Replay<'a> {
     assumptions: Vec<String>,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let (cluster, mut assumptions) = args.fabric.load(&args.topology)?;
     let mixes = if args.mix.is_empty() {
         [workload::PAPER, LIGHT, HEAVY].map(|names| names.join(",")).to_vec()
@@ -126,7 +126,7 @@ pub fn main(args: &Args) -> Result<()> {
         "Recorded ranks follow the export's node lists. Under the simulated Slurm they follow the nodes' names.".into(),
         "The simulated queue is first come, first served, with backfill. It knows no priorities, partitions or reservations, and gives jobs that span nodes whole nodes. So compare a policy with the row `slurm`, not `recorded`.".into(),
         format!(
-            "Figures are means over {} seeds, or over {} for `recorded`. The links and jobs that lost most are those recorded, with the first seed.",
+            "Figures are means over {} seeds; those of `recorded` are over the first {}. The links and jobs that lost most are those recorded, with the first seed.",
             seeds.len(),
             runs[0].slowdowns().len()
         ),

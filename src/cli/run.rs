@@ -9,7 +9,7 @@ use crate::launch::run::{self, Options, SHARE};
 /// It goes between srun and the training command. Ranks follow the planned order, and PyTorch
 /// measures itself and keeps to the job's slot, with no change to the script. With no slot, or outside Slurm, the command simply runs.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// For a container with no Slurm commands: a folder that it has mounted. Give it to an outer
     /// `stagger run srun ...` in the batch script
     #[arg(long, value_name = "FOLDER", env = SHARE)]
@@ -24,7 +24,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn main(args: &Args, ignores_sigpipe: bool) -> ExitCode {
+pub(super) fn main(args: &Args, ignores_sigpipe: bool) -> ExitCode {
     let (program, arguments) = args.command.split_first().expect("clap requires a command");
     let options = Options {
         share: args.share.clone(),

@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 40;
 ///
 /// With no arguments it compares the policies on a built-in example. It needs no Slurm.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A stagger.toml with a topology and jobs in it
     #[arg(conflicts_with_all = ["topology", "topology_name", "config", "node_gbps", "oversubscription", "node_gpus"])]
     scenario: Option<PathBuf>,
@@ -32,8 +32,8 @@ pub struct Args {
     /// The fabric for a trace or a workload
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
-    /// As for plan; also random, fragment-first, dedicated, and themis or pollux, alone or with
-    /// +cassini or +stagger. Of several, the first is compared with the last
+    /// As for plan; also random, fragment-first, dedicated, themis or pollux, each alone or with
+    /// + and a policy. Of several, the last is compared with the others, and its jobs are listed
     #[arg(long, value_delimiter = ',')]
     policy: Vec<Contender>,
     #[arg(long, default_value_t = 1)]
@@ -125,7 +125,7 @@ fn verdict(runs: &[Series], seeds: usize) -> Vec<String> {
     verdict
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let (scenario, mut assumptions) = args.scenario(args.seed)?;
     assumptions.extend(compare::assumptions(&scenario));
     let own = scenario.cluster.config.policy;

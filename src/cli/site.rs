@@ -11,7 +11,7 @@ use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::site;
 
 /// The file that is named, or else the cluster's stagger.toml, or else the defaults.
-pub fn config(file: Option<&Path>) -> Result<Config> {
+pub(super) fn config(file: Option<&Path>) -> Result<Config> {
     Ok(match (file, conf::find()) {
         (Some(file), _) => site::load_config(file)?,
         (None, Some(slurm_conf)) => site::config_beside(&slurm_conf)?,
@@ -20,12 +20,12 @@ pub fn config(file: Option<&Path>) -> Result<Config> {
 }
 
 /// stagger's folder in the controller's StateSaveLocation.
-pub fn state_folder() -> Option<PathBuf> {
+pub(super) fn state_folder() -> Option<PathBuf> {
     let settings = conf::settings(&conf::find()?, None).ok()?;
     Some(Path::new(settings.setting("StateSaveLocation")?).join(crate::service::FOLDER))
 }
 
-pub fn bounded<T: TryFrom<f64, Error = String>>(text: &str) -> Result<T, String> {
+pub(super) fn bounded<T: TryFrom<f64, Error = String>>(text: &str) -> Result<T, String> {
     text.parse::<f64>().map_err(|error| error.to_string())?.try_into()
 }
 
@@ -35,14 +35,14 @@ fn count(text: &str) -> Result<Count<64>, String> {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The fabric")]
-pub struct Fabric {
+pub(super) struct Fabric {
     /// Which of a topology.yaml's topologies [default: the cluster's default]
     #[arg(long, value_name = "NAME")]
     topology_name: Option<String>,
     /// Capacities and models [default: the stagger.toml beside the topology]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Each node's rate [default: from stagger.toml, or 100]
+    /// The speed of each node's link, in Gbit/s [default: from stagger.toml, or 100]
     #[arg(long, value_name = "GBPS", value_parser = bounded::<Gbps>)]
     node_gbps: Option<Gbps>,
     /// A leaf's nodes' rates over its uplink's [default: from stagger.toml, or 2]
@@ -55,7 +55,7 @@ pub struct Fabric {
 
 impl Fabric {
     /// Also returns what had to be assumed.
-    pub fn load(&self, topology: &Path) -> Result<(Arc<Cluster>, Vec<String>)> {
+    pub(super) fn load(&self, topology: &Path) -> Result<(Arc<Cluster>, Vec<String>)> {
         let file = self.config.clone().unwrap_or_else(|| topology.with_file_name("stagger.toml"));
         let mut config = if self.config.is_some() {
             site::load_config(&file)

@@ -23,7 +23,7 @@ use crate::slurm::{conf, tag};
 
 /// How a job really runs.
 #[derive(Clone, Copy, Serialize)]
-pub struct Pace {
+pub(super) struct Pace {
     pub slot: Option<Slot>,
     pub predicted_ms: u32,
     pub unpaced_ms: u32,
@@ -31,7 +31,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn of_token(token: &Token) -> Self {
+    pub(super) fn of_token(token: &Token) -> Self {
         let Token { predicted_ms, unpaced_ms, reason, .. } = *token;
         match token.lease {
             Some(lease) if lease.until_ms < now().whole_ms() => {
@@ -44,7 +44,7 @@ impl Pace {
         }
     }
 
-    pub fn of_decision(decision: &Explanation) -> Self {
+    pub(super) fn of_decision(decision: &Explanation) -> Self {
         let [predicted_ms, unpaced_ms] =
             [decision.predicted_ms, decision.unpaced_ms].map(|ms| ms.round() as u32);
         if decision.observed {
@@ -55,7 +55,7 @@ impl Pace {
 
     /// A running job's token is kept up to date, and the journal only hears of a new slot or
     /// reason. But nothing is written to an observed job, so for it the journal is all there is.
-    pub fn of_running(job: &Job, last: Option<&Entry>, site: &Site) -> Option<Self> {
+    pub(super) fn of_running(job: &Job, last: Option<&Entry>, site: &Site) -> Option<Self> {
         let carried = job.token.as_ref().map(Self::of_token);
         match observation(job, last, site) {
             Some(decision) => Some(Self::of_decision(decision)),
@@ -69,7 +69,11 @@ impl Pace {
 }
 
 /// The journal's last word on a job, if the job is still observed.
-pub fn observation<'a>(job: &Job, last: Option<&'a Entry>, site: &Site) -> Option<&'a Explanation> {
+pub(super) fn observation<'a>(
+    job: &Job,
+    last: Option<&'a Entry>,
+    site: &Site,
+) -> Option<&'a Explanation> {
     let last = last.filter(|entry| entry.decision.observed && is_of_this_run(job, entry))?;
     let observed = match &job.token {
         Some(token) => token.reason == Reason::Observed,
@@ -80,12 +84,12 @@ pub fn observation<'a>(job: &Job, last: Option<&'a Entry>, site: &Site) -> Optio
 
 /// A job keeps its id when it is requeued. Its start time would not do as the line between two
 /// runs, since Slurm moves that forward once its nodes have booted.
-pub fn is_of_this_run(job: &Job, entry: &Entry) -> bool {
+pub(super) fn is_of_this_run(job: &Job, entry: &Entry) -> bool {
     job.eligible_s.is_none_or(|eligible_s| entry.time_ms / 1000 >= eligible_s)
 }
 
 /// The last entry of each job, in one pass. It is empty where the caller may not read the journal.
-pub fn last_entries() -> BTreeMap<u32, Entry> {
+pub(super) fn last_entries() -> BTreeMap<u32, Entry> {
     let Some(folder) = super::site::state_folder() else { return BTreeMap::new() };
     let files = journal::FILES.map(|name| std::fs::File::open(folder.join(name)));
     let lines = files
@@ -100,7 +104,7 @@ pub fn last_entries() -> BTreeMap<u32, Entry> {
 }
 
 /// Why a running job carries no record.
-pub enum Absence {
+pub(super) enum Absence {
     Untagged,
     /// With the known names that are like it.
     UnknownModel(String, Vec<String>),
@@ -112,14 +116,14 @@ pub enum Absence {
 }
 
 /// What this caller can learn about the cluster.
-pub struct Site {
+pub(super) struct Site {
     pub in_force: InForce,
     built_in: Config,
     files: LazyCell<Option<Files>>,
 }
 
 impl Site {
-    pub fn find() -> anyhow::Result<Self> {
+    pub(super) fn find() -> anyhow::Result<Self> {
         Ok(Self {
             in_force: InForce::find(),
             built_in: Config::parse("", "stagger.toml".as_ref())?,
@@ -132,12 +136,12 @@ impl Site {
     }
 
     /// By its tag, or else by a rule.
-    pub fn model(&self, job: &Job) -> Option<String> {
+    pub(super) fn model(&self, job: &Job) -> Option<String> {
         let by_rule = || self.config().model_by_rule(&job.partition, &job.account, &job.name);
         tag::model(&job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase))
     }
 
-    pub fn absence(&self, job: &Job) -> Absence {
+    pub(super) fn absence(&self, job: &Job) -> Absence {
         if matches!(self.in_force.plugin, Plugin::Off | Plugin::Stopped) {
             return Absence::NotAtWork(self.in_force.describe());
         }
@@ -166,7 +170,7 @@ impl Site {
     }
 
     /// Why stagger does nothing for a running job that carries no record.
-    pub fn why(&self, job: &Job) -> String {
+    pub(super) fn why(&self, job: &Job) -> String {
         let blind = match self.in_force.config {
             Some(_) => "",
             None => {
@@ -197,7 +201,7 @@ impl Site {
 }
 
 /// What stagger left undone for a job, in whole sentences.
-pub fn notes(
+pub(super) fn notes(
     fallback: Option<Fallback>,
     report: Option<ReportNote>,
 ) -> impl Iterator<Item = String> {

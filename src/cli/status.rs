@@ -13,7 +13,7 @@ use crate::slurm::queue;
 
 /// Show each partition's mode, the running tagged jobs, their slots, and contended links
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     format: Format,
 }
@@ -52,7 +52,7 @@ struct Who {
     partition: String,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let mut running = queue::jobs("RUNNING,CONFIGURING")?;
     running.sort_by_key(|job| job.id);
     let site = Site::find()?;

@@ -10,7 +10,7 @@ use crate::slurm::{Release, conf};
 
 /// Show the switch tree as stagger reads it, with the capacities from the stagger.toml beside it
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A topology.conf or topology.yaml, the output of `scontrol show topology`, or a slurm.conf
     /// with a topology beside it [default: this cluster's slurm.conf]
     file: Option<PathBuf>,
@@ -41,7 +41,7 @@ struct Switch<'a> {
     uplink_gbps: Option<f64>,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let file = args
         .file
         .clone()

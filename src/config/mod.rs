@@ -8,12 +8,14 @@ mod site;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use jobs::JobTable;
+pub(crate) use jobs::JobTable;
 pub use policy::Policy;
-pub use rules::Mode;
+pub(crate) use rules::Mode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-pub use site::{Cluster, Site};
+pub use site::Cluster;
+pub(crate) use site::Site;
+use smart_default::SmartDefault;
 
 use crate::base::bounded::Count;
 use crate::base::input::{self, InputError, Origin};
@@ -50,44 +52,38 @@ pub struct Config {
 }
 
 /// The `[controller]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Controller {
     /// How long a slot holds unless it is renewed.
+    #[default(Count(300))]
     pub lease_s: Count<86_400>,
     /// How often a job asks for its slot.
+    #[default(Count(20))]
     pub poll_s: Count<3600>,
     /// How long a job may hold a slot without ever reporting that it has a gate.
+    #[default(Count(900))]
     pub confirm_s: Count<31_536_000>,
     /// Where Prometheus finds the metrics, if not in the state folder; relative to stagger.toml.
     pub metrics_file: Option<PathBuf>,
     /// Thousands of work units for one decision under Slurm's locks, and on the worker.
+    #[default(Count(40))]
     pub locked_budget: Count<1_000_000>,
+    #[default(Count(5000))]
     pub worker_budget: Count<1_000_000>,
 }
 
-impl Default for Controller {
-    fn default() -> Self {
-        Self {
-            lease_s: Count(300),
-            poll_s: Count(20),
-            confirm_s: Count(900),
-            metrics_file: None,
-            locked_budget: Count(40),
-            worker_budget: Count(5000),
-        }
-    }
-}
-
 /// The `[priority]` table, for `site_factor/stagger`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Priority {
     /// Without it, `shortest` under a placer that asks for that, and `fairness` under any other.
     pub rule: Option<PriorityRule>,
     /// The most that is added to a job's priority.
+    #[default(Count(1000))]
     pub max: Count<1_000_000_000>,
     /// The wait after which every job has the most.
+    #[default(Count(86_400))]
     pub patience_s: Count<31_536_000>,
 }
 
@@ -97,12 +93,6 @@ pub enum PriorityRule {
     Fairness,
     Shortest,
     Network,
-}
-
-impl Default for Priority {
-    fn default() -> Self {
-        Self { rule: None, max: Count(1000), patience_s: Count(86_400) }
-    }
 }
 
 impl Config {
@@ -144,6 +134,6 @@ fn parse_toml<T: DeserializeOwned>(text: &str, file: &Path) -> Result<T, InputEr
     })
 }
 
-pub fn line_at(text: &str, offset: usize) -> usize {
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }

@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use super::{Config, Policy};
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, Deserialize, PartialEq, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {

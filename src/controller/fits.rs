@@ -45,7 +45,7 @@ pub(super) struct Fits {
 }
 
 impl Fits {
-    pub fn allow_more(&mut self) {
+    pub(super) fn allow_more(&mut self) {
         self.worked = 0;
     }
 

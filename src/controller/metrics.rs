@@ -20,19 +20,11 @@ const MAX_LINKS: usize = 500;
 /// Counters by one label, given as its key and its value.
 type Counts = Family<[(&'static str, &'static str); 1], Counter>;
 
-#[derive(Clone)]
-struct Latencies(Histogram);
-
-impl Default for Latencies {
-    fn default() -> Self {
-        Self(Histogram::new(BUCKETS_S))
-    }
-}
-
-#[derive(Clone, Default)]
+#[derive(Clone, smart_default::SmartDefault)]
 pub struct Metrics {
     decisions: u64,
-    latencies: Latencies,
+    #[default(Histogram::new(BUCKETS_S))]
+    latencies: Histogram,
     longest_sync_s: f64,
     pub(super) fallbacks: Counts,
     pub(super) reports: Counts,
@@ -84,7 +76,7 @@ impl Controller {
 impl Metrics {
     pub fn decided(&mut self, took: Duration) {
         self.decisions += 1;
-        self.latencies.0.observe(took.as_secs_f64());
+        self.latencies.observe(took.as_secs_f64());
     }
 
     pub fn synced(&mut self, held: Duration) {
@@ -135,7 +127,7 @@ impl Metrics {
         for (name, help, value) in counters {
             all.register(name, help, ConstCounter::new(value));
         }
-        let (latencies, sync) = (self.latencies.0.clone(), ConstGauge::new(self.longest_sync_s));
+        let (latencies, sync) = (self.latencies.clone(), ConstGauge::new(self.longest_sync_s));
         all.register("decision_seconds", "Time to rank an offer, under Slurm's locks", latencies);
         all.register("longest_sync_seconds", "The longest that a sync has held Slurm's lock", sync);
         all.register("mode", "The mode that is in force in each partition", modes);

@@ -15,11 +15,12 @@ mod terms;
 use std::hash::BuildHasher;
 use std::time::Duration;
 
-pub use learned::{Learned, LearnedProfile};
-pub use metrics::{InForce, Metrics};
+pub use learned::Learned;
+pub(crate) use learned::LearnedProfile;
+pub(crate) use metrics::{InForce, Metrics};
 use placing::LastOffer;
 pub use placing::{SlurmNode, SlurmOffer};
-pub use publish::Decision;
+pub(crate) use publish::Decision;
 use publish::Occasion;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use terms::Terms;
@@ -187,14 +188,10 @@ impl Controller {
         let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
 
         let observed = tracked.terms.as_ref().is_some_and(|terms| terms.policy.observed);
-        let sorted = |nodes: &[NodeId]| {
-            let mut nodes = nodes.to_vec();
-            nodes.sort_unstable();
-            nodes
-        };
+        let same = |other: &[NodeId]| FxHashSet::from_iter(other) == FxHashSet::from_iter(&nodes);
         let is_its = |placing: &Placing| match &placing.offer.stock {
-            Some(stock) if observed => sorted(stock) == sorted(&nodes),
-            _ => sorted(&placing.candidates[placing.chosen].nodes) == sorted(&nodes),
+            Some(stock) if observed => same(stock),
+            _ => same(&placing.candidates[placing.chosen].nodes),
         };
         let placing = placing.filter(is_its);
         // A plan that missed some neighbours would take slots away for no reason.
@@ -229,10 +226,7 @@ impl Controller {
         }
         let cluster = self.site.clusters[self.site.topology_of(job.partition)].as_ref();
         let nodes = cluster.ok_or(Fallback::Topology.describe())?.fabric.tree.resolve(job.nodes)?;
-        let mut distinct = nodes.clone();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let sound = !nodes.is_empty() && distinct.len() == nodes.len();
+        let sound = !nodes.is_empty() && FxHashSet::from_iter(&nodes).len() == nodes.len();
         sound.then_some(nodes).ok_or_else(|| "its list of nodes is empty or repeats one".into())
     }
 

@@ -56,7 +56,7 @@ impl LastOffer {
     }
 
     /// It is empty if it was another job's.
-    pub fn take_for(&mut self, job: SlurmJob) -> Self {
+    pub(super) fn take_for(&mut self, job: SlurmJob) -> Self {
         Some(std::mem::take(self)).filter(|it| it.owner == Self::new(job).owner).unwrap_or_default()
     }
 }

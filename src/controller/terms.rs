@@ -53,7 +53,7 @@ pub(super) struct Size {
 }
 
 impl Terms {
-    pub fn request(&self) -> Request<'_> {
+    pub(super) fn request(&self) -> Request<'_> {
         let policy = if self.idle.is_some() { self.policy.unpaced() } else { self.policy };
         Request { model: Some(&self.model), policy }
     }

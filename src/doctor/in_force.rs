@@ -23,7 +23,7 @@ const START_MS: f64 = 10_000.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Plugin {
+pub(crate) enum Plugin {
     AtWork,
     /// The controller was started without it.
     Off,
@@ -36,13 +36,13 @@ pub enum Plugin {
 /// Where the modes come from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub(crate) enum Source {
     Metrics,
     File,
 }
 
 #[derive(Default, Serialize)]
-pub struct InForce {
+pub(crate) struct InForce {
     pub plugin: Plugin,
     pub source: Option<Source>,
     pub source_file: Option<PathBuf>,
@@ -68,7 +68,7 @@ fn by_name<S: Serializer>(modes: &BTreeMap<String, Mode>, to: S) -> Result<S::Ok
 
 impl InForce {
     /// For this host's cluster.
-    pub fn find() -> Self {
+    pub(crate) fn find() -> Self {
         match (conf::find(), LiveSettings::ask()) {
             (slurm_conf, Ok(live)) => Self::of(slurm_conf.as_deref(), &live),
             (slurm_conf, Err(error)) => Self::written(slurm_conf.as_deref()).because(error),
@@ -76,7 +76,7 @@ impl InForce {
     }
 
     pub(super) fn as_written(slurm_conf: &Path) -> Self {
-        Self::written(Some(slurm_conf)).because("no controller was heard")
+        Self::written(Some(slurm_conf)).because("the controller was not asked, or did not answer")
     }
 
     /// Gives a controller that has just started the time to speak.
@@ -172,19 +172,19 @@ impl InForce {
         }
     }
 
-    pub fn is_paused(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.partitions.values().any(|&mode| mode == Mode::Paused)
     }
 
     /// A partition that was made with scontrol is in no list, and has the cluster's mode.
-    pub fn mode_in(&self, partition: &str) -> Option<Mode> {
+    pub(crate) fn mode_in(&self, partition: &str) -> Option<Mode> {
         let listed = self.partitions.get(partition).copied();
         let paused = self.is_paused().then_some(Mode::Paused);
         listed.or(paused).or(self.source.and(self.config.as_ref()).map(|c| c.mode_in(partition)))
     }
 
     /// Whose word the modes are.
-    pub fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let why = self.why.as_deref().unwrap_or_default();
         let file = self.source_file.as_deref().unwrap_or(Path::new("")).display();
         match (self.plugin, self.source) {
@@ -236,7 +236,6 @@ fn sample(metrics: &str, name: &str) -> Option<u64> {
 fn mode(line: &str) -> Option<(String, Mode)> {
     let labels = line.strip_prefix("stagger_mode{partition=")?.strip_suffix("\"} 1")?;
     let (partition, name) = labels.rsplit_once(",mode=\"")?;
-    let mut modes = [Mode::Active, Mode::Observe, Mode::Paused].into_iter();
     // Prometheus escapes a label as JSON does a string.
-    Some((serde_json::from_str(partition).ok()?, modes.find(|mode| mode.to_string() == name)?))
+    Some((serde_json::from_str(partition).ok()?, name.parse().ok()?))
 }

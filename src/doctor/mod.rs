@@ -2,7 +2,7 @@
 
 mod backfill;
 mod files;
-pub mod in_force;
+pub(crate) mod in_force;
 mod live;
 mod modes;
 mod nodes;
@@ -19,7 +19,7 @@ use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{self, LiveSettings};
 use crate::slurm::site::Files;
 
-pub struct Options {
+pub(crate) struct Options {
     pub slurm_conf: PathBuf,
     /// The program that is to load the plugins, if not the one on the path.
     pub slurmctld: Option<PathBuf>,
@@ -31,14 +31,14 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub(crate) enum Level {
     Error,
     Warning,
     Note,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub level: Level,
     pub check: &'static str,
     pub problem: String,
@@ -66,14 +66,14 @@ impl Findings {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     /// The worst first.
     pub findings: Vec<Finding>,
     /// `None` if slurm.conf cannot be read.
     pub in_force: Option<InForce>,
 }
 
-pub fn examine(options: &Options) -> Report {
+pub(crate) fn examine(options: &Options) -> Report {
     let mut found = Findings::default();
     let program = options.slurmctld.as_deref().unwrap_or(Path::new("slurmctld")).to_string_lossy();
     let version = queue::ask(&program, &["-V"])

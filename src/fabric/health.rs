@@ -3,11 +3,12 @@
 //! Measurements are between two hosts, and a bad one does not say which end is at fault. But if any
 //! path from a node is good, the node is good; and so for a leaf's uplink and the paths across it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::{NodeId, SwitchId, Tree};
 use crate::base::bounded::{Count, Share};
@@ -20,30 +21,21 @@ const AS_USUAL: f64 = 0.8;
 const UNKNOWN: f64 = 0.25;
 
 /// The `[health]` table of stagger.toml.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Monitoring {
     /// Where the site's monitoring puts its files; relative to stagger.toml.
     pub folder: Option<PathBuf>,
+    #[default(Count(21_600))]
     pub max_age_s: Count<31_536_000>,
     /// The level of the switches that are zones; leaves are 0.
     pub zone_level: u32,
+    #[default(Share(0.5))]
     pub loss_weight: Share,
+    #[default(Share(0.2))]
     pub delay_weight: Share,
+    #[default(Share(0.3))]
     pub throughput_weight: Share,
-}
-
-impl Default for Monitoring {
-    fn default() -> Self {
-        Self {
-            folder: None,
-            max_age_s: Count(21_600),
-            zone_level: 0,
-            loss_weight: Share(0.5),
-            delay_weight: Share(0.2),
-            throughput_weight: Share(0.3),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,10 +74,10 @@ pub struct Health {
 type End = (SwitchId, Option<NodeId>);
 
 /// A tree's nodes and leaves, by the names that monitoring may give them.
-pub struct Hosts(FxHashMap<String, Option<End>>);
+pub(crate) struct Hosts(FxHashMap<String, Option<End>>);
 
 impl Hosts {
-    pub fn of(tree: &Tree) -> Self {
+    pub(crate) fn of(tree: &Tree) -> Self {
         let leaves = tree.switch_ids().filter(|&id| !tree.switch(id).nodes.is_empty());
         let leaves = leaves.map(|id| (tree.switch(id).name.to_lowercase(), (id, None)));
         let nodes = tree
@@ -111,12 +103,12 @@ impl Hosts {
         *forms.find_map(|form| self.0.get(form))?
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.find(name).is_some()
     }
 
     /// A node that reaches itself says nothing of its cable.
-    pub fn path(&self, names: &[String; 2]) -> Option<[End; 2]> {
+    pub(crate) fn path(&self, names: &[String; 2]) -> Option<[End; 2]> {
         let (from, to) = (self.find(&names[0])?, self.find(&names[1])?);
         (from != to || from.1.is_none()).then_some([from.min(to), from.max(to)])
     }
@@ -211,15 +203,13 @@ impl Health {
 
     /// The badness of the worst pair among these nodes.
     pub fn worst(&self, tree: &Tree, nodes: &[NodeId]) -> f64 {
-        let mut leaves: Vec<SwitchId> = nodes.iter().map(|&node| tree.home(node)).collect();
-        leaves.sort_unstable();
-        leaves.dedup();
+        let leaves: BTreeSet<SwitchId> = nodes.iter().map(|&node| tree.home(node)).collect();
         let uplinks = leaves.iter().filter(|_| leaves.len() > 1).map(|&leaf| self.uplink(leaf));
         let from = |&leaf: &SwitchId| self.leaves.range([leaf, leaf]..=[leaf, SwitchId(u32::MAX)]);
         let between = leaves
             .iter()
             .flat_map(from)
-            .filter(|(ends, _)| ends[0] != ends[1] && leaves.binary_search(&ends[1]).is_ok());
+            .filter(|(ends, _)| ends[0] != ends[1] && leaves.contains(&ends[1]));
         let nodes = nodes.iter().map(|&node| self.node(tree, node));
         nodes.chain(uplinks).chain(between.map(|pair| *pair.1)).fold(0.0, f64::max)
     }

@@ -11,11 +11,13 @@ mod tree;
 
 use std::sync::Arc;
 
-pub use capacity::{Capacities, Link, Override, Routing};
-pub(crate) use health::Hosts;
-pub use health::{Health, Measurement, Metric, Monitoring};
+pub use capacity::Link;
+pub(crate) use capacity::{Capacities, Routing};
+pub(crate) use health::{Health, Hosts, Measurement};
+pub use health::{Metric, Monitoring};
 pub use load::{Load, Pattern, Traffic};
-pub use tree::{NodeId, Switch, SwitchId, SwitchSpec, Tree};
+pub use tree::{NodeId, Tree};
+pub(crate) use tree::{SwitchId, SwitchSpec};
 
 use crate::base::hostlist;
 

@@ -66,6 +66,13 @@ pub struct Switch {
 /// that would pass it on the way to a root.
 type Route = Vec<(SwitchId, f64)>;
 
+/// A set of leaves that some node is attached to.
+#[derive(Debug)]
+struct Attachment {
+    leaves: Vec<SwitchId>,
+    route: Route,
+}
+
 #[derive(Debug)]
 pub struct Tree {
     pub switches: Vec<Switch>,
@@ -73,8 +80,7 @@ pub struct Tree {
     ids: FxHashMap<String, NodeId>,
     /// For each node, and then for a node on each leaf alone, an index into `attachments`.
     attachment: Vec<u32>,
-    /// Each set of leaves that some node is attached to, with its route.
-    attachments: Vec<(Vec<SwitchId>, Route)>,
+    attachments: Vec<Attachment>,
 }
 
 impl Tree {
@@ -114,7 +120,8 @@ impl Tree {
         leaves.extend(switches.iter().zip((0..).map(SwitchId)).map(alone));
         for leaves in &leaves {
             let index = *known.entry(leaves).or_insert_with(|| {
-                attachments.push((leaves.clone(), route(&switches, leaves, entries)));
+                let route = route(&switches, leaves, entries);
+                attachments.push(Attachment { leaves: leaves.clone(), route });
                 attachments.len() as u32 - 1
             });
             if *entries > MAX_ROUTE_ENTRIES {
@@ -177,7 +184,7 @@ impl Tree {
     }
 
     pub fn leaves_of(&self, node: NodeId) -> &[SwitchId] {
-        &self.attachments[self.attachment[node.index()] as usize].0
+        &self.attachments[self.attachment[node.index()] as usize].leaves
     }
 
     /// The first leaf that lists a node. Placement counts the node there alone.
@@ -186,13 +193,13 @@ impl Tree {
     }
 
     pub fn route(&self, node: NodeId) -> &[(SwitchId, f64)] {
-        &self.attachments[self.attachment[node.index()] as usize].1
+        &self.attachments[self.attachment[node.index()] as usize].route
     }
 
     /// A leaf that has nodes, and the switches above it.
     pub fn above(&self, leaf: SwitchId) -> impl Iterator<Item = SwitchId> {
         let attachment = self.attachment[self.names.len() + leaf.index()];
-        self.attachments[attachment as usize].1.iter().map(|step| step.0)
+        self.attachments[attachment as usize].route.iter().map(|step| step.0)
     }
 
     /// Whether some switch reaches all of these nodes.

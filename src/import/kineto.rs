@@ -109,11 +109,16 @@ fn is_collective(kernel: &str) -> bool {
     ["nccl", "rccl", "msccl"].iter().any(|library| kernel.starts_with(library))
 }
 
+struct Transfer {
+    from_ms: f64,
+    to_ms: f64,
+    bytes: Option<f64>,
+}
+
 #[derive(Default)]
 struct Kept {
     steps: Vec<(f64, f64)>,
-    /// Start, end and bytes.
-    transfers: Vec<(f64, f64, Option<f64>)>,
+    transfers: Vec<Transfer>,
     /// Steps and transfers that have no start or no length.
     untimed: usize,
     /// One that communicates by other means, and so does not say when or how much.
@@ -220,7 +225,7 @@ impl Kept {
         // A receive may wait for long, and would thin out a send beside it.
         let bytes = args.bytes(name);
         if bytes != Some(0.0) {
-            self.transfers.push((from_ms, to_ms, bytes));
+            self.transfers.push(Transfer { from_ms, to_ms, bytes });
         }
     }
 }
@@ -266,16 +271,16 @@ pub(super) fn read(
             origin.error("it shows no steady period: call the profiler's step() in each iteration")
         );
     }
-    if transfers.iter().any(|transfer| transfer.2.is_none()) {
+    if transfers.iter().any(|transfer| transfer.bytes.is_none()) {
         log::warn!(
             "{origin}: it does not give every message's size and kind; {assumed_gbps} Gbit/s is assumed for those"
         );
     }
 
     // Collectives on several streams overlap.
-    transfers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    transfers.sort_by(|a, b| a.from_ms.total_cmp(&b.from_ms));
     let mut stretches: Vec<Stretch> = Vec::new();
-    for (from_ms, to_ms, bytes) in transfers {
+    for Transfer { from_ms, to_ms, bytes } in transfers {
         let gbps = bytes.map_or(assumed_gbps, |bytes| bytes.max(0.0) * 8e-6 / (to_ms - from_ms));
         match stretches.last_mut().filter(|last| last.to_ms > from_ms) {
             Some(last) => {

@@ -13,7 +13,7 @@ use crate::profile::activity::{self, Stretch};
 use crate::profile::throughput::{Observation, Shape};
 
 /// As many as a model may have.
-pub const MAX_BURSTS: usize = 64;
+pub(crate) const MAX_BURSTS: usize = 64;
 const MAX_ROWS: usize = 5_000_000;
 
 /// `assumed_gbps` is the rate of communication whose size a trace does not give.

@@ -18,7 +18,8 @@ const POLL_FOLDER: Duration = Duration::from_millis(500);
 /// After a report, the controller's answer is worth asking for soon.
 const POLL_ANSWER: Duration = Duration::from_secs(3);
 /// Slurm's commands get three times the time between polls, within these bounds.
-const LIMITS: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
+const MIN_LIMIT: Duration = Duration::from_secs(10);
+const MAX_LIMIT: Duration = Duration::from_secs(60);
 const NO_FIELD: &str = "this job is not re-planned: its comment belongs to another tool, and Slurm has no empty Extra field for it";
 
 pub(super) enum Channel {
@@ -30,7 +31,7 @@ pub(super) enum Channel {
 impl Channel {
     /// Polls for ever, and sends what comes from `reports`. It has a thread to itself, since a
     /// controller that is down keeps Slurm's commands waiting.
-    pub fn serve(
+    pub(super) fn serve(
         &self,
         job: u32,
         mut poll: Duration,
@@ -40,7 +41,7 @@ impl Channel {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
         loop {
             if Instant::now() >= next_poll {
-                let limit = (3 * poll).clamp(LIMITS.0, LIMITS.1);
+                let limit = (3 * poll).clamp(MIN_LIMIT, MAX_LIMIT);
                 let sent =
                     unsent.take_if(|report| self.send(report, limit, news).is_ok()).is_some();
                 // While the controller does not answer, the last lease runs its course.
@@ -78,9 +79,7 @@ impl Channel {
     fn fetch(&self, job: u32, limit: Duration, news: &Sender<Event>) -> io::Result<Option<Token>> {
         match self {
             Self::Slurm(folder) => {
-                let token = errand::run(limit, || {
-                    Ok(queue::running(Some(job))?.pop().map(|found| found.token))
-                })?;
+                let token = errand::run(limit, || queue::token_of(job))?;
                 folder.iter().for_each(|folder| _ = write(&folder.join("token"), &token));
                 Ok(token)
             }

@@ -6,9 +6,14 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::panic::AssertUnwindSafe;
 
+use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::wait::{self, WaitPidFlag};
+use nix::sys::{prctl, signal};
+use nix::unistd::Pid;
 use stagger_gate::{Notice, slot_file};
 
 use super::signals;
@@ -19,25 +24,20 @@ pub(super) fn spawn(
     first: &Notice,
     body: impl FnOnce(&File, &dyn Fn() -> bool),
 ) -> io::Result<String> {
-    // SAFETY: the name is a C string.
-    let descriptor =
-        checked(unsafe { libc::memfd_create(slot_file::NAME.as_ptr(), libc::MFD_CLOEXEC) })?;
-    // SAFETY: the descriptor is new, and nothing else owns it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
+    let file = File::from(memfd_create(slot_file::NAME, MFdFlags::MFD_CLOEXEC)?);
     first.write(&file)?;
-    let command = std::process::id();
+    let (command, descriptor) = (Pid::this(), file.as_raw_fd());
     let (mut from_follower, mut to_command) = io::pipe()?;
 
     let stays = adopts_orphans();
     // Unlike a forked child, this one sends no signal when it ends, and a plain `wait` ignores it.
     // SAFETY: with no flags it is a fork. With one thread, the child is a whole copy of the process.
-    let go_between = checked(unsafe {
+    let go_between = Errno::result(unsafe {
         libc::syscall(libc::SYS_clone, 0_usize, 0_usize, 0_usize, 0_usize, 0_usize)
     } as libc::pid_t)?;
     if go_between == 0 {
         signals::survive_all();
-        // SAFETY: it only makes this process the one that its descendants' orphans go to.
-        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, libc::c_ulong::from(stays)) };
+        let _ = prctl::set_child_subreaper(stays);
         // SAFETY: there is still one thread.
         if detach(&[descriptor, to_command.as_raw_fd()]).is_ok() && unsafe { libc::fork() } == 0 {
             // /proc may belong to another PID namespace than this process.
@@ -45,23 +45,20 @@ pub(super) fn spawn(
                 .and_then(|pid| write!(to_command, "/proc/{}/fd/{descriptor}", pid.display()));
             drop(to_command);
             if told.is_ok() {
-                // SAFETY: signal 0 only asks whether the process exists.
-                let alive = || unsafe { libc::kill(command as libc::pid_t, 0) } == 0;
+                let alive = || signal::kill(command, None).is_ok();
                 // Unwinding would go on to run the command a second time.
                 let _ = std::panic::catch_unwind(AssertUnwindSafe(|| body(&file, &alive)));
             }
         } else if stays {
             drop(to_command);
-            // SAFETY: the status may be NULL.
-            while unsafe { libc::wait(std::ptr::null_mut()) } > 0 {}
+            while wait::wait().is_ok() {}
         }
         // SAFETY: `_exit` may be called at any time; it runs none of the parent's destructors.
         unsafe { libc::_exit(0) }
     }
     drop(to_command);
     if !stays {
-        // SAFETY: the status may be NULL.
-        unsafe { libc::waitpid(go_between, std::ptr::null_mut(), libc::__WCLONE) };
+        let _ = wait::waitpid(Pid::from_raw(go_between), Some(WaitPidFlag::__WCLONE));
     }
     let mut path = String::new();
     from_follower.read_to_string(&mut path)?;
@@ -70,14 +67,7 @@ pub(super) fn spawn(
 
 /// Whether an orphan would become this process's own child, as in a container's first process.
 fn adopts_orphans() -> bool {
-    let mut subreaper: libc::c_int = 0;
-    // SAFETY: it writes one int.
-    unsafe { libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut subreaper) };
-    std::process::id() == 1 || subreaper != 0
-}
-
-pub(super) fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    std::process::id() == 1 || prctl::get_child_subreaper() == Ok(true)
 }
 
 /// Lets go of every descriptor but `kept`.

@@ -8,10 +8,12 @@ use std::io::{self, PipeWriter, Read};
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use nix::sys::signal::{self, Signal};
+use nix::sys::{prctl, wait};
+use nix::unistd::{self, ForkResult, Pid, alarm};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::companion::checked;
 use super::signals;
 
 /// For the follower, whose other thread holds no lock that `work` needs.
@@ -22,19 +24,17 @@ pub(super) fn run<T: Serialize + DeserializeOwned>(
     let (mut answers, to_follower) = io::pipe()?;
     let follower = std::process::id();
     // SAFETY: the C library keeps its allocator usable across a fork, and the child never returns.
-    let child = checked(unsafe { libc::fork() })?;
-    if child == 0 {
+    let ForkResult::Parent { child } = (unsafe { unistd::fork() })? else {
         let _ = std::panic::catch_unwind(AssertUnwindSafe(|| {
-            serve(follower, limit, &to_follower, work);
+            serve(follower, limit, &to_follower, work)
         }));
         // SAFETY: `_exit` may be called at any time; it runs none of the parent's destructors.
         unsafe { libc::_exit(0) }
-    }
+    };
     drop(to_follower);
     let mut answer = Vec::new();
     let read = answers.read_to_end(&mut answer);
-    // SAFETY: the status may be NULL.
-    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    let _ = wait::waitpid(child, None);
     read?;
     serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(io::Error::other)
 }
@@ -44,21 +44,15 @@ fn serve<T: Serialize>(
     limit: Duration,
     to_follower: &PipeWriter,
     work: impl FnOnce() -> io::Result<T>,
-) {
-    // SAFETY: it has no preconditions. Without it, the group would be the job's.
-    if unsafe { libc::setpgid(0, 0) } != 0 {
-        return;
-    }
+) -> nix::Result<()> {
+    // Without this, the group would be the job's.
+    unistd::setpgid(Pid::this(), Pid::this())?;
     signals::end_group_on(libc::SIGALRM);
-    // SAFETY: both only ask for a signal to be sent later.
-    unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGALRM as libc::c_ulong);
-        libc::alarm(limit.as_secs() as libc::c_uint);
-    }
+    let _ = prctl::set_pdeathsig(Signal::SIGALRM);
+    alarm::set(limit.as_secs() as u32);
     // The follower may have gone before that.
     if std::os::unix::process::parent_id() == follower {
         let _ = serde_json::to_writer(to_follower, &work().map_err(|error| error.to_string()));
     }
-    // SAFETY: it has no preconditions.
-    unsafe { libc::raise(libc::SIGALRM) };
+    signal::raise(Signal::SIGALRM)
 }

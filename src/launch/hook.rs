@@ -6,6 +6,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::unistd::geteuid;
+use rustc_hash::FxBuildHasher;
+
 use super::job;
 
 const FILES: [(&str, &str); 5] = [
@@ -16,17 +19,12 @@ const FILES: [(&str, &str); 5] = [
     ("stagger/_torch.py", include_str!("python/stagger/_torch.py")),
 ];
 
-fn user() -> u32 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::geteuid() }
-}
-
 /// Makes a folder that only this user can write to, or checks that it is one.
 pub(super) fn private_folder(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::DirBuilderExt;
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let found = folder.symlink_metadata()?;
-    if found.is_dir() && found.uid() == user() && found.mode() & 0o022 == 0 {
+    if found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o022 == 0 {
         Ok(())
     } else {
         Err(io::Error::other(format!("{} is not a folder of this user's alone", folder.display())))
@@ -35,7 +33,7 @@ pub(super) fn private_folder(folder: &Path) -> io::Result<()> {
 
 /// `PYTHONPATH` with the hook's folder first. Every job of one user on a node shares that folder.
 pub(super) fn python_path() -> io::Result<OsString> {
-    let name = format!("stagger-{}-{:016x}", user(), rustc_hash::FxBuildHasher.hash_one(FILES));
+    let name = format!("stagger-{}-{:016x}", geteuid(), FxBuildHasher.hash_one(FILES));
     let unpacked = |parent: PathBuf| {
         let folder = std::path::absolute(parent)?.join(&name);
         unpack(&folder).map(|()| folder)

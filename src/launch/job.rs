@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::slurm::{queue, tag, variables};
 
 /// A variable that is set and not empty.
-pub fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -19,7 +19,7 @@ pub(super) fn variable_os(name: &str) -> Option<std::ffi::OsString> {
 
 /// The job's id. In a heterogeneous job it is that of this node's component, whereas
 /// `SLURM_JOB_ID` may be the first's.
-pub fn id() -> Option<u32> {
+pub(crate) fn id() -> Option<u32> {
     let here = |group: &u32| {
         let list = variable(&format!("SLURM_JOB_NODELIST_HET_GROUP_{group}")).unwrap_or_default();
         hostlist::expand(&list).is_ok_and(|nodes| node_rank(&nodes).is_some())
@@ -34,7 +34,7 @@ pub fn id() -> Option<u32> {
 
 /// The job's model by its tag or else by a rule, as the controller finds it. A job that stagger
 /// only observes gets no variables, so Slurm is asked.
-pub fn model(config: &Config) -> io::Result<Option<String>> {
+pub(crate) fn model(config: &Config) -> io::Result<Option<String>> {
     let given = own_variable(variables::MODEL);
     let (None, Some(id)) = (&given, id()) else { return Ok(given) };
     let comment = queue::job(queue::JobName::Id(id))?.map(|job| job.comment);
@@ -46,18 +46,18 @@ pub fn model(config: &Config) -> io::Result<Option<String>> {
 
 /// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted
 /// it, or of the first component of a heterogeneous job.
-pub fn owns_variables() -> bool {
+pub(crate) fn owns_variables() -> bool {
     id().is_some_and(|id| variable(variables::JOB_ID) == Some(id.to_string()))
 }
 
 /// A `STAGGER_*` variable, if it is this job's.
-pub fn own_variable(name: &str) -> Option<String> {
+pub(crate) fn own_variable(name: &str) -> Option<String> {
     variable(name).filter(|_| owns_variables())
 }
 
 /// The nodes of this step, or outside a step of the job, in rank order. It is Slurm's order unless
 /// the plan covers every one of them, so all nodes come to the same answer.
-pub fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
+pub(crate) fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
     let expand = |list: Option<String>| hostlist::expand(&list.unwrap_or_default());
     let present =
         expand(variable("SLURM_STEP_NODELIST").or_else(|| variable("SLURM_JOB_NODELIST")))?;
@@ -73,7 +73,7 @@ pub fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
 }
 
 /// This node's place among `nodes`.
-pub fn node_rank(nodes: &[String]) -> Option<usize> {
+pub(crate) fn node_rank(nodes: &[String]) -> Option<usize> {
     let name = variable("SLURMD_NODENAME")?;
     nodes.iter().position(|node| *node == name)
 }

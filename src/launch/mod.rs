@@ -9,13 +9,13 @@
 
 mod channel;
 mod companion;
-pub mod counters;
+pub(crate) mod counters;
 mod errand;
 mod follower;
 mod hook;
-pub mod job;
-pub mod mimic;
+pub(crate) mod job;
+pub(crate) mod mimic;
 mod ranks;
-pub mod ration;
-pub mod run;
+pub(crate) mod ration;
+pub(crate) mod run;
 mod signals;

@@ -17,9 +17,9 @@ use crate::base::clock;
 use crate::config;
 use crate::slurm::variables;
 
-pub const SHARE: &str = "STAGGER_SHARE";
+pub(crate) const SHARE: &str = "STAGGER_SHARE";
 
-pub struct Options {
+pub(crate) struct Options {
     /// A folder that a container and the batch host both see.
     pub share: Option<PathBuf>,
     pub hook: bool,
@@ -29,7 +29,11 @@ pub struct Options {
 }
 
 /// Returns only if the program cannot be started. The process must have one thread.
-pub fn exec(program: &OsString, arguments: &[OsString], options: &Options) -> std::io::Error {
+pub(crate) fn exec(
+    program: &OsString,
+    arguments: &[OsString],
+    options: &Options,
+) -> std::io::Error {
     let mut command = Command::new(program);
     command.args(arguments).env_remove(NODE_RANK).env_remove(ORDERED_NODES).env_remove(SLOT_FILE);
     if !job::owns_variables() {

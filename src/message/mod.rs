@@ -8,7 +8,8 @@ mod token;
 
 pub use notes::{Fallback, ReportNote};
 use serde::{Deserialize, Serialize};
-pub use token::{Choice, Class, LinkNote, Token};
+pub use token::Token;
+pub(crate) use token::{Choice, Class, LinkNote};
 
 use crate::profile::Measured;
 

@@ -90,7 +90,7 @@ fn drawn_score(tracks: &[Track], links: &[&SharedLink]) -> f64 {
 }
 
 /// The rotations with the best score on a circle of so many samples, and their true score.
-pub fn best_rotations(
+pub(crate) fn best_rotations(
     tracks: &[Track],
     links: &[&SharedLink],
     samples: usize,
@@ -225,7 +225,7 @@ impl Circle {
 
 /// How a job on a link keeps time.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Keeps {
+pub(crate) enum Keeps {
     Slot(Slot),
     /// It has no slot, and is scored by the best that one could do.
     Nothing,
@@ -235,7 +235,7 @@ pub enum Keeps {
 
 /// The score of one link: as the jobs run if they keep step or are only observed, else the best
 /// that rotations could reach. `None` if the budget does not reach.
-pub fn link_score(
+pub(crate) fn link_score(
     jobs: &[(&Demand, Keeps)],
     link: &SharedLink,
     samples: usize,

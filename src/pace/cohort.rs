@@ -3,10 +3,12 @@
 //! Their periods are small multiples of one beat, so the pattern repeats after at most twelve
 //! beats, whatever the jobs' own periods are.
 
+use std::ops::Range;
+
 use num_integer::Integer;
 
 use super::Timing;
-use super::group::{Group, Mask};
+use super::group::{Group, Mask, Rival};
 use super::predict::{self, Lap};
 use super::proposal::MAX_BEATS;
 
@@ -31,7 +33,7 @@ pub struct Cohort<'a> {
     group: &'a Group<'a>,
     pub seats: Vec<Seat>,
     /// Where each member's bursts lie, from the opening of its gate.
-    spans: Vec<Vec<(f64, f64)>>,
+    spans: Vec<Vec<Range<f64>>>,
     edges: Vec<(f64, Mask)>,
 }
 
@@ -49,13 +51,19 @@ pub struct Seat {
 
 /// One burst of a member.
 struct Part {
-    /// The rivals inside the cohort: bit, seat and burst.
-    mates: Vec<(Mask, usize, usize)>,
+    mates: Vec<Mate>,
     encounters: Vec<(Mask, f64)>,
     /// Its expected length with no mate in its way.
     length_ms: f64,
     /// A burst after the first has no gate, so it wanders by about this much.
     wander_ms: f64,
+}
+
+/// A rival inside the cohort.
+struct Mate {
+    bit: Mask,
+    seat: usize,
+    burst: usize,
 }
 
 impl<'a> Cohort<'a> {
@@ -83,8 +91,8 @@ impl<'a> Cohort<'a> {
                 variance += RUN_OF_ENCOUNTERS * (square - mean * mean).max(0.0);
                 delay_ms += mean;
                 sent_ms += burst.length_ms;
-                let mate = |(bit, &(other, burst)): (usize, &(usize, usize))| {
-                    Some((1 << bit, members.binary_search(&other).ok()?, burst))
+                let mate = |(bit, &Rival { job, burst }): (usize, &Rival)| {
+                    Some(Mate { bit: 1 << bit, seat: members.binary_search(&job).ok()?, burst })
                 };
                 let mates = contest.rivals.iter().enumerate().filter_map(mate).collect();
                 parts.push(Part {
@@ -109,7 +117,7 @@ impl<'a> Cohort<'a> {
             }
         };
         let seats: Vec<Seat> = members.iter().map(seat).collect();
-        let spans = seats.iter().map(|seat| vec![(0.0, 0.0); seat.parts.len()]).collect();
+        let spans = seats.iter().map(|seat| vec![0.0..0.0; seat.parts.len()]).collect();
         group.budget.spend(20 * seats.len());
         Self { group, seats, spans, edges: Vec::new() }
     }
@@ -124,7 +132,7 @@ impl<'a> Cohort<'a> {
                 self.spans[seat].iter_mut().zip(&self.seats[seat].parts).zip(&demand.bursts)
             {
                 let start_ms = burst.start_ms - demand.gate_ms() + delay_ms;
-                *span = (start_ms, start_ms + part.length_ms);
+                *span = start_ms..start_ms + part.length_ms;
                 delay_ms += part.length_ms - burst.length_ms;
             }
         }
@@ -140,7 +148,7 @@ impl<'a> Cohort<'a> {
         let mut cost = 0.0;
         for (seat, spans) in self.seats.iter_mut().zip(&self.spans) {
             let demand = self.group.demand(seat.job);
-            let length_ms: f64 = spans.iter().map(|span| span.1 - span.0).sum();
+            let length_ms: f64 = spans.iter().map(|span| span.end - span.start).sum();
             // Bursts that still grow will go on growing.
             let lap = Lap {
                 mean_ms: demand.compute_ms() + length_ms + ROUNDS as f64 * unsettled_ms,
@@ -175,8 +183,8 @@ impl<'a> Cohort<'a> {
                     length_ms = length_ms.max(taken_ms);
                     late_ms = late_ms.min(gap_ms);
                 }
-                moved_ms = moved_ms.max((start_ms + length_ms - self.spans[seat][at].1).abs());
-                self.spans[seat][at] = (start_ms, start_ms + length_ms);
+                moved_ms = moved_ms.max((start_ms + length_ms - self.spans[seat][at].end).abs());
+                self.spans[seat][at] = start_ms..start_ms + length_ms;
                 delay_ms += length_ms - burst.length_ms;
             }
         }
@@ -197,13 +205,13 @@ impl<'a> Cohort<'a> {
 
         let mut sending = 0;
         edges.clear();
-        for &(bit, mate, burst) in &part.mates {
+        for &Mate { bit, seat: mate, burst } in &part.mates {
             let Some(open_ms) = seats[mate].open_ms else { continue };
             let period_ms = f64::from(seats[mate].period_ms);
-            let (span, wander_ms) = (spans[mate][burst], seats[mate].parts[burst].wander_ms);
+            let (span, wander_ms) = (&spans[mate][burst], seats[mate].parts[burst].wander_ms);
             let margin_ms = wander_ms.hypot(part.wander_ms) / 2.0;
-            let length_ms = (span.1 - span.0 + 2.0 * margin_ms).min(period_ms);
-            let offset_ms = f64::from(open_ms) + span.0 - margin_ms - start_ms;
+            let length_ms = (span.end - span.start + 2.0 * margin_ms).min(period_ms);
+            let offset_ms = f64::from(open_ms) + span.start - margin_ms - start_ms;
             let mut from_ms = offset_ms - (offset_ms / period_ms).ceil() * period_ms;
             if from_ms + length_ms > 1e-9 {
                 sending |= bit;
@@ -249,7 +257,7 @@ impl<'a> Cohort<'a> {
 
     pub(super) fn has_placed_mate(&self, seat: usize) -> bool {
         let mut mates = self.seats[seat].parts.iter().flat_map(|part| &part.mates);
-        mates.any(|mate| self.seats[mate.1].open_ms.is_some())
+        mates.any(|mate| self.seats[mate.seat].open_ms.is_some())
     }
 
     /// Openings for a member that put one of its bursts `gap_ms` behind a placed mate's.
@@ -258,12 +266,12 @@ impl<'a> Cohort<'a> {
         let demand = self.group.demand(own.job);
         let mut openings = Vec::new();
         for (part, burst) in own.parts.iter().zip(&demand.bursts) {
-            for &(_, mate, at) in &part.mates {
+            for &Mate { seat: mate, burst: at, .. } in &part.mates {
                 let Seat { open_ms: Some(open_ms), period_ms, turns, .. } = self.seats[mate] else {
                     continue;
                 };
                 let behind_ms =
-                    self.spans[mate][at].1 + gap_ms - (burst.start_ms - demand.gate_ms());
+                    self.spans[mate][at].end + gap_ms - (burst.start_ms - demand.gate_ms());
                 let opening = |turn| {
                     (f64::from(open_ms + turn * period_ms) + behind_ms)
                         .ceil()

@@ -1,6 +1,7 @@
 //! A [`Sharing`] indexed for the planner: for each burst, the other jobs' bursts that can slow it.
 
 use std::cell::Cell;
+use std::ops::{Range, RangeInclusive};
 
 use super::stretch::{self, Flows};
 use super::{Pacing, Role, Sharing, Timing, predict};
@@ -31,10 +32,16 @@ pub struct Group<'a> {
 
 /// One burst and its rivals.
 pub(super) struct Contest {
-    /// Job and burst, ascending.
-    pub rivals: Vec<(usize, usize)>,
+    /// Ascending.
+    pub rivals: Vec<Rival>,
     links: Vec<ContestedLink>,
     memo: Vec<Cell<f64>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rival {
+    pub job: usize,
+    pub burst: usize,
 }
 
 #[derive(PartialEq)]
@@ -53,10 +60,10 @@ impl Contest {
         };
         let others = |at: usize| {
             let jobs = sharing.links[at].jobs.iter().filter(move |&&other| other != job);
-            let bursts = jobs.flat_map(|&other| {
-                (0..sharing.jobs[other].demand.bursts.len()).map(move |b| (other, b))
+            let bursts = jobs.flat_map(|&job| {
+                (0..sharing.jobs[job].demand.bursts.len()).map(move |burst| Rival { job, burst })
             });
-            bursts.filter_map(move |rival| Some((rival, flows(rival.0, rival.1, at)?)))
+            bursts.filter_map(move |rival| Some((rival, flows(rival.job, rival.burst, at)?)))
         };
         let loaded = || {
             let links = links.iter().take_while(|_| !budget.is_overdrawn());
@@ -74,8 +81,7 @@ impl Contest {
         rivals.sort_unstable();
         rivals.dedup();
         if rivals.len() > Mask::BITS as usize {
-            let length =
-                |&(job, burst): &(usize, usize)| sharing.jobs[job].demand.bursts[burst].length_ms;
+            let length = |it: &Rival| sharing.jobs[it.job].demand.bursts[it.burst].length_ms;
             rivals.sort_by(|a, b| length(b).total_cmp(&length(a)));
             rivals.truncate(Mask::BITS as usize);
             rivals.sort_unstable();
@@ -102,7 +108,7 @@ impl Contest {
 
     /// The factor on the burst's time while these rivals send. A collective goes at the pace of
     /// its slowest link.
-    pub fn stretch(&self, sending: Mask, budget: &Budget) -> f64 {
+    pub(super) fn stretch(&self, sending: Mask, budget: &Budget) -> f64 {
         let memo = self.memo.get(sending as usize);
         if let Some(known) = memo.map(Cell::get).filter(|&known| known > 0.0) {
             return known;
@@ -144,7 +150,7 @@ impl<'a> Group<'a> {
             let contests: Vec<_> =
                 (0..group.demand(job).bursts.len()).map(contest).collect::<Option<_>>()?;
             let mut neighbours: Vec<_> =
-                contests.iter().flat_map(|c| &c.rivals).map(|rival| rival.0).collect();
+                contests.iter().flat_map(|c| &c.rivals).map(|rival| rival.job).collect();
             neighbours.sort_unstable();
             neighbours.dedup();
             group.contests.push(contests);
@@ -183,16 +189,16 @@ impl<'a> Group<'a> {
         self.sharing.jobs[job].role
     }
 
-    pub fn jobs(&self) -> std::ops::Range<usize> {
+    pub fn jobs(&self) -> Range<usize> {
         0..self.sharing.jobs.len()
     }
 
-    /// The shortest and the longest period that a job may be given.
-    pub fn periods_ms(&self, job: usize) -> (u32, u32) {
+    /// The periods that a job may be given.
+    pub fn periods_ms(&self, job: usize) -> RangeInclusive<u32> {
         let own = self.demand(job).period_ms;
         let shortest = (own * (1.0 + self.pacing.slack.get()) - 1e-6).ceil();
         let longest = own * (1.0 + self.pacing.max_padding.get()) + 1e-6;
-        (shortest as u32, (longest as u32).min(stagger_gate::MAX_PERIOD_MS))
+        shortest as u32..=(longest as u32).min(stagger_gate::MAX_PERIOD_MS)
     }
 
     /// The slowest that a paced job may be: pacing must gain it something.

@@ -3,15 +3,15 @@
 //! [`Occupancy`] knows who is on which link, and cuts out a [`Sharing`]: the jobs around some
 //! links. A [`Pacer`] gives each of them a [`Verdict`]. Each file of [`pacers`] is one.
 
-pub mod affinity;
+pub(crate) mod affinity;
 mod around;
-pub mod circle;
-pub mod cohort;
+pub(crate) mod circle;
+pub(crate) mod cohort;
 pub mod crux;
-pub mod group;
+pub(crate) mod group;
 mod occupancy;
 mod pacer;
-pub mod pacers;
+pub(crate) mod pacers;
 pub mod predict;
 mod proposal;
 mod shifts;
@@ -21,10 +21,11 @@ mod verdict;
 
 use std::sync::Arc;
 
-pub use around::Reach;
-pub use occupancy::{CROWD, Job, JobId, LinkUse, Occupancy, User};
-pub use pacer::{ALLOWANCE_BUDGETS, Pacer, Problem, Team};
+pub(crate) use around::Reach;
+pub(crate) use occupancy::{CROWD, Job, JobId, LinkUse, Occupancy, User};
+pub(crate) use pacer::{ALLOWANCE_BUDGETS, Pacer, Problem, Team};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 use stagger_gate::Slot;
 pub use verdict::{Reason, Verdict};
 
@@ -94,18 +95,23 @@ impl Timing {
 }
 
 /// The `[pacing]` table of stagger.toml.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pacing {
     /// The least by which a slot's period exceeds the job's own.
+    #[default(Share(0.02))]
     pub slack: Share,
     /// The most by which it does, slack included.
+    #[default(Share(0.15))]
     pub max_padding: Share,
     /// The least predicted gain for which a job is paced.
+    #[default(Share(0.01))]
     pub min_gain: Share,
     /// The gain, in iteration time of one job, that is worth moving one running job.
+    #[default(Share(0.01))]
     pub move_gain: Share,
     /// The step of CASSINI's rotations.
+    #[default(Degrees(5.0))]
     pub precision_degrees: Degrees,
     pub stragglers: Stragglers,
 }
@@ -114,18 +120,5 @@ impl Pacing {
     /// The points on a circle.
     pub fn samples(&self) -> usize {
         (360.0 / self.precision_degrees.get()).round() as usize
-    }
-}
-
-impl Default for Pacing {
-    fn default() -> Self {
-        Self {
-            slack: Share(0.02),
-            max_padding: Share(0.15),
-            min_gain: Share(0.01),
-            move_gain: Share(0.01),
-            precision_degrees: Degrees(5.0),
-            stragglers: Stragglers::default(),
-        }
     }
 }

@@ -12,9 +12,9 @@ use super::{Pacing, Reason, Team, Timing, Verdict, solver};
 use crate::fabric::{Fabric, LinkId, Load, NodeId};
 use crate::profile::{Demand, Profile};
 
-pub const CROWD: usize = 64;
+pub(crate) const CROWD: usize = 64;
 
-pub type JobId = u32;
+pub(crate) type JobId = u32;
 
 /// A running job.
 #[derive(Clone, Debug)]
@@ -67,7 +67,6 @@ pub struct LinkUse {
     pub jobs: Vec<JobId>,
     pub count: usize,
     /// Whether together they can ask for more than it carries.
-    pub contended: bool,
     /// CASSINI's compatibility; `None` until the link's jobs have been planned.
     pub score: Option<f64>,
 }
@@ -209,9 +208,8 @@ impl Occupancy {
         (users.len() > 1).then(|| {
             let mut jobs: Vec<JobId> = users.iter().take(limit).map(|user| user.job).collect();
             jobs.sort_unstable();
-            let contended = self.contended(fabric, id);
-            let score = if contended { self.score(fabric, id) } else { Some(1.0) };
-            LinkUse { id, jobs, count: users.len(), contended, score }
+            let score = if self.contended(fabric, id) { self.score(fabric, id) } else { Some(1.0) };
+            LinkUse { id, jobs, count: users.len(), score }
         })
     }
 }

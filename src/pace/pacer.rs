@@ -8,7 +8,7 @@ use super::{Pacing, Reach, Reason, Role, Sharing, Verdict};
 use crate::base::budget::Budget;
 
 /// Under Slurm's locks, work that cannot be cut short may take so many budgets.
-pub const ALLOWANCE_BUDGETS: u64 = 12;
+pub(crate) const ALLOWANCE_BUDGETS: u64 = 12;
 
 pub trait Pacer: Any + Debug + Sync {
     fn gives_slots(&self) -> bool {

@@ -5,7 +5,7 @@
 //! and one period more for each turn that it misses.
 
 use super::Timing;
-use super::group::{Group, Mask};
+use super::group::{Group, Mask, Rival};
 use crate::profile::Stragglers;
 
 /// Beyond this many combinations of rivals, this many are sampled.
@@ -13,7 +13,8 @@ const MAX_ENCOUNTERS: usize = 128;
 
 /// The chance that a job is slower than its profile says, and by what share. Without it, a plan
 /// would leave one job no margin for the sake of a trifle to another.
-const DOUBT: (f64, f64) = (0.15, 0.025);
+const SLOWER_CHANCE: f64 = 0.15;
+const SLOWER_SHARE: f64 = 0.025;
 
 /// Who may be sending when a burst starts, among the rivals that keep no step with it, and the
 /// chance of each set.
@@ -28,8 +29,8 @@ pub(super) fn encounters(
     }
     let beat = |job: usize| timings[job].map(|timing| timing.beat_ms);
     let rivals = group.contests[job][burst].rivals.iter().enumerate();
-    let loose = rivals.filter(|(_, (other, _))| beat(job).is_none() || beat(*other) != beat(job));
-    let sending = |(bit, &(other, burst)): (usize, &(usize, usize))| {
+    let loose = rivals.filter(|(_, rival)| beat(job).is_none() || beat(rival.job) != beat(job));
+    let sending = |(bit, &Rival { job: other, burst }): (usize, &Rival)| {
         let demand = group.demand(other);
         let length_ms = demand.bursts[burst].length_ms;
         let share = match timings[other] {
@@ -103,8 +104,8 @@ pub(super) fn paced_ms(lap: Lap, period_ms: f64, late_ms: f64, stragglers: &Stra
     let slack_ms = period_ms - lap.mean_ms;
     let to_jitter =
         |slack_ms: f64| missed_to_jitter(slack_ms / lap.deviation_ms, late_ms / lap.deviation_ms);
-    let missed = (1.0 - DOUBT.0) * to_jitter(slack_ms)
-        + DOUBT.0 * to_jitter(slack_ms - DOUBT.1 * lap.mean_ms)
+    let missed = (1.0 - SLOWER_CHANCE) * to_jitter(slack_ms)
+        + SLOWER_CHANCE * to_jitter(slack_ms - SLOWER_SHARE * lap.mean_ms)
         + missed_to_stragglers(stragglers, period_ms, slack_ms + late_ms);
     (period_ms * (1.0 + missed)).max(lap.mean_ms + stragglers.mean_ms())
 }

@@ -31,15 +31,13 @@ pub(super) struct Proposal {
 
 /// The periods that a job may have on a beat.
 fn periods_on(group: &Group, job: usize, beat_ms: u32) -> impl Iterator<Item = u32> + use<> {
-    let (shortest, longest) = group.periods_ms(job);
-    (1..=MAX_BEATS)
-        .map(move |beats| beats * beat_ms)
-        .filter(move |period| (shortest..=longest).contains(period))
+    let allowed = group.periods_ms(job);
+    (1..=MAX_BEATS).map(move |beats| beats * beat_ms).filter(move |ms| allowed.contains(ms))
 }
 
 /// The beats that suit a job.
 fn beats(group: &Group, job: usize) -> impl Iterator<Item = u32> + use<> {
-    let (shortest, longest) = group.periods_ms(job);
+    let (shortest, longest) = group.periods_ms(job).into_inner();
     (1..=MAX_BEATS).flat_map(move |count| {
         let first = shortest.div_ceil(count);
         (first..=longest / count).step_by((first / BEAT_STEPS).max(1) as usize)
@@ -49,7 +47,7 @@ fn beats(group: &Group, job: usize) -> impl Iterator<Item = u32> + use<> {
 /// Whether two jobs have a beat in common.
 pub(super) fn can_keep_step(group: &Group, a: usize, b: usize) -> bool {
     let ranges = |job| {
-        let (shortest, longest) = group.periods_ms(job);
+        let (shortest, longest) = group.periods_ms(job).into_inner();
         (1..=MAX_BEATS).map(move |count| (shortest.div_ceil(count), longest / count))
     };
     ranges(a).any(|x| ranges(b).any(|y| x.0.max(y.0) <= x.1.min(y.1)))
@@ -133,8 +131,10 @@ fn propose(
     members: &[usize],
     proposals: &mut Vec<Proposal>,
 ) {
-    let slowest =
-        members.iter().max_by_key(|&&job| group.periods_ms(job)).expect("a set is not empty");
+    let slowest = members
+        .iter()
+        .max_by_key(|&&job| group.periods_ms(job).into_inner())
+        .expect("a set is not empty");
     let held = members.iter().filter_map(|&job| timings[job]).map(|timing| timing.beat_ms);
     let mut beats: Vec<u32> = beats(group, *slowest).chain(held).collect();
     beats.sort_unstable();

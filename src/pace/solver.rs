@@ -76,9 +76,8 @@ impl Plan {
             other.beat_ms != own.beat_ms
                 && 8 * own.period_ms.gcd(&other.period_ms) > own.period_ms.min(other.period_ms)
         };
-        let (shortest, longest) = group.periods_ms(job);
         predicted_ms > group.limit_ms(job)
-            || !(shortest..=longest).contains(&own.period_ms)
+            || !group.periods_ms(job).contains(&own.period_ms)
             || !paced().any(|other| other.beat_ms == own.beat_ms)
             || paced().any(locked)
     }

@@ -10,7 +10,7 @@ pub(super) struct Flows {
 }
 
 impl Flows {
-    pub fn each_gbps(self) -> f64 {
+    pub(super) fn each_gbps(self) -> f64 {
         self.gbps / self.count
     }
 }

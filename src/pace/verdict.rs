@@ -62,7 +62,7 @@ impl Reason {
             Self::Periods => "no neighbour that can be paced has a period that fits its own",
             Self::NoGain => "taking turns would not make it and its neighbours faster",
             Self::Loop => "its affinity graph has a loop, which the policy cannot solve",
-            Self::Policy => "the policy does not pace",
+            Self::Policy => "it has no tag, or the policy does not pace",
             Self::Lapsed => "its slot has lapsed: the controller no longer renews it",
             Self::Unmeasured => "it has not yet reported its profile",
             Self::Unconfirmed => "it never reported that it has a gate; is it under `stagger run`?",

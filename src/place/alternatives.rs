@@ -24,7 +24,7 @@ const CROSSING: f64 = 1.0;
 
 /// The slowdown, summed over the jobs concerned, from one more job on an uplink.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Toll {
+pub(super) struct Toll {
     /// For the job at hand.
     pub own: f64,
     /// For a later job like it, if this one stays off the link, and if it does not.
@@ -34,7 +34,7 @@ pub struct Toll {
     pub crowded: f64,
 }
 
-pub struct Terrain {
+pub(super) struct Terrain {
     /// By switch.
     pub tolls: Vec<Toll>,
     /// The weight of what later jobs will pay.
@@ -43,7 +43,7 @@ pub struct Terrain {
 
 impl Terrain {
     /// What a node set costs later jobs.
-    pub fn fragment_charge(&self, pool: &Pool, nodes: &[NodeId]) -> f64 {
+    pub(super) fn fragment_charge(&self, pool: &Pool, nodes: &[NodeId]) -> f64 {
         let shares = pool.spread(nodes);
         let charge = |&(leaf, count): &(SwitchId, usize)| {
             self.leftover(pool, leaf, count - pool.kept_below[leaf.index()], shares.len() > 1)
@@ -52,7 +52,7 @@ impl Terrain {
     }
 
     /// The tolls of the uplinks that a job on these nodes crosses.
-    pub fn crossing_toll(&self, pool: &Pool, nodes: &[NodeId]) -> f64 {
+    pub(super) fn crossing_toll(&self, pool: &Pool, nodes: &[NodeId]) -> f64 {
         let mut below: BTreeMap<SwitchId, usize> = BTreeMap::new();
         for (leaf, count) in pool.spread(nodes) {
             pool.tree.above(leaf).for_each(|switch| *below.entry(switch).or_default() += count);
@@ -77,7 +77,7 @@ impl Terrain {
 }
 
 /// Up to `limit` node sets, the cheapest first.
-pub fn alternatives(
+pub(super) fn alternatives(
     pool: &Pool,
     terrain: &Terrain,
     limit: usize,

@@ -68,7 +68,7 @@ pub struct Appraisal {
 }
 
 /// The cheapest first, and those with no cost last. Alternatives must win by `handicap`.
-pub fn sort_by_cost(candidates: &mut [Candidate], handicap: f64) {
+pub(super) fn sort_by_cost(candidates: &mut [Candidate], handicap: f64) {
     let key = |candidate: &Candidate| {
         let handicap = if candidate.source == Source::Alternative { handicap } else { 0.0 };
         candidate.appraisal.map_or(f64::INFINITY, |it| ((it.cost + handicap) * 1e6).round())

@@ -8,13 +8,13 @@ use super::Pool;
 use super::pool::Shares;
 use crate::fabric::{NodeId, SwitchId};
 
-pub fn best_fit(pool: &Pool) -> Option<Vec<NodeId>> {
+pub(crate) fn best_fit(pool: &Pool) -> Option<Vec<NodeId>> {
     fit(pool, *pool.domains().first()?, &[])
 }
 
 /// Up to `limit` node sets for CASSINI to rank: best fit in each switch that holds the job, then
 /// best fit without one of the leaves that it would use. They know nothing of traffic.
-pub fn other_fits(pool: &Pool, limit: usize) -> Vec<Vec<NodeId>> {
+pub(super) fn other_fits(pool: &Pool, limit: usize) -> Vec<Vec<NodeId>> {
     let domains = pool.domains();
     let mut fits: Vec<Vec<NodeId>> = Vec::new();
     let mut tries: std::collections::VecDeque<(SwitchId, Vec<SwitchId>)> =

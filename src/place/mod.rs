@@ -10,52 +10,46 @@ pub mod gpus;
 mod offer;
 mod order;
 mod placer;
-pub mod placers;
+pub(crate) mod placers;
 mod pool;
 mod scene;
 mod terrain;
 
 use alternatives::{Terrain, alternatives};
 use answer::sort_by_cost;
-pub use answer::{Answer, Appraisal, Candidate, Source};
-pub use best_fit::best_fit;
+pub(crate) use answer::{Answer, Appraisal, Candidate, Source};
+pub(crate) use best_fit::best_fit;
 use best_fit::other_fits;
 pub use offer::{GpuNode, Gpus, Offer, OfferedNode};
-pub use order::rank_order;
-pub use placer::{Needs, Placer, Stock};
-pub use pool::Pool;
+pub(crate) use order::rank_order;
+pub(crate) use placer::{Needs, Placer, Stock};
+pub(crate) use pool::Pool;
 use scene::Trial;
-pub use scene::{Scene, Settings, TRIAL};
+pub(crate) use scene::{Scene, Settings, TRIAL};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::base::bounded::{Count, Share};
 
 /// The `[placement]` table of stagger.toml.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Placement {
     /// How many node sets are ranked.
+    #[default(Count(10))]
     pub candidates: Count<64>,
+    #[default(true)]
     pub rank_order: bool,
     /// Whether a whole-node job of fixed size may skip stock's full selection.
+    #[default(true)]
     pub fast_path: bool,
     /// The share of the time for which an untagged multi-node job is taken to send.
+    #[default(Share(0.1))]
     pub background: Share,
     /// How much of the contention that a placement leaves to later jobs is charged to it.
+    #[default(Share(0.6))]
     pub fragment_charge: Share,
     /// The GPUs that a whole node counts as.
+    #[default(Count(8))]
     pub node_gpus: Count<64>,
-}
-
-impl Default for Placement {
-    fn default() -> Self {
-        Self {
-            candidates: Count(10),
-            rank_order: true,
-            fast_path: true,
-            background: Share(0.1),
-            fragment_charge: Share(0.6),
-            node_gpus: Count(8),
-        }
-    }
 }

@@ -15,7 +15,7 @@ const MAX_ORDERS: usize = 4;
 
 /// `nodes` come in Slurm's order. The first, the batch host, stays first, and the order stays as
 /// it is unless another is better.
-pub fn rank_order(
+pub(crate) fn rank_order(
     fabric: &Fabric,
     profile: &Profile,
     nodes: &[NodeId],

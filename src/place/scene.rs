@@ -8,7 +8,7 @@ use crate::pace::{Job, JobId, Occupancy, Pacer, Pacing, Reach, Sharing, Team};
 use crate::profile::{Model, Profile};
 
 /// The id under which a candidate is tried. Slurm's ids stay far below it.
-pub const TRIAL: JobId = JobId::MAX;
+pub(crate) const TRIAL: JobId = JobId::MAX;
 
 /// The cluster as it is now, and the job that is to be placed.
 pub struct Scene<'a> {

@@ -11,7 +11,7 @@ use crate::profile::Profile;
 const PACED_TOLL: f64 = 0.6;
 
 impl Terrain {
-    pub fn new(scene: &Scene, profile: &Profile, offer: &Offer) -> Self {
+    pub(super) fn new(scene: &Scene, profile: &Profile, offer: &Offer) -> Self {
         let (fabric, settings) = (scene.fabric, &scene.settings);
         let own = User {
             job: TRIAL,

@@ -25,7 +25,7 @@ pub struct Stretch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum NoProfile {
+pub(crate) enum NoProfile {
     #[error("it shows no communication")]
     Silent,
     #[error("it shows no steady period")]
@@ -49,7 +49,7 @@ fn usual_gbps(stretches: &[Stretch]) -> f64 {
 
 /// The bursts in consecutive stretches, with gaps up to `gap_ms` closed, and then the shortest
 /// others until `limit` are left.
-pub fn bursts(stretches: &[Stretch], gap_ms: f64, limit: usize) -> Vec<MeasuredBurst> {
+pub(crate) fn bursts(stretches: &[Stretch], gap_ms: f64, limit: usize) -> Vec<MeasuredBurst> {
     let usual = usual_gbps(stretches);
     let busy = |stretch: &Stretch| stretch.gbps > QUIET * usual;
     // As start, end and bits.
@@ -78,7 +78,7 @@ pub fn bursts(stretches: &[Stretch], gap_ms: f64, limit: usize) -> Vec<MeasuredB
 }
 
 /// The mean rate in each of `count` equal parts of a time. `stretches` are in order of their ends.
-pub fn resample(stretches: &[Stretch], from_ms: f64, to_ms: f64, count: usize) -> Vec<f64> {
+pub(crate) fn resample(stretches: &[Stretch], from_ms: f64, to_ms: f64, count: usize) -> Vec<f64> {
     let (mut rates, width_ms) = (vec![0.0; count], (to_ms - from_ms) / count as f64);
     let later = &stretches[stretches.partition_point(|stretch| stretch.to_ms <= from_ms)..];
     for stretch in later.iter().take_while(|stretch| stretch.from_ms < to_ms) {
@@ -93,7 +93,7 @@ pub fn resample(stretches: &[Stretch], from_ms: f64, to_ms: f64, count: usize) -
 }
 
 /// The profile of some steps, each a start and an end, from stretches that do not overlap.
-pub fn fold(
+pub(crate) fn fold(
     stretches: &[Stretch],
     steps: &[(f64, f64)],
     limit: usize,
@@ -129,7 +129,7 @@ pub fn fold(
 }
 
 /// The standard deviation, estimated so that a few outliers do not sway it.
-pub fn deviation(values: &[f64]) -> f64 {
+pub(crate) fn deviation(values: &[f64]) -> f64 {
     let middle = median(&mut values.to_vec());
     1.4826 * median(&mut values.iter().map(|value| (value - middle).abs()).collect::<Vec<_>>())
 }
@@ -138,7 +138,7 @@ pub fn deviation(values: &[f64]) -> f64 {
 ///
 /// Autocorrelation finds the period roughly. The ends of the bursts then mark the steps, since
 /// their spacing stays true under contention.
-pub fn from_counters(stretches: &[Stretch], limit: usize) -> Result<Measured, NoProfile> {
+pub(crate) fn from_counters(stretches: &[Stretch], limit: usize) -> Result<Measured, NoProfile> {
     if usual_gbps(stretches) <= 0.0 {
         return Err(NoProfile::Silent);
     }

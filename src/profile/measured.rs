@@ -6,7 +6,7 @@ use super::{Burst, Profile, attribution};
 use crate::fabric::{Fabric, NodeId, Pattern, Traffic};
 
 /// The most bursts that a job may report.
-pub const MAX_REPORTED_BURSTS: usize = 8;
+pub(crate) const MAX_REPORTED_BURSTS: usize = 8;
 const PERIODS_MS: std::ops::RangeInclusive<f64> = 5.0..=600_000.0;
 const RATES_GBPS: std::ops::RangeInclusive<f64> = 1e-6..=1e5;
 

@@ -1,16 +1,17 @@
 //! What a model sends and when, and what that asks of the links once it is placed.
 
-pub mod activity;
+pub(crate) mod activity;
 mod attribution;
 mod demand;
 mod measured;
 mod model;
-pub mod noise;
-pub mod throughput;
+pub(crate) mod noise;
+pub(crate) mod throughput;
 
 pub use demand::{Demand, LinkBurst};
-pub use measured::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
-pub use model::{AUTO, Library, Model};
+pub use measured::Measured;
+pub(crate) use measured::{MAX_REPORTED_BURSTS, MeasuredBurst};
+pub(crate) use model::{AUTO, Library, Model};
 pub use noise::Stragglers;
 
 use crate::fabric::{Pattern, Traffic};

@@ -12,7 +12,7 @@ use crate::base::input::quoted;
 use crate::fabric::{Pattern, Traffic};
 
 /// The tag of a job that is to measure itself, with no guess.
-pub const AUTO: &str = "auto";
+pub(crate) const AUTO: &str = "auto";
 /// The period that a job with no model is taken to have. Only its share of sending matters.
 const BACKGROUND_PERIOD_MS: f64 = 250.0;
 const MAX_BURSTS: usize = 64;

@@ -1,22 +1,20 @@
 //! Jitter and stragglers, drawn from a seed, for the stand-in trainer and the simulator.
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::base::bounded::{Millis, Share};
 
 /// In `share` of its iterations a job is held up, for a time spread evenly over a range.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stragglers {
+    #[default(Share(0.02))]
     pub share: Share,
+    #[default(Millis(20.0))]
     pub min_ms: Millis,
+    #[default(Millis(200.0))]
     pub max_ms: Millis,
-}
-
-impl Default for Stragglers {
-    fn default() -> Self {
-        Self { share: Share(0.02), min_ms: Millis(20.0), max_ms: Millis(200.0) }
-    }
 }
 
 impl Stragglers {
@@ -27,25 +25,28 @@ impl Stragglers {
 }
 
 #[derive(Clone, Debug)]
-pub struct Noise {
+pub(crate) struct Noise {
     random: fastrand::Rng,
     jitter: f64,
     stragglers: Stragglers,
 }
 
 impl Noise {
-    pub fn new(seed: u64, jitter: f64, stragglers: Stragglers) -> Self {
+    pub(crate) fn new(seed: u64, jitter: f64, stragglers: Stragglers) -> Self {
         Self { random: fastrand::Rng::with_seed(seed), jitter, stragglers }
     }
 
     /// Uniform from 0 to 1.
-    pub fn phase(&mut self) -> f64 {
+    pub(crate) fn phase(&mut self) -> f64 {
         self.random.f64()
     }
 
     /// One iteration's compute times, given their means. They are all faster or all slower by the
     /// same factor, and a straggler holds up one of them.
-    pub fn iteration<'a>(&mut self, gaps_ms: &'a [f64]) -> impl Iterator<Item = f64> + use<'a> {
+    pub(crate) fn iteration<'a>(
+        &mut self,
+        gaps_ms: &'a [f64],
+    ) -> impl Iterator<Item = f64> + use<'a> {
         let (radius, angle) =
             ((-2.0 * (1.0 - self.phase()).ln()).sqrt(), std::f64::consts::TAU * self.phase());
         let factor = (1.0 + self.jitter * radius * angle.cos()).max(0.0);

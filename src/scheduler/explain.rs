@@ -14,7 +14,7 @@ use crate::profile::MeasuredBurst;
 const MAX_LIST_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Explanation {
+pub(crate) struct Explanation {
     pub job: String,
     pub model: String,
     pub policy: String,
@@ -37,7 +37,7 @@ pub struct Explanation {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Placement {
+pub(crate) struct Placement {
     /// The nodes that it had to keep, and those that it could choose from.
     pub kept: String,
     pub free: String,
@@ -48,14 +48,14 @@ pub struct Placement {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub nodes: String,
     pub source: Source,
     pub appraisal: Option<Appraisal>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Link {
+pub(crate) struct Link {
     pub name: String,
     pub gbps: f64,
     pub score: Option<f64>,
@@ -64,7 +64,7 @@ pub struct Link {
 
 /// A job on a link.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct User {
+pub(crate) struct User {
     pub job: String,
     pub tagged: bool,
     pub period_ms: f64,
@@ -72,8 +72,19 @@ pub struct User {
     pub bursts: Vec<MeasuredBurst>,
 }
 
+impl User {
+    /// The period that it keeps to: its slot's, or else its own.
+    pub(crate) fn pace_ms(&self) -> f64 {
+        self.slot.map_or(self.period_ms, |slot| slot.period_ms.into())
+    }
+
+    pub(crate) fn shift_ms(&self) -> f64 {
+        self.slot.map_or(0.0, |slot| slot.shift_ms.into())
+    }
+}
+
 impl Explanation {
-    pub fn new(
+    pub(crate) fn new(
         view: &View,
         model: &str,
         policy: Policy,

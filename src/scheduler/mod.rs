@@ -6,7 +6,7 @@
 //! 3. A start, a [`Scheduler::report`] or an [`Scheduler::end`] leaves the neighbours in need of a
 //!    better plan. A task is a copy of one such group, to be solved elsewhere and then applied.
 
-pub mod explain;
+pub(crate) mod explain;
 mod offering;
 mod task;
 mod view;
@@ -14,10 +14,10 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use offering::Placing;
+pub(crate) use offering::Placing;
 use rustc_hash::FxHashMap;
 use stagger_gate::Slot;
-pub use view::{Neighbour, View};
+pub(crate) use view::{Neighbour, View};
 
 use crate::base::budget::Budget;
 use crate::config::{Cluster, Policy};

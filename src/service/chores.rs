@@ -48,7 +48,7 @@ fn measure(
 
 impl Chores {
     /// It takes the monitor over, unless the files are wrong.
-    pub fn new(
+    pub(super) fn new(
         files: Files,
         folder: PathBuf,
         metrics: PathBuf,
@@ -71,12 +71,12 @@ impl Chores {
     }
 
     /// Newer files than these were wrong, which the metrics are to show at once.
-    pub fn reject(&mut self) {
+    pub(super) fn reject(&mut self) {
         (self.rejected, self.done) = (true, UnixTime::default());
     }
 
     /// Logs a failure once, until the chore succeeds again. Returns whether it succeeded.
-    pub fn note(&mut self, chore: &'static str, result: io::Result<()>) -> bool {
+    pub(super) fn note(&mut self, chore: &'static str, result: io::Result<()>) -> bool {
         match &result {
             Ok(()) => _ = self.failing.remove(chore),
             Err(error) if self.failing.insert(chore) => {

@@ -12,11 +12,11 @@ use crate::base::files;
 use crate::controller::Decision;
 use crate::scheduler::explain::Explanation;
 
-pub const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
+pub(crate) const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub version: u32,
     pub time_ms: u64,
     /// The job has just started, or started again.
@@ -59,7 +59,7 @@ pub(super) fn append(
 }
 
 /// The entries of a job's last run, oldest first.
-pub fn of_job(folder: &Path, job: u32) -> io::Result<Vec<Entry>> {
+pub(crate) fn of_job(folder: &Path, job: u32) -> io::Result<Vec<Entry>> {
     let (mut entries, id) = (Vec::new(), job.to_string());
     for name in FILES {
         let file = match File::open(folder.join(name)) {

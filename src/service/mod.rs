@@ -2,7 +2,7 @@
 //! does for it. No file is touched while that lock is held.
 
 mod chores;
-pub mod journal;
+pub(crate) mod journal;
 mod last_good;
 mod loading;
 pub mod store;
@@ -19,7 +19,7 @@ use crate::controller::{Controller, Edits, Learned, Loaded, SlurmJob, SlurmOffer
 use crate::slurm::site::Files;
 
 /// Inside StateSaveLocation.
-pub const FOLDER: &str = "stagger";
+pub(crate) const FOLDER: &str = "stagger";
 
 #[derive(Default)]
 pub struct Service {
@@ -149,7 +149,7 @@ impl Service {
     }
 }
 
-pub fn metrics_file(files: &Files, state_folder: &Path) -> PathBuf {
+pub(crate) fn metrics_file(files: &Files, state_folder: &Path) -> PathBuf {
     metrics_file_of(&files.config, &files.config_file, state_folder)
 }
 

@@ -5,14 +5,14 @@ use super::workload;
 use super::world::World;
 use crate::config::Policy;
 use crate::pace::JobId;
-use crate::place::batch::{BatchJob, Schedule};
+use crate::place::batch::{BatchJob, Schedule, Start};
 use crate::profile::Model;
 
 /// The search is cubic, and larger batches are placed one job at a time.
 const MAX_JOBS: usize = 500;
 
 /// `None` unless all jobs arrive together, leave their nodes open, and fit in one island.
-pub fn schedule(scenario: &Scenario, policy: Policy) -> Option<Schedule> {
+pub(crate) fn schedule(scenario: &Scenario, policy: Policy) -> Option<Schedule> {
     let (cluster, config) = (&scenario.cluster, &scenario.cluster.config);
     let (tree, node_gpus) = (&cluster.fabric.tree, config.placement.node_gpus.get());
     let together = scenario.jobs.iter().all(|job| job.arrival_s == scenario.jobs[0].arrival_s);
@@ -51,7 +51,7 @@ pub fn schedule(scenario: &Scenario, policy: Policy) -> Option<Schedule> {
 /// Starts the jobs in the schedule's order, each as soon as its GPUs are free.
 pub(super) fn run(world: &mut World, schedule: Schedule) {
     let mut starts: Vec<_> = (0..).zip(schedule.starts).collect();
-    starts.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
+    starts.sort_by(|a, b| a.1.at_s.total_cmp(&b.1.at_s));
     let end_one = |world: &mut World| {
         let id: JobId = world.advance(f64::INFINITY).expect("a job is running");
         world.halt(id);
@@ -59,7 +59,7 @@ pub(super) fn run(world: &mut World, schedule: Schedule) {
     };
     world.advance(1000.0 * world.scenario.jobs.first().map_or(0.0, |job| job.arrival_s));
     let mut running = starts.len();
-    for (id, (_, holding)) in starts {
+    for (id, Start { holding, .. }) in starts {
         while !world.ledger.has_room(&holding) {
             end_one(world);
             running -= 1;

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use super::network::Tally;
+use super::network::{Tally, Time};
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Traffic};
 use crate::fabric::LinkId;
@@ -20,7 +20,7 @@ const DRAWS: usize = 2;
 
 /// How a job sends, as its rivals see it.
 #[derive(Clone, Debug, Default)]
-pub struct Habit {
+pub(super) struct Habit {
     /// The share of its time that it spends in each burst.
     shares: Vec<f64>,
     /// How many times longer its bursts are than on a private network.
@@ -30,7 +30,7 @@ pub struct Habit {
 
 impl Habit {
     /// An empty `sample` stands for a private network.
-    pub fn new(traffic: &Traffic, sample: &Tally) -> Self {
+    pub(super) fn new(traffic: &Traffic, sample: &Tally) -> Self {
         let lengths_ms = || traffic.bursts.iter().map(|burst| burst.length_ms / burst.ideal);
         let lost_ms =
             sample.lost_ms.iter().map(|lost| lost.1).sum::<f64>() / sample.iterations.max(1.0);
@@ -50,7 +50,7 @@ struct Claim {
     speed: f64,
 }
 
-pub struct Crowd<'a> {
+pub(super) struct Crowd<'a> {
     pub lanes: &'a Lanes,
     /// In order of id.
     pub rivals: Vec<(JobId, &'a Traffic, &'a Habit)>,
@@ -59,9 +59,9 @@ pub struct Crowd<'a> {
 }
 
 impl Crowd<'_> {
-    pub fn sample(&self, traffic: &Traffic, iterations: usize) -> Tally {
+    pub(super) fn sample(&self, traffic: &Traffic, iterations: usize) -> Tally {
         let claims = |burst: &super::traffic::Sending| -> Vec<Vec<Claim>> {
-            burst.loads.iter().filter_map(|load| self.claims(load, burst.alone.0)).collect()
+            burst.loads.iter().filter_map(|load| self.claims(load, burst.alone)).collect()
         };
         let claims: Vec<_> = traffic.bursts.iter().map(claims).collect();
         let mut random =
@@ -76,7 +76,7 @@ impl Crowd<'_> {
             for (burst, lanes) in traffic.bursts.iter().zip(&claims) {
                 let met = [(); DRAWS].map(|()| {
                     draws.fill_with(|| random.f64());
-                    lanes.iter().fold(burst.alone, |slowest, claims| {
+                    lanes.iter().fold((burst.alone, burst.bottleneck), |slowest, claims| {
                         senders.clear();
                         present.clear();
                         let mut own = claims[0].load;
@@ -90,7 +90,7 @@ impl Crowd<'_> {
                             });
                         }
                         let speed = share::level(&senders, &present) * own.flows / own.gbps;
-                        if speed < slowest.0 { (speed, Some(own.lane.0)) } else { slowest }
+                        if speed < slowest.0 { (speed, Some(own.lane.link)) } else { slowest }
                     })
                 });
                 let each_ms = burst.length_ms / met.iter().map(|met| met.0).sum::<f64>();
@@ -99,7 +99,7 @@ impl Crowd<'_> {
                     link.inspect(|&link| tally.lose(link, each_ms * (1.0 - speed / burst.ideal)));
                 }
             }
-            tally.times_ms.push((time_ms as f32, 1.0));
+            tally.times.push(Time::once(time_ms));
         }
         tally
     }
@@ -113,9 +113,9 @@ impl Crowd<'_> {
             for (burst, share) in traffic.bursts.iter().zip(&habit.shares) {
                 if let Some(&load) = burst.loads.iter().find(|load| load.lane == own.lane) {
                     // One that another link holds back asks for no more than it gets there.
-                    let held = habit.bottleneck.is_some_and(|link| link != own.lane.0);
+                    let held = habit.bottleneck.is_some_and(|link| link != own.lane.link);
                     let speed =
-                        burst.alone.0.min(burst.ideal / if held { habit.stretch } else { 1.0 });
+                        burst.alone.min(burst.ideal / if held { habit.stretch } else { 1.0 });
                     claims.push(Claim { job, when: from..from + share, load, speed });
                 }
                 from += share;

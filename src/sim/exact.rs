@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use stagger_gate::{Slot, Turns};
 
 use super::leader::Leader;
-use super::network::{Agenda, Network, Tally};
+use super::network::{Agenda, Network, Tally, Time};
 use super::share::{self, Sender};
-use super::traffic::{LaneLoad, Lanes, Traffic};
+use super::traffic::{LaneLoad, Lanes, Sending, Traffic};
 use crate::fabric::LinkId;
 use crate::message::Report;
 use crate::pace::JobId;
@@ -193,7 +193,7 @@ impl Exact {
                     runner.tally.lost_ms.clear();
                     runner.tally.holds = 0.0;
                 } else {
-                    runner.tally.times_ms.push(((now_ms - runner.iteration_start_ms) as f32, 1.0));
+                    runner.tally.times.push(Time::once(now_ms - runner.iteration_start_ms));
                     runner.tally.iterations += 1.0;
                 }
                 if runner.tally.iterations >= runner.iterations {
@@ -224,7 +224,7 @@ impl Exact {
         }
         ids.retain(is_sending);
         for (at, runner) in ids.iter().map(|id| &self.runners[id]).enumerate() {
-            let (speed, bottleneck) = runner.traffic.bursts[runner.step].alone;
+            let Sending { alone: speed, bottleneck, .. } = runner.traffic.bursts[runner.step];
             senders.push(Sender { speed, bottleneck, settled: false });
             loads.extend(runner.contended[runner.step].iter().map(|&load| (at, load)));
         }

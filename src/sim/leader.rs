@@ -13,6 +13,7 @@ use crate::profile::activity::{self, Stretch};
 /// The counters are read so often in an iteration: as on a node, for one of 200 ms.
 const SAMPLES: usize = 50;
 
+#[derive(Default)]
 pub(super) struct Leader {
     agent: Agent,
     notice: Notice,
@@ -29,34 +30,23 @@ pub(super) struct Leader {
 }
 
 impl Leader {
-    pub fn new(first_poll_ms: f64, poll_ms: f64, polls: fastrand::Rng) -> Self {
-        let (agent, notice, pulse, sent, unread, report) = Default::default();
-        Self {
-            agent,
-            notice,
-            pulse,
-            sent,
-            unread,
-            next_poll_ms: first_poll_ms,
-            poll_ms,
-            polls,
-            report,
-        }
+    pub(super) fn new(first_poll_ms: f64, poll_ms: f64, polls: fastrand::Rng) -> Self {
+        Self { next_poll_ms: first_poll_ms, poll_ms, polls, ..Self::default() }
     }
 
     /// The controller has written a token. Its lease never lapses.
-    pub fn publish(&mut self, now_ms: f64, slot: Option<Slot>) {
+    pub(super) fn publish(&mut self, now_ms: f64, slot: Option<Slot>) {
         self.poll(now_ms);
         let lease = slot.map(|slot| Lease { slot, until_ms: u64::MAX });
         self.unread = Some(Box::new(Token { lease, ..Token::default() }));
     }
 
-    pub fn sent(&mut self, stretch: Stretch) {
+    pub(super) fn sent(&mut self, stretch: Stretch) {
         self.sent.push(stretch);
     }
 
     /// The job reaches its gate. Returns when it may pass.
-    pub fn pass(&mut self, turns: &mut Turns, now_ms: f64) -> f64 {
+    pub(super) fn pass(&mut self, turns: &mut Turns, now_ms: f64) -> f64 {
         self.poll(now_ms);
         let slot = self.notice.lease.filter(|_| self.notice.closed).map(|lease| lease.slot);
         let released_ms = turns.pass(slot, now_ms);

@@ -8,23 +8,23 @@
 //! The network shares nothing with the planner's prediction but the routes, and it is
 //! deterministic for a seed.
 
-pub mod batch;
+pub(crate) mod batch;
 mod crowd;
 mod elastic;
-pub mod exact;
+pub(crate) mod exact;
 mod leader;
-pub mod ledger;
-pub mod network;
-pub mod outcome;
-pub mod paired;
+pub(crate) mod ledger;
+pub(crate) mod network;
+pub(crate) mod outcome;
+pub(crate) mod paired;
 pub mod paper;
-pub mod plan;
+pub(crate) mod plan;
 mod queue;
-pub mod replay;
+pub(crate) mod replay;
 mod sampled;
-pub mod scenario;
+pub(crate) mod scenario;
 mod share;
-pub mod timeline;
+pub(crate) mod timeline;
 pub mod traces;
 pub mod traffic;
 pub mod workload;
@@ -33,7 +33,7 @@ mod world;
 use std::fmt;
 use std::str::FromStr;
 
-pub use outcome::{JobOutcome, Outcome};
+pub use outcome::Outcome;
 use scenario::Scenario;
 
 use crate::base::input::InputError;
@@ -43,7 +43,8 @@ use crate::config::Policy;
 const MAX_EXACT_ITERATIONS: f64 = 5e6;
 
 /// Who decides when a job runs, and how large.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Driver {
     Queue,
     /// The queue, on random nodes.
@@ -58,13 +59,9 @@ pub enum Driver {
     Recorded,
 }
 
-const DRIVERS: [(&str, Driver); 5] = [
-    ("random", Driver::Random),
-    ("fragment-first", Driver::FragmentFirst),
-    ("dedicated", Driver::Dedicated),
-    ("themis", Driver::Themis),
-    ("pollux", Driver::Pollux),
-];
+/// Those that a user may name.
+const DRIVERS: [Driver; 5] =
+    [Driver::Random, Driver::FragmentFirst, Driver::Dedicated, Driver::Themis, Driver::Pollux];
 
 /// A policy, or a scheduler that exists only here.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,10 +82,10 @@ impl FromStr for Contender {
     fn from_str(text: &str) -> Result<Self, String> {
         let stock = Policy::STOCK.to_string();
         let (first, rest) = text.split_once('+').unwrap_or((text, &stock));
-        match DRIVERS.iter().find(|entry| entry.0.eq_ignore_ascii_case(first)) {
-            Some(&(_, driver)) => Ok(Self { driver, policy: rest.parse()? }),
+        match DRIVERS.into_iter().find(|driver| driver.to_string().eq_ignore_ascii_case(first)) {
+            Some(driver) => Ok(Self { driver, policy: rest.parse()? }),
             None => text.parse::<Policy>().map(Self::from).map_err(|error| {
-                format!("{error}; or, here only, {}", DRIVERS.map(|entry| entry.0).join(", "))
+                format!("{error}; or, here only, {}", DRIVERS.map(|it| it.to_string()).join(", "))
             }),
         }
     }
@@ -96,16 +93,10 @@ impl FromStr for Contender {
 
 impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match DRIVERS
-            .iter()
-            .chain(&[("recorded", Driver::Recorded)])
-            .find(|entry| entry.1 == self.driver)
-        {
-            None => self.policy.fmt(f),
-            Some((name, _)) if self.policy == Policy::STOCK => f.pad(name),
-            Some((name, _)) => f.pad(
-                &format!("{name}+{}", self.policy).replace(&format!("+{}", Policy::STOCK), ""),
-            ),
+        let (both, stock) = (format!("{}+{}", self.driver, self.policy), Policy::STOCK);
+        match self.driver {
+            Driver::Queue => self.policy.fmt(f),
+            _ => f.pad(&both.replace(&format!("+{stock}"), "")),
         }
     }
 }

@@ -34,8 +34,7 @@ pub trait Network {
 /// What happened to a job over some time.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    /// Iteration times, each with the number of iterations that it stands for.
-    pub times_ms: Vec<(f32, f32)>,
+    pub times: Vec<Time>,
     pub iterations: f64,
     /// The time lost to each link.
     pub lost_ms: Vec<(LinkId, f64)>,
@@ -43,6 +42,19 @@ pub struct Tally {
     pub holds: f64,
     /// What the same iterations would have taken in all on a private network.
     pub private_ms: f64,
+}
+
+/// An iteration time, and the number of iterations that it stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Time {
+    pub ms: f32,
+    pub count: f32,
+}
+
+impl Time {
+    pub fn once(ms: f64) -> Self {
+        Self { ms: ms as f32, count: 1.0 }
+    }
 }
 
 impl Tally {
@@ -54,7 +66,8 @@ impl Tally {
     }
 
     pub fn add(&mut self, other: &Self, times: f64) {
-        self.times_ms.extend(other.times_ms.iter().map(|&(ms, count)| (ms, count * times as f32)));
+        self.times
+            .extend(other.times.iter().map(|&it| Time { count: it.count * times as f32, ..it }));
         self.iterations += other.iterations * times;
         self.holds += other.holds * times;
         self.private_ms += other.private_ms * times;
@@ -64,14 +77,14 @@ impl Tally {
     /// Leaves out the first iterations, and their share of the losses and the holds.
     pub fn skip(&mut self, count: usize) {
         let kept = 1.0 - count as f64 / self.iterations;
-        self.times_ms.drain(..count);
+        self.times.drain(..count);
         self.iterations -= count as f64;
         self.holds *= kept;
         self.lost_ms.iter_mut().for_each(|lost| lost.1 *= kept);
     }
 
     pub fn total_ms(&self) -> f64 {
-        self.times_ms.iter().map(|&(ms, count)| f64::from(ms) * f64::from(count)).sum()
+        self.times.iter().map(|time| f64::from(time.ms) * f64::from(time.count)).sum()
     }
 
     pub fn mean_ms(&self) -> f64 {
@@ -80,19 +93,19 @@ impl Tally {
 
     /// The least time that 99% of the iterations do not exceed.
     pub fn p99_ms(&mut self) -> f64 {
-        self.times_ms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        self.times.sort_unstable_by(|a, b| b.ms.total_cmp(&a.ms));
         let mut above = 0.0;
-        let found = self.times_ms.iter().find(|(_, count)| {
-            above += f64::from(*count);
+        let found = self.times.iter().find(|time| {
+            above += f64::from(time.count);
             above > self.iterations * 0.01 + 1e-9
         });
-        found.map_or(0.0, |entry| entry.0.into())
+        found.map_or(0.0, |time| time.ms.into())
     }
 }
 
 /// When each job is next due. An entry counts only while the job still has its stamp.
 #[derive(Default)]
-pub struct Agenda {
+pub(crate) struct Agenda {
     /// Times that are not negative sort as their bits do.
     heap: BinaryHeap<Reverse<(u64, JobId, u64)>>,
     stamps: u64,
@@ -100,7 +113,7 @@ pub struct Agenda {
 
 impl Agenda {
     /// Returns the entry's stamp.
-    pub fn push(&mut self, at_ms: f64, id: JobId) -> u64 {
+    pub(crate) fn push(&mut self, at_ms: f64, id: JobId) -> u64 {
         self.stamps += 1;
         if at_ms.is_finite() {
             self.heap.push(Reverse((at_ms.to_bits(), id, self.stamps)));
@@ -108,7 +121,7 @@ impl Agenda {
         self.stamps
     }
 
-    pub fn pop(
+    pub(crate) fn pop(
         &mut self,
         until_ms: f64,
         stamp_of: impl Fn(JobId) -> Option<u64>,

@@ -1,7 +1,7 @@
 //! What a simulation found.
 
 use super::ledger::Ledger;
-use super::network::Tally;
+use super::network::{Tally, Time};
 use super::scenario::Scenario;
 use crate::base::stats::{Histogram, mean};
 use crate::fabric::NodeId;
@@ -34,13 +34,19 @@ pub struct Outcome {
     pub iteration_ms: Histogram,
     /// By link, the node-seconds that jobs lost to it.
     pub lost_s: Vec<f64>,
-    /// By link, the job that lost most to it, and how much.
-    pub worst_hit: Vec<Option<(JobId, f64)>>,
+    /// By link, the job that lost most to it.
+    pub worst_hit: Vec<Option<Hit>>,
     pub span_s: f64,
     nodes: usize,
     /// Integrals over time.
     node_s: f64,
     fragmentation_s: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hit {
+    pub job: JobId,
+    lost_ms: f64,
 }
 
 impl Outcome {
@@ -60,13 +66,14 @@ impl Outcome {
 
     pub(super) fn book(&mut self, id: JobId, tally: &Tally) {
         let nodes = self.jobs[id as usize].nodes.len();
-        for &(ms, count) in tally.times_ms.iter().filter(|_| nodes > 1) {
+        for &Time { ms, count } in tally.times.iter().filter(|_| nodes > 1) {
             self.iteration_ms.add(ms.into(), count.into());
         }
         for &(link, lost_ms) in &tally.lost_ms {
             self.lost_s[link.index()] += lost_ms / 1000.0 * nodes as f64;
             let worst = &mut self.worst_hit[link.index()];
-            *worst = worst.filter(|worst| worst.1 >= lost_ms).or(Some((id, lost_ms)));
+            *worst =
+                worst.filter(|worst| worst.lost_ms >= lost_ms).or(Some(Hit { job: id, lost_ms }));
         }
     }
 

@@ -77,7 +77,7 @@ impl fmt::Display for Saving {
     }
 }
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", (1000.0 * share).round() / 10.0 + 0.0)
 }
 

@@ -7,7 +7,6 @@ use super::workload::{self, Mix};
 use crate::config::Cluster;
 use crate::fabric::NodeId;
 
-pub const MODEL_PARALLEL: &[&str] = &["gpt1", "gpt2", "gpt3", "dlrm"];
 /// The jobs that share one link in the paper's Table 2.
 pub const SNAPSHOTS: [&[&str]; 5] = [
     &["wideresnet101", "vgg16"],

@@ -31,8 +31,8 @@ pub fn all_at_once(scenario: &Scenario, policy: Option<Policy>) -> Result<Plan, 
     for (index, job) in jobs {
         let request = job.request(policy);
         let holding = match (&batch, &job.wants) {
-            (Some(batch), _) if batch.starts[index].0 > 0.0 => continue,
-            (Some(batch), _) => batch.starts[index].1.clone(),
+            (Some(batch), _) if batch.starts[index].at_s > 0.0 => continue,
+            (Some(batch), _) => batch.starts[index].holding.clone(),
             (None, Wants::Nodes(nodes)) => ledger.holding(nodes, &[]),
             (None, wants) => {
                 let placed = ledger.place(&mut scheduler, request, wants);

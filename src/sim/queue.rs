@@ -28,7 +28,7 @@ struct Queue {
     limits: FxHashMap<JobId, u64>,
 }
 
-pub fn run(world: &mut World) -> Result<(), InputError> {
+pub(super) fn run(world: &mut World) -> Result<(), InputError> {
     let (mut queue, mut arrivals) = (Queue::default(), world.arrivals());
     let arrival_ms = |world: &World, id: &JobId| 1000.0 * world.job(*id).arrival_s;
     loop {

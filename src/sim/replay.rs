@@ -12,7 +12,7 @@ use crate::pace::JobId;
 use crate::profile::{AUTO, Model};
 use crate::slurm::sacct::{self, Skipped};
 
-pub const OUTSIDE: &str = "ran outside the topology";
+pub(crate) const OUTSIDE: &str = "ran outside the topology";
 
 pub struct History {
     pub scenario: Scenario,

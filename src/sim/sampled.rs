@@ -51,7 +51,7 @@ impl Runner {
     }
 }
 
-pub struct Sampled {
+pub(super) struct Sampled {
     now_ms: f64,
     stragglers: Stragglers,
     /// The iterations in a sample.
@@ -66,7 +66,7 @@ pub struct Sampled {
 }
 
 impl Sampled {
-    pub fn new(stragglers: Stragglers, length: u32) -> Self {
+    pub(super) fn new(stragglers: Stragglers, length: u32) -> Self {
         Self {
             now_ms: 0.0,
             stragglers,
@@ -150,7 +150,7 @@ impl Sampled {
         let runner = self.runners.get_mut(&id).expect("only running jobs are sampled");
         sample.skip(warm_up);
         let private_ms = runner.traffic.private_times_ms(self.stragglers).skip(warm_up);
-        sample.private_ms = private_ms.take(sample.times_ms.len()).sum();
+        sample.private_ms = private_ms.take(sample.times.len()).sum();
         runner.progress(self.now_ms);
         let left = (runner.iterations - runner.tally.iterations).max(0.0);
         runner.stamp = self.agenda.push(self.now_ms + left * sample.mean_ms(), id);

@@ -5,7 +5,7 @@ use crate::fabric::LinkId;
 
 /// A job that is sending.
 #[derive(Clone, Copy, Debug)]
-pub struct Sender {
+pub(super) struct Sender {
     /// On the way in, its speed alone; on the way out, its fair speed.
     pub speed: f64,
     pub bottleneck: Option<LinkId>,
@@ -14,7 +14,7 @@ pub struct Sender {
 
 /// Progressive filling: the lane that can give its flows least settles the jobs that it holds
 /// back, and what they leave on other lanes goes to the rest. Each load names its sender.
-pub fn fill(senders: &mut [Sender], loads: &mut [(usize, LaneLoad)]) {
+pub(super) fn fill(senders: &mut [Sender], loads: &mut [(usize, LaneLoad)]) {
     let wish = |senders: &[Sender], (at, load): &(usize, LaneLoad)| {
         senders[*at].speed * load.gbps / load.flows
     };
@@ -38,7 +38,7 @@ pub fn fill(senders: &mut [Sender], loads: &mut [(usize, LaneLoad)]) {
                 for (_, load) in lane.iter().filter(|other| other.0 == entry.0) {
                     let speed = level * load.flows / load.gbps;
                     if speed < sender.speed {
-                        (sender.speed, sender.bottleneck) = (speed, Some(load.lane.0));
+                        (sender.speed, sender.bottleneck) = (speed, Some(load.lane.link));
                     }
                 }
             }
@@ -48,7 +48,7 @@ pub fn fill(senders: &mut [Sender], loads: &mut [(usize, LaneLoad)]) {
 
 /// The rate that a lane can give each flow that wants more; infinite if none does. The loads
 /// come in the order of what they want for each flow.
-pub fn level(senders: &[Sender], lane: &[(usize, LaneLoad)]) -> f64 {
+pub(super) fn level(senders: &[Sender], lane: &[(usize, LaneLoad)]) -> f64 {
     let (mut gbps, mut flows) = (lane[0].1.capacity, 0.0);
     for (at, load) in lane {
         if senders[*at].settled {

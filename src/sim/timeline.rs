@@ -17,7 +17,7 @@ const SHOWN_PERIODS: f64 = 6.0;
 /// It shows the worst of this many windows, with or without pacing.
 const WINDOWS: usize = 10;
 
-pub struct CloseUp {
+pub(crate) struct CloseUp {
     pub link: LinkId,
     pub jobs: Vec<JobId>,
     pub window_ms: f64,
@@ -27,13 +27,13 @@ pub struct CloseUp {
 }
 
 /// Around the job that lost most to the link in `outcome`.
-pub fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<CloseUp> {
+pub(crate) fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<CloseUp> {
     let cluster = &scenario.cluster;
     let span_s = |id: JobId| {
         let (job, ran) = (&scenario.jobs[id as usize], &outcome.jobs[id as usize]);
         (job.arrival_s + ran.wait_s, job.arrival_s + ran.completion_s)
     };
-    let focus = outcome.worst_hit[link.index()]?.0;
+    let focus = outcome.worst_hit[link.index()]?.job;
     let mut scheduler = Scheduler::new(cluster.clone());
     let profile = |id: JobId| {
         scheduler
@@ -45,7 +45,7 @@ pub fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> Option<
     let overlap_s =
         |id: &JobId| span_s(*id).1.min(span_s(focus).1) - span_s(*id).0.max(span_s(focus).0);
     let loads = |id: &JobId| {
-        traffic(*id).bursts.iter().flat_map(|burst| &burst.loads).any(|load| load.lane.0 == link)
+        traffic(*id).bursts.iter().flat_map(|burst| &burst.loads).any(|load| load.lane.link == link)
     };
     let mut jobs: Vec<JobId> =
         (0..scenario.jobs.len() as JobId).filter(|id| overlap_s(id) > 0.0).filter(loads).collect();

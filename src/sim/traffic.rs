@@ -10,7 +10,11 @@ use crate::profile::noise::Noise;
 use crate::profile::{Profile, Stragglers};
 
 /// A link, or under ECMP one of its cables.
-pub type Lane = (LinkId, u32);
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lane {
+    pub link: LinkId,
+    cable: u32,
+}
 
 /// Beyond this many flows to a lane, hashing spreads them as good as evenly.
 const MAX_HASHED_FLOWS: u32 = 64;
@@ -33,7 +37,8 @@ pub struct Sending {
     /// The speed that its own nodes allow.
     pub ideal: f64,
     /// The speed with the fabric to itself, and the uplink that holds it to that, if one does.
-    pub alone: (f64, Option<LinkId>),
+    pub alone: f64,
+    pub bottleneck: Option<LinkId>,
     pub loads: Vec<LaneLoad>,
 }
 
@@ -61,10 +66,10 @@ impl Traffic {
                 let mut counts = vec![0; link.lanes as usize];
                 let mut hash = fastrand::Rng::with_seed(FxBuildHasher.hash_one((seed, load.link)));
                 (0..drawn).for_each(|_| counts[hash.usize(..link.lanes as usize)] += 1);
-                loads.extend((0..).zip(counts).filter(|lane| lane.1 > 0).map(|(lane, count)| {
+                loads.extend((0..).zip(counts).filter(|lane| lane.1 > 0).map(|(cable, count)| {
                     let share = f64::from(count) / f64::from(drawn);
                     LaneLoad {
-                        lane: (load.link, lane),
+                        lane: Lane { link: load.link, cable },
                         capacity: link.gbps / f64::from(link.lanes),
                         gbps: load.gbps * share,
                         flows: f64::from(load.flows) * share,
@@ -73,18 +78,26 @@ impl Traffic {
             }
             let allowed = |load: &LaneLoad| load.capacity / load.gbps;
             let (uplinks, own): (Vec<&LaneLoad>, Vec<_>) =
-                loads.iter().partition(|load| fabric.is_uplink(load.lane.0));
+                loads.iter().partition(|load| fabric.is_uplink(load.lane.link));
             let ideal = own.into_iter().map(allowed).fold(1.0, f64::min);
             let narrowest = uplinks.into_iter().min_by(|a, b| allowed(a).total_cmp(&allowed(b)));
             let narrowest = narrowest.filter(|load| allowed(load) < ideal);
-            let alone = narrowest.map_or((ideal, None), |load| (allowed(load), Some(load.lane.0)));
-            Sending { length_ms: burst.length_ms, gbps: burst.gbps, ideal, alone, loads }
+            let (alone, bottleneck) =
+                (narrowest.map_or(ideal, allowed), narrowest.map(|load| load.lane.link));
+            Sending {
+                length_ms: burst.length_ms,
+                gbps: burst.gbps,
+                ideal,
+                alone,
+                bottleneck,
+                loads,
+            }
         };
         let bursts: Vec<Sending> = profile.bursts.iter().map(sending).collect();
         let mut peaks: Vec<LaneLoad> = bursts.iter().flat_map(|b| &b.loads).copied().collect();
         peaks.sort_by(|a, b| a.lane.cmp(&b.lane).then(b.gbps.total_cmp(&a.gbps)));
         peaks.dedup_by_key(|load| load.lane);
-        let delay_ms: f64 = bursts.iter().map(|b| b.length_ms * (1.0 / b.alone.0 - 1.0)).sum();
+        let delay_ms: f64 = bursts.iter().map(|b| b.length_ms * (1.0 / b.alone - 1.0)).sum();
         Self {
             gaps_ms: profile.gaps_ms(),
             alone_ms: profile.period_ms + delay_ms,
@@ -116,7 +129,7 @@ impl Traffic {
     pub fn dedicated(mut self) -> Self {
         self.peaks.clear();
         for burst in &mut self.bursts {
-            (burst.alone, burst.loads) = ((burst.ideal, None), Vec::new());
+            (burst.alone, burst.bottleneck, burst.loads) = (burst.ideal, None, Vec::new());
         }
         self
     }

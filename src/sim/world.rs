@@ -20,7 +20,7 @@ use crate::place::gpus::{self, Holding};
 use crate::profile::Model;
 use crate::scheduler::{Placing, Request, Scheduler};
 
-pub struct World<'a> {
+pub(super) struct World<'a> {
     pub scenario: &'a Scenario,
     pub options: Options<'a>,
     pub ledger: Ledger,
@@ -36,7 +36,7 @@ pub struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(scenario: &'a Scenario, options: Options<'a>) -> Self {
+    pub(super) fn new(scenario: &'a Scenario, options: Options<'a>) -> Self {
         let config = &scenario.cluster.config;
         let gates = Gates::Agents { poll: config.controller.poll_s.seconds() };
         Self {
@@ -57,16 +57,16 @@ impl<'a> World<'a> {
         }
     }
 
-    pub fn now_ms(&self) -> f64 {
+    pub(super) fn now_ms(&self) -> f64 {
         self.network.now_ms()
     }
 
-    pub fn job(&self, id: JobId) -> &'a Job {
+    pub(super) fn job(&self, id: JobId) -> &'a Job {
         &self.scenario.jobs[id as usize]
     }
 
     /// The jobs in order of arrival.
-    pub fn arrivals(&self) -> std::iter::Peekable<std::vec::IntoIter<JobId>> {
+    pub(super) fn arrivals(&self) -> std::iter::Peekable<std::vec::IntoIter<JobId>> {
         let mut ids: Vec<JobId> = (0..self.scenario.jobs.len() as JobId).collect();
         let key =
             |id: &JobId| (self.job(*id).arrival_s, !matches!(self.job(*id).wants, Wants::Nodes(_)));
@@ -75,13 +75,13 @@ impl<'a> World<'a> {
     }
 
     /// An iteration of a job on so many nodes of a private network.
-    pub fn ideal_ms(&self, id: JobId, nodes: usize) -> f64 {
+    pub(super) fn ideal_ms(&self, id: JobId, nodes: usize) -> f64 {
         let gbps = super::workload::node_gbps(&self.scenario.cluster);
         self.scheduler.profile_at(self.job(id).model.as_deref(), nodes, gbps).period_ms
     }
 
     /// Where the policy would put a job now, if anywhere.
-    pub fn place(&mut self, id: JobId, wants: &Wants) -> Option<Holding> {
+    pub(super) fn place(&mut self, id: JobId, wants: &Wants) -> Option<Holding> {
         if let Wants::Nodes(nodes) = wants {
             return Some(self.ledger.holding(nodes, &[]));
         }
@@ -105,7 +105,7 @@ impl<'a> World<'a> {
         Some(holding)
     }
 
-    pub fn launch(&mut self, id: JobId, holding: Holding, iterations: f64) {
+    pub(super) fn launch(&mut self, id: JobId, holding: Holding, iterations: f64) {
         let (job, contender) = (self.job(id), self.options.contender);
         let (request, now_ms) = (job.request(contender.policy), self.now_ms());
         let order = self.ledger.start(&mut self.scheduler, id, request, &holding, iterations);
@@ -128,21 +128,21 @@ impl<'a> World<'a> {
     }
 
     /// Takes a job off its nodes, and returns the iterations that it did on them.
-    pub fn halt(&mut self, id: JobId) -> f64 {
+    pub(super) fn halt(&mut self, id: JobId) -> f64 {
         let (holding, traffic) = self.running.remove(&id).expect("only running jobs are halted");
         self.ledger.give_back(&holding);
         self.scheduler.end(id);
         let mut tally = self.network.stop(id);
         if self.options.sample.is_none() {
             let times_ms = traffic.private_times_ms(self.scenario.cluster.config.pacing.stragglers);
-            tally.private_ms = times_ms.take(tally.times_ms.len()).sum();
+            tally.private_ms = times_ms.take(tally.times.len()).sum();
         }
         self.tallies.entry(id).or_default().add(&tally, 1.0);
         tally.iterations
     }
 
     /// Closes the books of a job that has been halted.
-    pub fn end(&mut self, id: JobId) {
+    pub(super) fn end(&mut self, id: JobId) {
         let mut tally = self.tallies.remove(&id).unwrap_or_default();
         let completion_s = self.now_ms() / 1000.0 - self.job(id).arrival_s;
         let record = &mut self.outcome.jobs[id as usize];
@@ -162,7 +162,7 @@ impl<'a> World<'a> {
     }
 
     /// Runs until a job has done its iterations or until `until_ms`, with the controller at work.
-    pub fn advance(&mut self, until_ms: f64) -> Option<JobId> {
+    pub(super) fn advance(&mut self, until_ms: f64) -> Option<JobId> {
         loop {
             self.publish();
             let before_ms = self.now_ms();
@@ -198,7 +198,7 @@ impl<'a> World<'a> {
         self.scheduler.report(id, Request { model: corrected.as_ref().or(model), policy });
     }
 
-    pub fn outcome(self) -> Outcome {
+    pub(super) fn outcome(self) -> Outcome {
         self.outcome
     }
 }

@@ -24,12 +24,12 @@ pub(super) struct Record {
 
 impl Record {
     /// The value of a key in any letter case. The last one counts.
-    pub fn get(&self, key: &str) -> Option<&str> {
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
         let pair = self.pairs.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case(key));
         pair.map(|(_, value)| value.as_str())
     }
 
-    pub fn starts_with(&self, key: &str) -> bool {
+    pub(super) fn starts_with(&self, key: &str) -> bool {
         self.pairs.first().is_some_and(|(name, _)| name.eq_ignore_ascii_case(key))
     }
 }
@@ -46,18 +46,18 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(main: &Path, release: Option<Release>) -> Self {
+    pub(super) fn new(main: &Path, release: Option<Release>) -> Self {
         let directory = main.parent().unwrap_or(main).to_owned();
         let open = Vec::new();
         Self { release, directory, cluster_name: None, open, files: 0, bytes: 0, pairs: 0 }
     }
 
-    pub fn read(&mut self, path: &Path) -> Result<Vec<Record>, InputError> {
+    pub(super) fn read(&mut self, path: &Path) -> Result<Vec<Record>, InputError> {
         self.parse(path, &files::read_bytes(path).map_err(|error| Origin::file(path).error(error))?)
     }
 
     /// The same for a file that has been read already.
-    pub fn parse(&mut self, path: &Path, bytes: &[u8]) -> Result<Vec<Record>, InputError> {
+    pub(super) fn parse(&mut self, path: &Path, bytes: &[u8]) -> Result<Vec<Record>, InputError> {
         let mut records = Vec::new();
         self.parse_into(path, bytes, &mut records, &|cause| Origin::file(path).error(cause))?;
         Ok(records)

@@ -4,14 +4,14 @@ mod blocks;
 pub mod conf;
 mod hosts_csv;
 mod lines;
-pub mod queue;
+pub(crate) mod queue;
 pub mod report;
 pub mod sacct;
-pub mod site;
+pub(crate) mod site;
 pub mod tag;
 pub mod token;
 mod topology;
-pub mod variables;
+pub(crate) mod variables;
 mod yaml;
 
 use std::fmt;

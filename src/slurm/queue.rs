@@ -8,13 +8,8 @@ use std::{fmt, io};
 use super::{report, token};
 use crate::message::{Report, Token};
 
-pub struct QueuedJob {
-    pub nodes: String,
-    pub token: Token,
-}
-
 /// Runs one of Slurm's commands, and returns what it prints.
-pub fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
+pub(crate) fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
     let mut command = Command::new(program);
     // Unix seconds mean the same in every zone.
     command.args(arguments).stdin(Stdio::null()).env("SLURM_TIME_FORMAT", "%s");
@@ -36,7 +31,7 @@ pub fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
 }
 
 /// Puts a report into its job's Comment or else its Extra. False if neither is free for it.
-pub fn deliver(report: &Report) -> io::Result<bool> {
+pub(crate) fn deliver(report: &Report) -> io::Result<bool> {
     // An array's last task has the array's own id, and a first component that of the whole job.
     // Under such an id, a question or an update would reach them all.
     let own = job(JobName::Id(report.job))?.filter(Job::runs);
@@ -59,48 +54,30 @@ pub fn deliver(report: &Report) -> io::Result<bool> {
         .is_some_and(|text| update("Extra", text).is_ok()))
 }
 
-/// The running jobs that have a token and that the caller may see; or just one.
-pub fn running(only: Option<u32>) -> io::Result<Vec<QueuedJob>> {
+/// `None` if the job has none, does not run, or is hidden from the caller.
+pub(crate) fn token_of(job: u32) -> io::Result<Option<Token>> {
     // A width of 0 is no limit.
-    let format = "--Format=JobID:0|,NodeList:0|,system_comment:0";
-    let chosen = only.map(|id| format!("--jobs={id}"));
-    let arguments = ["--noheader", "--all", "--states=RUNNING,CONFIGURING", format];
-    let mut jobs =
-        parse(&ask("squeue", &arguments.into_iter().chain(chosen.as_deref()).collect::<Vec<_>>())?);
+    let (format, chosen) = ("--Format=system_comment:0", format!("--jobs={job}"));
+    let arguments = ["--noheader", "--all", "--states=RUNNING,CONFIGURING", format, &chosen];
     // An array's own id, and a heterogeneous job's, select their relatives as well.
-    jobs.retain(|job| only.is_none_or(|id| job.token.job == id));
-    Ok(jobs)
-}
-
-/// Other plugins put line breaks in SystemComment, so a token may be some lines below its job.
-fn parse(output: &str) -> Vec<QueuedJob> {
-    let mut nodes = "";
-    let job = |line| {
-        if let [id, list, _] = str::splitn(line, 3, '|').collect::<Vec<_>>()[..]
-            && id.starts_with(|c: char| c.is_ascii_digit())
-        {
-            nodes = list;
-        }
-        Some(QueuedJob { nodes: nodes.to_owned(), token: token::find(line)? })
-    };
-    output.lines().filter_map(job).collect()
+    Ok(ask("squeue", &arguments)?.lines().filter_map(token::find).rfind(|token| token.job == job))
 }
 
 /// The settings of the running controller, which need not be those of slurm.conf.
-pub struct LiveSettings(String);
+pub(crate) struct LiveSettings(String);
 
 impl LiveSettings {
-    pub fn ask() -> io::Result<Self> {
+    pub(crate) fn ask() -> io::Result<Self> {
         ask("scontrol", &["show", "config"]).map(Self)
     }
 
-    pub fn get(&self, key: &str) -> Option<&str> {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
         let mut pairs = self.0.lines().filter_map(|line| line.split_once('='));
         pairs.find(|pair| pair.0.trim() == key).map(|pair| pair.1.trim())
     }
 
     /// When its process started, in Unix seconds.
-    pub fn started_s(&self) -> u64 {
+    pub(crate) fn started_s(&self) -> u64 {
         self.get("BOOT_TIME").and_then(|time| time.parse().ok()).unwrap_or(0)
     }
 }
@@ -141,7 +118,7 @@ impl fmt::Display for JobName {
 }
 
 /// A job in any state, with or without a token.
-pub struct Job {
+pub(crate) struct Job {
     pub id: u32,
     /// Its id as squeue shows it, such as `2_1`.
     pub label: String,
@@ -159,18 +136,18 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn runs(&self) -> bool {
+    pub(crate) fn runs(&self) -> bool {
         ["RUNNING", "CONFIGURING"].contains(&self.state.as_str())
     }
 }
 
 /// The jobs that the caller may see, of some states, such as `RUNNING,PENDING`.
-pub fn jobs(states: &str) -> io::Result<Vec<Job>> {
+pub(crate) fn jobs(states: &str) -> io::Result<Vec<Job>> {
     list(&[&format!("--states={states}")])
 }
 
 /// `None` if Slurm has forgotten it, never had it, or hides it from the caller.
-pub fn job(name: JobName) -> io::Result<Option<Job>> {
+pub(crate) fn job(name: JobName) -> io::Result<Option<Job>> {
     let listed = match name {
         JobName::Task(..) => list(&["--states=all", "--array", &format!("--jobs={name}")]),
         JobName::Id(id) | JobName::Component(id, _) => {

@@ -69,7 +69,7 @@ impl Files {
 }
 
 /// The stagger.toml beside a slurm.conf. With none there, everything is at its default.
-pub fn config_beside(slurm_conf: &Path) -> Result<Config, InputError> {
+pub(crate) fn config_beside(slurm_conf: &Path) -> Result<Config, InputError> {
     let file = slurm_conf.with_file_name(FILE);
     Config::parse(&text_if_any(&file)?, &file)
 }

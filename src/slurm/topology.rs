@@ -29,7 +29,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn expand(
+    pub(super) fn expand(
         &mut self,
         list: Option<&str>,
         origin: &Origin,

@@ -6,12 +6,12 @@ use crate::base::input::quoted;
 use crate::base::time::UnixTime;
 use crate::message::Token;
 
-pub const JOB_ID: &str = "STAGGER_JOB_ID";
-pub const MODEL: &str = "STAGGER_MODEL";
-pub const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
-pub const POLL_S: &str = "STAGGER_POLL_S";
-pub const IB_TC: &str = "STAGGER_IB_TC";
-pub const IB_SL: &str = "STAGGER_IB_SL";
+pub(crate) const JOB_ID: &str = "STAGGER_JOB_ID";
+pub(crate) const MODEL: &str = "STAGGER_MODEL";
+pub(crate) const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
+pub(crate) const POLL_S: &str = "STAGGER_POLL_S";
+pub(crate) const IB_TC: &str = "STAGGER_IB_TC";
+pub(crate) const IB_SL: &str = "STAGGER_IB_SL";
 const SLOT: [&str; 6] = [
     "STAGGER_PERIOD_MS",
     "STAGGER_SHIFT_MS",
@@ -21,13 +21,13 @@ const SLOT: [&str; 6] = [
     "STAGGER_UNTIL_MS",
 ];
 
-pub fn names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     [JOB_ID, MODEL, NODE_ORDER, POLL_S, IB_TC, IB_SL].into_iter().chain(SLOT)
 }
 
 /// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
 /// would otherwise inherit the slot of the job that submitted it.
-pub fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
+pub(crate) fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
     let numbers = token.lease.map(|Lease { slot, until_ms }| {
         let Slot { period_ms, shift_ms, gate_ms, early_ms, late_ms } = slot;
         [
@@ -52,7 +52,7 @@ pub fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
 
 /// The slot in the variables that `get` finds. Only the period is required; a slot with no end
 /// lapses at `default_until`.
-pub fn lease(
+pub(crate) fn lease(
     get: impl Fn(&str) -> Option<String>,
     default_until: UnixTime,
 ) -> Result<Option<Lease>, String> {

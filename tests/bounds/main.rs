@@ -4,5 +4,6 @@ mod any_order;
 mod honesty;
 #[path = "../host/mod.rs"]
 mod host;
+mod metrics;
 mod size;
 mod switch;

@@ -1,6 +1,6 @@
 //! What a huge report, many jobs or a large job cost.
 
-use stagger::internal::message::{Fallback, ReportNote};
+use stagger::internal::{Fallback, ReportNote};
 
 use crate::host::sites::{OVERSUBSCRIBED, hosts, node, pods, scattered};
 use crate::host::{Call, Host, Job, Node, Offer, counting};
@@ -97,12 +97,28 @@ fn a_job_that_is_left_to_stock_is_counted_by_its_cause_and_told() {
         assert_eq!(host.start(job).token().unwrap().fallback, Some(cause));
         host.end(id);
     }
-    host.leave_to_stock(&tagged(4), stagger::internal::ffi::job::STAGGER_CAUSE_PREEMPTS);
+    host.leave_to_stock(&tagged(4), stagger::internal::job::STAGGER_CAUSE_PREEMPTS);
     host.offer(&Job::new(5, "model:nobody", ""), &crossing());
     host.settle();
     for cause in ["pinned", "no-switch", "refused", "preempts", "unknown-model"] {
         let line = format!("stagger_fallbacks_total{{cause=\"{cause}\"}} 1");
         assert!(host.metrics().contains(&line), "{line} is not in {}", host.metrics());
+    }
+}
+
+#[test]
+fn what_came_of_an_offer_goes_only_to_the_job_that_it_was_made_to() {
+    let offered = || Job::new(1, "model:fast", "n[0,4]");
+    // A task of an array starts under another id than the one that it was offered nodes under.
+    for (starts, is_its) in
+        [(Job { id: 2, ..offered() }, true), (Job { user: 5, ..offered() }, false)]
+    {
+        for refusals in [0, usize::MAX] {
+            let mut host = Host::new(&pods(1, 2, 4), FAST);
+            host.offer(&offered(), &Offer { refusals, ..offer_of([0, 4].into_iter(), 2) });
+            let token = host.start(starts.clone()).token().unwrap();
+            assert_eq!(token.choice.is_some() || token.fallback.is_some(), is_its);
+        }
     }
 }
 

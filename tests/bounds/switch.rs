@@ -1,6 +1,6 @@
 //! The pause, and the modes that the metrics show.
 
-use stagger::internal::pace::Reason;
+use stagger::internal::Reason;
 
 use crate::host::sites::{node, pods};
 use crate::host::{Host, Job, Offer};

@@ -1,13 +1,10 @@
 //! The paper's worked examples, and the cases that it leaves open.
 
 use proptest::prelude::*;
-use stagger::internal::base::budget::Budget;
-use stagger::internal::config::Policy;
-use stagger::internal::fabric::{Link, LinkId, Load};
-use stagger::internal::pace::affinity::Affinity;
-use stagger::internal::pace::circle::{Circle, Track};
-use stagger::internal::pace::{Reason, SharedLink};
-use stagger::internal::profile::{Demand, LinkBurst};
+use stagger::internal::{
+    Affinity, Budget, Circle, Demand, Link, LinkBurst, LinkId, Load, Policy, Reason, SharedLink,
+    Track,
+};
 use stagger_gate::Turns;
 
 use crate::story::{Story, assert_near, nodes, seeded, verdicts};

@@ -1,14 +1,11 @@
 use std::path::Path;
 
 use proptest::prelude::*;
-use stagger::internal::config::{Config, Policy};
-use stagger::internal::sim::scenario::Scenario;
-use stagger::internal::slurm::site::Files;
-use stagger::internal::slurm::tag;
+use stagger::internal::{Config, Files, Policy, Scenario, tag};
 
 use crate::story::{ROOT, Story, assert_near, assert_says, seeded};
 
-fn parse(text: &str) -> Result<Config, stagger::internal::base::input::InputError> {
+fn parse(text: &str) -> Result<Config, stagger::internal::InputError> {
     Config::parse(text, Path::new("stagger.toml"))
 }
 

@@ -1,10 +1,7 @@
 //! The controller's picture, and the token in SystemComment.
 
 use proptest::prelude::*;
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::controller::{Controller, Learned, SlurmJob};
-use stagger::internal::slurm::site::Files;
-use stagger::internal::slurm::token;
+use stagger::internal::{Controller, Files, Learned, SlurmJob, UnixTime, token};
 use stagger_gate::Slot;
 
 use crate::story::{Story, seeded};

@@ -3,9 +3,8 @@
 
 use std::path::PathBuf;
 
-use stagger::internal::base::hostlist;
-use stagger::internal::slurm::Release;
-use stagger::internal::slurm::conf::load_tree;
+use stagger::internal::conf::load_tree;
+use stagger::internal::{Release, hostlist};
 
 use crate::story::{Folder, assert_says};
 

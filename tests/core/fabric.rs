@@ -1,4 +1,4 @@
-use stagger::internal::fabric::{LinkId, Pattern, Traffic};
+use stagger::internal::{LinkId, Pattern, Traffic};
 
 use crate::story::{Story, assert_near};
 

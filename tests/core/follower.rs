@@ -151,7 +151,7 @@ fn a_period_out_of_bounds_in_a_token_is_left_out_and_the_next_is_followed() {
     let rest = r#""poll_s":1,"reason":"paced","predicted_ms":1,"unpaced_ms":1"#;
     let folder = with_squeue(&format!(
         "read period < \"$TMPDIR/period\" || exit\n\
-         echo '7|n1|stagger:v1:{{\"job\":7,\"model\":\"m\",\"lease\":{{{lease}}},{rest}}}'"
+         echo 'stagger:v1:{{\"job\":7,\"model\":\"m\",\"lease\":{{{lease}}},{rest}}}'"
     ));
     let code = "import os, stagger, sys, time\n\
         for period, sign in (sys.argv[1], 'an hour'), (50, '\"period_ms\":50'):\n\

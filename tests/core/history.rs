@@ -1,7 +1,7 @@
 //! `stagger replay`, and sacct's output as people save it.
 
 use proptest::prelude::*;
-use stagger::internal::slurm::sacct;
+use stagger::internal::sacct;
 
 use crate::story::{Folder, Story, assert_near, assert_says, refusal, seeded, stagger, stdout};
 
@@ -98,7 +98,7 @@ fn on_the_page_a_name_stays_text() {
     let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
     assert_says(
         &page,
-        &["&#60;script&#62;&#39;&#38;", "Who sends when on a-root", "<polyline", "Assumptions"],
+        &["&lt;script&gt;&#x27;&amp;", "Who sends when on a-root", "<polyline", "Assumptions"],
     );
     assert!(!page.contains("<script") && !page.contains("src="));
 }

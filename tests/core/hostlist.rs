@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use stagger::internal::base::hostlist::{compress, expand};
+use stagger::internal::hostlist::{compress, expand};
 
 use crate::story::{assert_says, seeded};
 

@@ -3,15 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stagger::internal::agent::judge::{Judge, Lap};
-use stagger::internal::base::stats::mean;
-use stagger::internal::config::Policy;
-use stagger::internal::pace::Verdict;
-use stagger::internal::profile::Stragglers;
-use stagger::internal::scheduler::Scheduler;
-use stagger::internal::sim::exact::{Exact, Gates};
-use stagger::internal::sim::network::Network;
-use stagger::internal::sim::traffic::Traffic;
+use stagger::internal::traffic::Traffic;
+use stagger::internal::{
+    Exact, Gates, Judge, Lap, Network, Policy, Scheduler, Stragglers, Verdict, mean,
+};
 use stagger_gate::Slot;
 
 use crate::story::{Story, verdicts};
@@ -71,7 +66,7 @@ impl Link {
             }
             others.for_each(|id| _ = network.stop(id));
         }
-        network.stop(0).times_ms.iter().map(|time| time.0.into()).collect()
+        network.stop(0).times.iter().map(|time| time.ms.into()).collect()
     }
 
     /// The mean of its last iterations, over the seeds.

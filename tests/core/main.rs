@@ -1,5 +1,6 @@
 //! Everything that needs no Slurm, in one program, since each would link for seconds.
 
+mod agent;
 mod cassini;
 mod command;
 mod config;
@@ -20,6 +21,8 @@ mod planner;
 mod profiles;
 mod replay;
 mod reports;
+mod rooms;
+mod scheduler;
 mod simulator;
 mod story;
 mod topology;

@@ -1,16 +1,13 @@
 //! Titan, SJF-BCO, Crux, rationing's weights, and the fit.
 
 use proptest::prelude::*;
-use stagger::internal::base::budget::Budget;
-use stagger::internal::config::Policy;
-use stagger::internal::fabric::{NodeId, Pattern};
-use stagger::internal::launch::ration::weights::Weigher;
-use stagger::internal::pace::crux::{Sender, classes, correction, link_time};
-use stagger::internal::place::batch::{BatchJob, BatchModel, Method};
-use stagger::internal::place::gpus::{self, Holding};
-use stagger::internal::place::placers::titan::{cross_traffic, titan};
-use stagger::internal::place::{GpuNode, Gpus};
-use stagger::internal::profile::throughput::{Observation, Shape, Throughput};
+use stagger::internal::batch::{BatchJob, BatchModel};
+use stagger::internal::crux::{Sender, classes, correction, link_time};
+use stagger::internal::gpus::Holding;
+use stagger::internal::titan::{cross_traffic, titan};
+use stagger::internal::{
+    Budget, GpuNode, Gpus, NodeId, Observation, Pattern, Policy, Shape, Throughput, Weigher, gpus,
+};
 
 use crate::story::{Story, assert_near, json, seeded};
 
@@ -190,12 +187,12 @@ proptest! {
     fn a_batch_never_overfills_a_node(sizes in prop::collection::vec(1..=12_u32, 1..8)) {
         let job = |&gpus| BatchJob { gpus, whole_nodes: false, iterations: 10.0, compute_s: 1.0, send_s: 0.1 };
         let jobs: Vec<_> = sizes.iter().map(job).collect();
-        let schedule = BatchModel::default().schedule(&jobs, &[4, 8], Method::SjfBco).unwrap();
-        for ((start_s, holding), size) in schedule.starts.iter().zip(&sizes) {
-            prop_assert_eq!(holding.iter().map(|held| held.1).sum::<u32>(), *size);
-            let running = schedule.starts.iter().filter(|other| (other.0..other.0 + 10.0).contains(start_s));
+        let schedule = BatchModel::default().schedule(&jobs, &[4, 8]).unwrap();
+        for (start, size) in schedule.starts.iter().zip(&sizes) {
+            prop_assert_eq!(start.holding.iter().map(|held| held.1).sum::<u32>(), *size);
+            let running = schedule.starts.iter().filter(|other| (other.at_s..other.at_s + 10.0).contains(&start.at_s));
             let mut used = [0, 0];
-            running.flat_map(|other| &other.1).for_each(|held| used[held.0.index()] += held.1);
+            running.flat_map(|other| &other.holding).for_each(|held| used[held.0.index()] += held.1);
             prop_assert!(used[0] <= 4 && used[1] <= 8, "{used:?}");
         }
     }

@@ -1,20 +1,14 @@
 //! The monitoring's files, and what the policies make of them.
 
 use proptest::prelude::*;
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::config::Policy;
-use stagger::internal::fabric::{Metric, Monitoring};
-use stagger::internal::import::monitoring::{self, Monitor, forecast};
-use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::monitoring::{Monitor, forecast};
+use stagger::internal::{Metric, Monitoring, Policy, Scenario, UnixTime, monitoring};
 
 use crate::corpus::corpus;
 use crate::story::{Folder, Story, assert_near, assert_says, nodes, seeded};
 
-fn read(
-    name: &str,
-    text: &str,
-) -> Result<Vec<monitoring::Sample>, stagger::internal::base::input::InputError> {
-    monitoring::read(&Folder::with(&[(name, text)]).path(name))
+fn read(name: &str, text: &str) -> Result<Vec<monitoring::Sample>, stagger::internal::InputError> {
+    monitoring::read(&Folder::with(&[(name, text)]).path(name)).map(|read| read.0)
 }
 
 fn placed(story: &Story, rows: &str, policy: &str) -> String {
@@ -23,12 +17,9 @@ fn placed(story: &Story, rows: &str, policy: &str) -> String {
     std::fs::write(folder.path("h/x.csv"), rows).unwrap();
     let scenario = Scenario::load(&folder.path("stagger.toml")).unwrap();
     nodes(
-        &stagger::internal::sim::plan::all_at_once(
-            &scenario,
-            Some(policy.parse::<Policy>().unwrap()),
-        )
-        .unwrap()
-        .scheduler,
+        &stagger::internal::all_at_once(&scenario, Some(policy.parse::<Policy>().unwrap()))
+            .unwrap()
+            .scheduler,
         0,
     )
 }
@@ -127,7 +118,7 @@ fn perfsonars_and_maddashs_samples_are_read() {
             0.011,
         );
     }
-    let grid = monitoring::read(&corpus("maddash/grid-throughput.json")).unwrap();
+    let grid = monitoring::read(&corpus("maddash/grid-throughput.json")).unwrap().0;
     assert_eq!(
         (grid.len(), grid[0].measurement.value, grid[0].time_s),
         (96, 9.929, Some(1_468_945_208.0))

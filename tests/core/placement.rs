@@ -1,8 +1,5 @@
 use proptest::prelude::*;
-use stagger::internal::config::Policy;
-use stagger::internal::fabric::NodeId;
-use stagger::internal::place::{Offer, OfferedNode};
-use stagger::internal::scheduler::Request;
+use stagger::internal::{NodeId, Offer, OfferedNode, Policy, Request};
 
 use crate::story::{Story, nodes, seeded};
 

@@ -3,10 +3,7 @@
 use std::io::Write;
 
 use proptest::prelude::*;
-use stagger::internal::agent::meter::Meter;
-use stagger::internal::import;
-use stagger::internal::launch::counters::Counters;
-use stagger::internal::profile::activity::Stretch;
+use stagger::internal::{Counters, Meter, Stretch};
 
 use crate::corpus::corpus;
 use crate::story::{Folder, assert_near, assert_says, json, seeded, stagger, stdout};
@@ -22,8 +19,8 @@ fn counters(period_ms: u32, burst_ms: u32) -> Vec<(u32, u64)> {
 fn import(
     name: &str,
     text: &str,
-) -> Result<stagger::internal::profile::Measured, stagger::internal::base::input::InputError> {
-    import::profile(&Folder::with(&[(name, text)]).path(name), 100.0)
+) -> Result<stagger::internal::Measured, stagger::internal::InputError> {
+    stagger::internal::profile(&Folder::with(&[(name, text)]).path(name), 100.0)
 }
 
 #[test]
@@ -137,7 +134,7 @@ fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
 #[test]
 #[ignore = "needs STAGGER_CORPUS"]
 fn profiler_traces_import_with_their_periods() {
-    let import = |name: &str| import::profile(&corpus("hta-kineto").join(name), 100.0);
+    let import = |name: &str| stagger::internal::profile(&corpus("hta-kineto").join(name), 100.0);
     for (name, periods) in [
         ("nccl_parser_config/nccl_data.json.gz", 220.0..=225.0),
         ("df_index_resolver/df_index_resolver.json.gz", 336.0..=365.0),

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use serde_json::Value;
-use stagger::internal::sim::paired::{Finding, Saving};
-use stagger::internal::sim::{self, Contender, Options, workload};
+use stagger::internal::{Contender, Finding, Options, Saving, simulate, workload};
 
 use crate::story::{Folder, ROOT, Story, assert_near, assert_says, stagger, stdout};
 
@@ -46,7 +45,7 @@ fn no_job_is_faster_than_on_a_private_network() {
     for sample in [None, Some(16)] {
         let slowdowns = |policy: &str| -> Vec<f64> {
             let options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), 1);
-            sim::simulate(&scenario, Options { sample, ..options }).unwrap().slowdowns().collect()
+            simulate(&scenario, Options { sample, ..options }).unwrap().slowdowns().collect()
         };
         assert_eq!(slowdowns("dedicated").len(), 30);
         slowdowns("dedicated").into_iter().for_each(|slowdown| assert_near(slowdown, 1.0, 1e-6));
@@ -90,7 +89,7 @@ fn text_json_and_page_give_the_same_figures_and_the_verdict_follows_them() {
 
     for sentence in json["verdict"].as_array().unwrap() {
         assert_says(&text, &[sentence.as_str().unwrap()]);
-        assert_says(&page, &[&sentence.as_str().unwrap().replace('\'', "&#39;")]);
+        assert_says(&page, &[&sentence.as_str().unwrap().replace('\'', "&#x27;")]);
     }
     for mix in json["mixes"].as_array().unwrap() {
         let [slurm, ours, gain] = ["slurm", "stagger", "gain"].map(|key| number(&mix[key]));

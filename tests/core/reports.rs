@@ -1,12 +1,9 @@
 //! What jobs say about themselves, and what the controller keeps of it.
 
 use proptest::prelude::*;
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::controller::SlurmJob;
-use stagger::internal::message::{Report, Token};
-use stagger::internal::pace::Reason;
-use stagger::internal::service::{Service, store};
-use stagger::internal::slurm::{Release, report, token};
+use stagger::internal::{
+    Reason, Release, Report, Service, SlurmJob, Token, UnixTime, report, store, token,
+};
 
 use crate::story::{Folder, Story, assert_says, seeded};
 

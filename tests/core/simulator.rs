@@ -1,15 +1,14 @@
-use stagger::internal::base::stats::mean;
-use stagger::internal::config::Policy;
-use stagger::internal::sim::scenario::Scenario;
-use stagger::internal::sim::workload::{self, PAPER};
-use stagger::internal::sim::{self, Contender, Options, Outcome, paper, traces};
+use stagger::internal::workload::PAPER;
+use stagger::internal::{
+    Contender, Options, Outcome, Policy, Scenario, mean, paper, simulate, traces, workload,
+};
 
 use crate::corpus::corpus;
 use crate::story::{Story, assert_near, assert_says, json, stagger, stdout};
 
 fn run(story: &Story, policy: &str, seed: u64) -> Outcome {
     let scenario = story.scenario();
-    sim::simulate(&scenario, Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed))
+    simulate(&scenario, Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed))
         .unwrap()
 }
 
@@ -78,11 +77,9 @@ fn a_short_job_is_backfilled_and_a_long_one_waits() {
 fn a_job_that_can_never_fit_is_an_error() {
     let scenario = steady(1, 2).wanting("m", 3).scenario();
     for policy in ["stagger", "sjf-bco", "random"] {
-        let error = sim::simulate(
-            &scenario,
-            Options::new(&scenario, policy.parse::<Contender>().unwrap(), 1),
-        )
-        .unwrap_err();
+        let error =
+            simulate(&scenario, Options::new(&scenario, policy.parse::<Contender>().unwrap(), 1))
+                .unwrap_err();
         assert_says(error, &["\"j0\" needs 3 nodes"]);
     }
 }
@@ -92,7 +89,7 @@ fn samples_agree_with_every_iteration() {
     let mut scenario = workload::example(1);
     scenario.jobs.truncate(40);
     let [exact, sampled] = [None, Some(40)].map(|sample| {
-        sim::simulate(&scenario, Options { sample, ..Options::new(&scenario, Policy::STOCK, 1) })
+        simulate(&scenario, Options { sample, ..Options::new(&scenario, Policy::STOCK, 1) })
             .unwrap()
             .weighted_slowdown()
     });
@@ -110,7 +107,7 @@ fn samples_of_a_crowd_agree_with_every_iteration() {
         let scenario = Scenario { jobs: mix.poisson(&cluster, 0.7, 150, 1), cluster };
         let policy: Contender = "random".parse().unwrap();
         let [exact, sampled] = [None, Some(16)].map(|sample| {
-            sim::simulate(&scenario, Options { sample, ..Options::new(&scenario, policy, 1) })
+            simulate(&scenario, Options { sample, ..Options::new(&scenario, policy, 1) })
                 .unwrap()
                 .weighted_slowdown()
         });
@@ -126,7 +123,7 @@ fn every_scheduler_finishes_the_papers_workload() {
         for policy in "themis themis+cassini pollux pollux+stagger titan+stagger sjf-bco zone random fragment-first".split(' ') {
             let contender: Contender = policy.parse().unwrap();
             assert_eq!(contender.to_string(), policy);
-            let outcome = sim::simulate(&scenario, Options::new(&scenario, contender, 1)).unwrap();
+            let outcome = simulate(&scenario, Options::new(&scenario, contender, 1)).unwrap();
             assert!(outcome.jobs.iter().all(|job| job.iterations >= 100.0 && job.mean_ms > 20.0), "{policy}");
         }
     }
@@ -137,7 +134,7 @@ fn a_resized_job_is_judged_by_every_size_that_it_had() {
     for seed in 1..=5 {
         let scenario = paper::dynamic(paper::testbed(24, 1), PAPER, seed);
         let options = Options::new(&scenario, "pollux".parse::<Contender>().unwrap(), seed);
-        let outcome = sim::simulate(&scenario, options).unwrap();
+        let outcome = simulate(&scenario, options).unwrap();
         assert!(outcome.slowdowns().all(|slowdown| slowdown > 0.97), "{seed}");
     }
 }

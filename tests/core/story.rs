@@ -4,10 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use proptest::test_runner::{Config, RngSeed};
-use stagger::internal::config::Policy;
-use stagger::internal::pace::Verdict;
-use stagger::internal::scheduler::Scheduler;
-use stagger::internal::sim::scenario::Scenario;
+use stagger::internal::{Policy, Scenario, Scheduler, Verdict};
 use tempfile::TempDir;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -135,7 +132,7 @@ impl Story {
 
     #[track_caller]
     pub fn plan(&self, policy: Policy) -> Scheduler {
-        stagger::internal::sim::plan::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
+        stagger::internal::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
     }
 }
 

@@ -1,8 +1,6 @@
 use proptest::prelude::*;
-use stagger::internal::base::input::InputError;
-use stagger::internal::fabric::Tree;
-use stagger::internal::slurm::Release;
-use stagger::internal::slurm::conf::load_tree;
+use stagger::internal::conf::load_tree;
+use stagger::internal::{InputError, Release, Tree};
 
 use crate::story::{Folder, assert_says, seeded};
 
@@ -15,10 +13,11 @@ fn load(
 }
 
 fn outline(tree: &Tree) -> Vec<String> {
-    let line = |s: &stagger::internal::fabric::Switch| {
+    let line = |at: usize| {
+        let s = &tree.switches[at];
         format!("{} {} {} {}", s.name, s.level, tree.hostlist(&s.nodes), s.children.len())
     };
-    tree.switches.iter().map(line).collect()
+    (0..tree.switches.len()).map(line).collect()
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use stagger::internal::slurm::queue::JobName;
+use stagger::internal::JobName;
 
 use crate::story::{Folder, Story, assert_says, json, refusal, stagger, stdout};
 

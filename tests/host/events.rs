@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use stagger::internal::ffi::gate::{stagger_gate_free, stagger_gate_new, stagger_gate_wait};
+use stagger::internal::gate::{stagger_gate_free, stagger_gate_new, stagger_gate_wait};
 
 use super::sites::{hosts, node, pods};
 use super::{Host, Job, Node, Offer, c, ok};

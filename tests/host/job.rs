@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use stagger::internal::ffi::job::StaggerJob;
-use stagger::internal::message::Token;
-use stagger::internal::slurm::token;
+use stagger::internal::job::StaggerJob;
+use stagger::internal::{Token, token};
 
 #[derive(Clone, Debug, Default)]
 pub struct Job {

@@ -14,10 +14,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 pub use job::{Job, c};
-use stagger::internal::ffi::StaggerResult;
-use stagger::internal::ffi::core::*;
-use stagger::internal::ffi::job::*;
-use stagger::internal::ffi::logging::stagger_log_drain;
+use stagger::internal::StaggerResult;
+use stagger::internal::core::*;
+use stagger::internal::job::*;
+use stagger::internal::logging::stagger_log_drain;
 use tempfile::TempDir;
 
 const SLURM_24_11: u32 = 0x18_0b_05;

@@ -1,7 +1,7 @@
 //! Topologies of the nodes `n0`, `n1` and so on, and jobs on them.
 
-use stagger::internal::base::hostlist;
-use stagger::internal::sim::workload::PAPER;
+use stagger::internal::hostlist;
+use stagger::internal::workload::PAPER;
 
 use super::{Job, Node, c};
 

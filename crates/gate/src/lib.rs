@@ -3,6 +3,8 @@
 //! The API is [`Gate`]. The hidden items are shared with `stagger run` and the simulator, and change
 //! without notice.
 
+#![warn(unreachable_pub)]
+
 mod keeper;
 mod slot;
 #[doc(hidden)]
@@ -35,8 +37,8 @@ pub use {
 #[derive(Debug)]
 pub struct Gate {
     keeper: Keeper,
-    /// Its first and its last call.
-    span: Option<(Instant, Instant)>,
+    first_call: Option<Instant>,
+    since_first_call: Duration,
     waited: Duration,
 }
 
@@ -49,7 +51,8 @@ impl Default for Gate {
 impl Gate {
     pub fn new() -> Self {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        Self { keeper: Keeper::new(variable), span: None, waited: Duration::ZERO }
+        let (since_first_call, waited) = Default::default();
+        Self { keeper: Keeper::new(variable), first_call: None, since_first_call, waited }
     }
 
     /// Waits for the job's turn, at most one period, and returns how long that was. Call it once
@@ -57,7 +60,7 @@ impl Gate {
     pub fn wait(&mut self) -> Duration {
         let now_ms = || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0;
         let Some(wait_ms) = self.keeper.pass(now_ms, &mut say) else { return Duration::ZERO };
-        self.span = Some((self.span.map_or_else(Instant::now, |span| span.0), Instant::now()));
+        self.since_first_call = self.first_call.get_or_insert_with(Instant::now).elapsed();
         let wait = Duration::from_secs_f64(wait_ms / 1000.0);
         self.waited += wait;
         std::thread::sleep(wait);
@@ -78,10 +81,12 @@ impl Gate {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        let Some((first, last)) = self.span.filter(|_| self.keeper.has_gate()) else { return };
+        if self.first_call.is_none() || !self.keeper.has_gate() {
+            return;
+        }
         let (count, waited_s, missed) =
             (self.keeper.count, self.waited.as_secs_f64(), self.missed());
-        let mean_ms = (last - first).as_secs_f64() * 1000.0 / (count - 1).max(1) as f64;
+        let mean_ms = self.since_first_call.as_secs_f64() * 1000.0 / (count - 1).max(1) as f64;
         say(&format!(
             "{count} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {missed} slots"
         ));

@@ -31,6 +31,10 @@ impl Slot {
     pub fn open_ms(&self) -> u32 {
         ((u64::from(self.shift_ms) + u64::from(self.gate_ms)) % u64::from(self.period_ms)) as u32
     }
+
+    pub fn opens_with(&self, other: &Self) -> bool {
+        self.period_ms == other.period_ms && self.open_ms() == other.open_ms()
+    }
 }
 
 /// A slot, and the Unix time at which it lapses.
@@ -44,8 +48,9 @@ pub struct Lease {
 /// What a gate remembers from one iteration to the next. The launcher and the simulator share it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Turns {
-    /// The period and opening that were followed last, and the number of the turn taken.
-    last: Option<(u32, u32, f64)>,
+    followed: Option<Slot>,
+    /// The number of the last turn that was taken in it.
+    turn: f64,
     /// How often a turn went by unused. A long pause counts once.
     pub missed: u64,
 }
@@ -57,9 +62,7 @@ impl Turns {
     /// turn: a job that caught up gradually would collide with its neighbour all the way.
     pub fn release(&mut self, slot: &Slot, now_ms: f64) -> f64 {
         let (period, open) = (f64::from(slot.period_ms), f64::from(slot.open_ms()));
-        let same_slot =
-            |last: &(u32, u32, f64)| (last.0, last.1) == (slot.period_ms, slot.open_ms());
-        let previous = self.last.filter(same_slot).map(|last| last.2);
+        let previous = self.followed.filter(|last| last.opens_with(slot)).map(|_| self.turn);
         let passed = ((now_ms - open) / period).floor();
         let late_by = now_ms - open - passed * period;
 
@@ -70,13 +73,13 @@ impl Turns {
             None => (passed + 1.0, false),
         };
         self.missed += u64::from(previous.is_some_and(|taken| turn - taken > 1.0));
-        self.last = Some((slot.period_ms, slot.open_ms(), turn));
+        (self.followed, self.turn) = (Some(*slot), turn);
         if at_once { now_ms } else { open + turn * period }
     }
 
     /// The same for a job that may have no slot. The turns meanwhile do not count as missed.
     pub fn pass(&mut self, slot: Option<Slot>, now_ms: f64) -> f64 {
-        self.last = self.last.filter(|_| slot.is_some());
+        self.followed = self.followed.filter(|_| slot.is_some());
         slot.map_or(now_ms, |slot| self.release(&slot, now_ms).max(now_ms))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use num_integer::Integer;
 
-use super::words::{beat, slot_of};
+use super::words::slot_of;
 use crate::cli::output::{COLOURS, escaped};
 use crate::scheduler::explain::Explanation;
 
@@ -16,7 +16,7 @@ const MAX_TURNS: u64 = 12;
 pub(super) fn draw(decision: &Explanation) -> String {
     let mut content = String::new();
     for (link, column) in decision.links.iter().zip(0..) {
-        let periods = || link.jobs.iter().map(|user| (beat(user).0.round() as u64).max(1));
+        let periods = || link.jobs.iter().map(|user| (user.pace_ms().round() as u64).max(1));
         let longest = periods().max().unwrap_or(1);
         let common = periods().try_fold(1, |all: u64, period| {
             Some(all.lcm(&period)).filter(|&all| all <= MAX_TURNS * longest)
@@ -32,7 +32,8 @@ pub(super) fn draw(decision: &Explanation) -> String {
         );
         let width = (100.0 / link.jobs.len() as f64).min(24.0);
         for ((user, colour), ring) in link.jobs.iter().zip(COLOURS.iter().cycle()).zip(0..) {
-            let (radius, (period_ms, shift_ms)) = (140.0 - width * f64::from(ring), beat(user));
+            let radius = 140.0 - width * f64::from(ring);
+            let (period_ms, shift_ms) = (user.pace_ms(), user.shift_ms());
             let circle = format!(
                 "<circle r='{radius}' fill='none' stroke-width='{}' transform='rotate(-90)'",
                 width - 3.0

@@ -23,7 +23,7 @@ use crate::sim::scenario::Scenario;
 /// An admin on the controller gets the controller's full record. Others get the summary that a
 /// running job carries.
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// A Slurm job id, such as 7, 7_1 or 7+1, or with --scenario a job's name [default: the job
     /// in which this runs]
     job: Option<String>,
@@ -101,7 +101,7 @@ fn in_scenario(file: &Path, job: &str, policy: Option<Policy>) -> Result<Answer>
     Ok(Answer::Scenario { decision })
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub(super) fn main(args: &Args) -> Result<()> {
     let answer = args.answer()?;
     if let Some(file) = &args.svg {
         let decision = match &answer {

@@ -174,15 +174,10 @@ pub(super) fn slot_of(user: &User) -> String {
     if user.slot.is_some() { output::slot(user.slot) } else { "none, so it drifts".into() }
 }
 
-/// Its period and its shift.
-pub(super) fn beat(user: &User) -> (f64, f64) {
-    user.slot.map_or((user.period_ms, 0.0), |slot| (slot.period_ms.into(), slot.shift_ms.into()))
-}
-
 fn link(link: &Link, observed: bool) -> String {
-    let window_ms = 2.0 * link.jobs.iter().map(|user| beat(user).0).fold(1.0, f64::max);
+    let window_ms = 2.0 * link.jobs.iter().map(|user| user.pace_ms()).fold(1.0, f64::max);
     let fill = |user: &User, ms: f64| {
-        timeline::gbps_at(&user.bursts, beat(user).0, beat(user).1, ms) / link.gbps
+        timeline::gbps_at(&user.bursts, user.pace_ms(), user.shift_ms(), ms) / link.gbps
     };
     let row = |user: &User| {
         [user.job.clone(), slot_of(user), timeline::line(window_ms, |ms| fill(user, ms))]

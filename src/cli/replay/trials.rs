@@ -15,16 +15,16 @@ const JOBS_IN_ALL: usize = 50_000;
 /// Between stock Slurm and stagger, with the first mix.
 const STEPS: [Policy; 3] = [Policy::ORDERED, Policy::PUBLISHED, Policy::UNPACED];
 
-pub fn recorded(policy: Policy) -> Contender {
+pub(super) fn recorded(policy: Policy) -> Contender {
     Contender { driver: Driver::Recorded, policy }
 }
 
-pub fn usual_seeds(jobs: usize) -> u64 {
+pub(super) fn usual_seeds(jobs: usize) -> u64 {
     (JOBS_IN_ALL / jobs).clamp(3, compare::USUAL_SEEDS) as u64
 }
 
 /// One mix under every policy.
-pub struct Trial {
+pub(super) struct Trial {
     /// With the models and the work of the first seed.
     pub history: History,
     /// From `recorded` to `stagger`.
@@ -33,7 +33,7 @@ pub struct Trial {
 
 impl Trial {
     /// With `more`, also the steps from stock Slurm to stagger, and these policies.
-    pub fn run(
+    pub(super) fn run(
         history: &History,
         mix: &[Arc<Model>],
         seeds: &[u64],
@@ -67,7 +67,7 @@ impl Trial {
         Ok(Self { history: worked.swap_remove(0), rows })
     }
 
-    pub fn row(&self, contender: impl Into<Contender>) -> &Series {
+    pub(super) fn row(&self, contender: impl Into<Contender>) -> &Series {
         let contender = contender.into();
         self.rows.iter().find(|row| row.contender == contender).expect("it was simulated")
     }

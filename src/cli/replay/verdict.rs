@@ -11,7 +11,7 @@ use crate::sim::paired::{Finding, Saving, percent};
 const SLIGHT: f64 = 0.01;
 
 #[derive(Serialize)]
-pub struct Mix {
+pub(super) struct Mix {
     models: String,
     recorded: f64,
     slurm: f64,
@@ -23,10 +23,10 @@ pub struct Mix {
 }
 
 impl Mix {
-    pub const HEADER: [&str; 7] =
+    pub(super) const HEADER: [&str; 7] =
         ["RECORDED", "SLURM", "STAGGER", "SAVED", "95%_INTERVAL", "RESULT", "MODELS"];
 
-    pub fn new(models: &str, trial: &Trial) -> Self {
+    pub(super) fn new(models: &str, trial: &Trial) -> Self {
         let [stock, ours] = [Policy::STOCK, Policy::DEFAULT].map(|policy| trial.row(policy));
         let saving = ours.against(stock);
         Self {
@@ -44,7 +44,7 @@ impl Mix {
         Saving { share: self.gain, low: self.interval[0], high: self.interval[1] }
     }
 
-    pub fn row(&self) -> [String; 7] {
+    pub(super) fn row(&self) -> [String; 7] {
         let [recorded, slurm, stagger] =
             [self.recorded, self.slurm, self.stagger].map(|slowdown| format!("{slowdown:.3}"));
         let (interval, result) = (self.saving().interval(), self.result.to_string());
@@ -54,14 +54,14 @@ impl Mix {
 
 /// Shares of the simulated Slurm's iteration time, which add up to the first mix's gain.
 #[derive(Serialize)]
-pub struct Gain {
+pub(super) struct Gain {
     rank_order: f64,
     placement: f64,
     time_shifts: f64,
 }
 
 /// `first` is the trial of the first mix.
-pub fn judge(mixes: &[Mix], first: &Trial) -> (Vec<String>, Gain) {
+pub(super) fn judge(mixes: &[Mix], first: &Trial) -> (Vec<String>, Gain) {
     let steps = [Policy::STOCK, Policy::ORDERED, Policy::UNPACED, Policy::DEFAULT]
         .map(|policy| first.row(policy).slowdowns());
     let whole = mean(steps[0].iter().copied());

@@ -1,7 +1,7 @@
 //! One self-contained page, with no script, that compares the last policy with the others.
 
 mod charts;
-pub mod seeds;
+pub(super) mod seeds;
 
 use std::path::Path;
 
@@ -25,7 +25,7 @@ const COLUMNS: [&str; 9] = [
     "fragmented",
 ];
 
-pub struct Page<'a> {
+pub(super) struct Page<'a> {
     pub scenario: &'a Scenario,
     pub runs: &'a [Series],
     pub verdict: &'a [String],
@@ -38,13 +38,16 @@ fn elements(tag: &str, texts: impl IntoIterator<Item: AsRef<str>>) -> String {
     texts.into_iter().map(|text| format!("<{tag}>{}</{tag}>", escaped(text.as_ref()))).collect()
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(super) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let rows: String = rows.map(|row| format!("<tr>{}</tr>\n", elements("td", row))).collect();
     format!("<div class=wide><table><tr>{}</tr>\n{rows}</table></div>\n", elements("th", header))
 }
 
 impl Page<'_> {
-    pub fn write(&self, file: &Path) -> Result<()> {
+    pub(super) fn write(&self, file: &Path) -> Result<()> {
         let (scenario, base) = (self.scenario, &self.runs[0]);
         let recorded = self.runs.partition_point(|run| run.contender.driver == Driver::Recorded);
         let simulated = &self.runs[recorded..];

@@ -11,7 +11,7 @@ const TOP: f64 = 34.0;
 const ROW: f64 = 38.0;
 
 /// Every row has the same seeds, and at least two.
-pub fn chart(rows: &[Series]) -> String {
+pub(crate) fn chart(rows: &[Series]) -> String {
     let last = &rows[rows.len() - 1];
     let high = 1.02 * rows.iter().flat_map(Series::slowdowns).fold(1.05, f64::max);
     let x = |slowdown: f64| LEFT + (RIGHT - LEFT) * (slowdown - 1.0) / (high - 1.0);

@@ -32,7 +32,7 @@ pub(super) struct Samples {
 }
 
 impl Samples {
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         ends: [&str; 2],
         time_s: Option<f64>,
@@ -53,7 +53,7 @@ impl Samples {
     }
 
     /// Faults of one `kind` share a line of the log.
-    pub fn leave_out(&mut self, kind: &'static str, fault: InputError) {
+    pub(super) fn leave_out(&mut self, kind: &'static str, fault: InputError) {
         self.first_fault.get_or_insert_with(|| fault.clone());
         self.doubts.add_as(kind, fault, "that is left out");
     }
@@ -67,15 +67,7 @@ pub(super) fn is_known(path: &Path) -> bool {
     has_extension(path, &JSON) || has_extension(path, &["csv", "tsv"])
 }
 
-/// What is left out is logged.
-pub fn read(path: &Path) -> Result<Vec<Sample>, InputError> {
-    read_with_doubts(path).map(|(samples, doubts)| {
-        doubts.warn();
-        samples
-    })
-}
-
-pub(super) fn read_with_doubts(path: &Path) -> Result<(Vec<Sample>, Doubts), InputError> {
+pub fn read(path: &Path) -> Result<(Vec<Sample>, Doubts), InputError> {
     let (origin, mut samples) = (Origin::file(path), Samples::default());
     let text = files::read(path).map_err(|error| origin.error(error))?;
     if !has_extension(path, &JSON) {

@@ -143,7 +143,7 @@ impl Monitor {
                 doubts.add(Origin::file(&path).error(doubt), "this one is not read yet");
                 continue;
             }
-            match formats::read_with_doubts(&path) {
+            match read(&path) {
                 Ok((samples, its_doubts)) => {
                     count += samples.len();
                     names.push(name(&path));

@@ -22,7 +22,7 @@ impl Mesh {
 
     /// Returns on each rank once rank 0 has called it. As in a real collective, no one sends
     /// before the gated rank is ready.
-    pub fn follow_leader(&self) -> io::Result<()> {
+    pub(super) fn follow_leader(&self) -> io::Result<()> {
         if self.rank > 0 {
             self.previous().read_exact(&mut [0])?;
         }
@@ -34,7 +34,7 @@ impl Mesh {
 
     /// Each chunk goes round once gathering its sum, and once more handing it out. The length of
     /// `data` is a multiple of the number of ranks.
-    pub fn ring(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
+    pub(super) fn ring(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
         let (size, chunk) = (self.size, data.len() / self.size);
         let range = |index: usize| index * chunk..(index + 1) * chunk;
         for step in 0..2 * (size - 1) {
@@ -55,7 +55,7 @@ impl Mesh {
     }
 
     /// Rank 0 sums each piece as it has it from all, and sends it back at once.
-    pub fn parameter_server(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
+    pub(super) fn parameter_server(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
         if self.rank > 0 {
             let own = data.to_vec();
             return scope(|scope| {
@@ -81,7 +81,7 @@ impl Mesh {
     }
 
     /// Every rank sends every other its chunk, and sums its own chunk alone.
-    pub fn all_to_all(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
+    pub(super) fn all_to_all(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
         let chunk = data.len() / self.size;
         let mut chunks: Vec<&mut [u8]> = data.chunks_mut(chunk).collect();
         let own = chunks.remove(self.rank);

@@ -20,7 +20,7 @@ pub(super) struct Mesh {
 impl Mesh {
     /// Rank `r` listens on `port + r`, so that ranks may share a host. `secret` tells this job's
     /// connections from those of a job that happens to use the same port.
-    pub fn connect(
+    pub(super) fn connect(
         hosts: &[String],
         rank: usize,
         (port, secret): (u16, u64),

@@ -22,7 +22,7 @@ use crate::profile::{Profile, Stragglers};
 const PAYLOAD: f64 = 0.95;
 const MAX_BYTES: f64 = 16e9;
 
-pub struct Mimic {
+pub(crate) struct Mimic {
     pub profile: Profile,
     pub node_gbps: f64,
     pub stragglers: Stragglers,
@@ -37,7 +37,7 @@ pub struct Mimic {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     pub nodes: Vec<String>,
     pub iterations: usize,
     pub mean_ms: f64,
@@ -79,7 +79,7 @@ impl Tensor {
 }
 
 impl Mimic {
-    pub fn run(&self) -> io::Result<Report> {
+    pub(crate) fn run(&self) -> io::Result<Report> {
         let (size, profile) = (self.hosts.len(), &self.profile);
         let ms = |ms: f64| Duration::from_secs_f64(ms / 1000.0);
         let mut tensors = self.tensors()?;

@@ -5,7 +5,7 @@
 
 mod queueing;
 mod tasks;
-pub mod weights;
+pub(crate) mod weights;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -23,13 +23,13 @@ use crate::slurm::queue;
 const TICK: Duration = Duration::from_millis(5);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-pub struct Ration {
+pub(crate) struct Ration {
     pub device: String,
     /// Of this device on this node.
     pub folder: PathBuf,
 }
 
-pub struct Settings {
+pub(crate) struct Settings {
     pub gbps: f64,
     pub coefficient: f64,
     pub threshold: f64,
@@ -58,7 +58,7 @@ impl Ration {
     }
 
     /// Enters a job, and runs `watcher` unless one runs already.
-    pub fn start(&self, job: u32, user: u32, watcher: &mut Command) -> io::Result<()> {
+    pub(crate) fn start(&self, job: u32, user: u32, watcher: &mut Command) -> io::Result<()> {
         let _door = self.door()?;
         let running = self.lock_file("watcher")?;
         let absent = running.try_lock().is_ok();
@@ -79,7 +79,7 @@ impl Ration {
     }
 
     /// Takes a job out. After the last, the node's queueing is as it was found.
-    pub fn stop(&self, job: u32) -> io::Result<()> {
+    pub(crate) fn stop(&self, job: u32) -> io::Result<()> {
         let _door = self.door()?;
         let _ = std::fs::remove_file(self.folder.join(job.to_string()));
         if self.jobs().is_empty() {
@@ -90,14 +90,14 @@ impl Ration {
     }
 
     /// Runs until no job is left.
-    pub fn watch(&self, settings: &Settings) -> io::Result<()> {
+    pub(crate) fn watch(&self, settings: &Settings) -> io::Result<()> {
         let mut queueing = Queueing::install(&self.device, settings.gbps)?;
         let (mut weigher, mut known) = (Weigher::default(), Vec::new());
         let (started, mut marks, mut polled) = (Instant::now(), BTreeMap::new(), None::<Instant>);
         let (asks, asked) = std::sync::mpsc::channel::<Vec<u32>>();
         let (answers, answered) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
-            let class = |job| Some((job, queue::running(Some(job)).ok()?.pop()?.token.class?.dscp));
+            let class = |job| Some((job, queue::token_of(job).ok()??.class?.dscp));
             asked
                 .iter()
                 .try_for_each(|jobs| answers.send(jobs.into_iter().filter_map(class).collect()))

@@ -71,7 +71,7 @@ pub(super) struct Queueing {
 }
 
 impl Queueing {
-    pub fn install(device: &str, gbps: f64) -> io::Result<Self> {
+    pub(super) fn install(device: &str, gbps: f64) -> io::Result<Self> {
         let script = r#"tc -s -force -batch - 2>/dev/null; tc qdisc del dev "$0" root handle "$1"; nft delete table ip "$2""#;
         let mut shell = Command::new("sh");
         shell
@@ -110,7 +110,7 @@ impl Queueing {
     }
 
     /// Gives each task a class, by the ports that it sends from.
-    pub fn classify(&mut self, tasks: &[Task]) -> io::Result<()> {
+    pub(super) fn classify(&mut self, tasks: &[Task]) -> io::Result<()> {
         let device = self.device.clone();
         let mut commands = format!("filter del dev {device} parent {HANDLE} prio 1\n");
         for minor in tasks.len()..self.shares.len() {
@@ -134,7 +134,7 @@ impl Queueing {
         self.tell(&ports.map(filter).collect::<String>())
     }
 
-    pub fn share(&mut self, shares: &[f64]) -> io::Result<()> {
+    pub(super) fn share(&mut self, shares: &[f64]) -> io::Result<()> {
         let changed = shares.iter().enumerate().filter(|&(at, share)| self.shares[at] != *share);
         let commands: String =
             changed.map(|(at, share)| self.class(FIRST + at, share * (1.0 - OTHERS))).collect();
@@ -143,7 +143,7 @@ impl Queueing {
     }
 
     /// Each task's bytes so far.
-    pub fn sent(&mut self) -> io::Result<Vec<u64>> {
+    pub(super) fn sent(&mut self) -> io::Result<Vec<u64>> {
         // The second command's line marks the end of the first's.
         self.tell(&format!("class show dev {0}\nqdisc show dev {0}\n", self.device))?;
         let (mut sent, mut class) = (vec![0; self.shares.len()], None);
@@ -167,7 +167,7 @@ impl Queueing {
     }
 
     /// Marks the packets of the jobs that have a DSCP value.
-    pub fn mark(&mut self, tasks: &[Task], marks: &BTreeMap<u32, u8>) {
+    pub(super) fn mark(&mut self, tasks: &[Task], marks: &BTreeMap<u32, u8>) {
         let rule = |task: &Task| {
             let ports: Vec<String> = task.ports.iter().map(u16::to_string).collect();
             Some(format!(
@@ -188,7 +188,7 @@ impl Queueing {
         }
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub(super) fn finish(mut self) -> io::Result<()> {
         self.shell.wait().map(drop)
     }
 }

@@ -20,7 +20,7 @@ const DRIFT: f64 = 0.05;
 const COMPATIBLE: f64 = 0.9;
 
 #[derive(Debug)]
-pub struct Cassini;
+pub(crate) struct Cassini;
 
 impl Pacer for Cassini {
     /// The method solves a whole connected group at once.
@@ -50,7 +50,7 @@ impl Pacer for Cassini {
     }
 }
 
-pub struct Shifts {
+pub(crate) struct Shifts {
     /// The mean score of the shared links; 1 if there are none.
     pub score: f64,
     /// For each job; `None` for one that shares no link.
@@ -59,13 +59,13 @@ pub struct Shifts {
 
 /// What it takes to lay the jobs on their circles. Only the rotations can be cut short by a budget,
 /// so a caller must be able to afford this much.
-pub fn least_work(sharing: &Sharing, pacing: &Pacing) -> usize {
+pub(crate) fn least_work(sharing: &Sharing, pacing: &Pacing) -> usize {
     let seats: usize = sharing.links.iter().map(|shared| shared.jobs.len()).sum();
     seats * (pacing.samples() + circle::DRAWS / 2)
 }
 
 /// `None` if the affinity graph has a loop.
-pub fn solve(sharing: &Sharing, pacing: &Pacing, budget: &Budget) -> Option<Shifts> {
+pub(crate) fn solve(sharing: &Sharing, pacing: &Pacing, budget: &Budget) -> Option<Shifts> {
     let mut merged: BTreeMap<&[usize], Vec<&SharedLink>> = BTreeMap::new();
     for shared in sharing.links.iter().filter(|shared| shared.jobs.len() > 1) {
         merged.entry(&shared.jobs).or_default().push(shared);

@@ -4,7 +4,7 @@ use crate::base::budget::Budget;
 use crate::pace::{Pacer, Problem, Reason, Verdict};
 
 #[derive(Debug)]
-pub struct Free;
+pub(crate) struct Free;
 
 impl Pacer for Free {
     fn gives_slots(&self) -> bool {

@@ -1,5 +1,5 @@
 //! One file for each method of pacing. Only the registry, in `config`, chooses among them.
 
-pub mod cassini;
-pub mod free;
-pub mod stagger;
+pub(crate) mod cassini;
+pub(crate) mod free;
+pub(crate) mod stagger;

@@ -5,7 +5,7 @@ use crate::base::budget::Budget;
 use crate::pace::{Pacer, Problem, Reach, Reason, Role, Sharing, Verdict, crux, solver};
 
 #[derive(Debug)]
-pub struct Stagger;
+pub(crate) struct Stagger;
 
 impl Pacer for Stagger {
     fn reach(&self, usual: Reach) -> Reach {

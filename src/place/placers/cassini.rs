@@ -9,7 +9,7 @@ use crate::place::{
 };
 
 #[derive(Debug)]
-pub struct Cassini;
+pub(crate) struct Cassini;
 
 impl Placer for Cassini {
     /// The method ranks all its candidates in full, so each gets a budget of its own for rotations.

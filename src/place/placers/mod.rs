@@ -1,8 +1,8 @@
 //! One file for each method of placing. Only the registry, in `config`, chooses among them.
 
-pub mod cassini;
-pub mod sjf_bco;
-pub mod slurm;
-pub mod stagger;
+pub(crate) mod cassini;
+pub(crate) mod sjf_bco;
+pub(crate) mod slurm;
+pub(crate) mod stagger;
 pub mod titan;
-pub mod zone;
+pub(crate) mod zone;

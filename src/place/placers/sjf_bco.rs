@@ -1,11 +1,11 @@
 //! SJF-BCO (Yu et al.): small jobs first and packed, large ones on the least used nodes.
 
-use crate::place::batch::{BatchJob, BatchModel, Method, Schedule};
+use crate::place::batch::{BatchJob, BatchModel, Schedule};
 use crate::place::gpus::{self, Holding, in_an_island};
 use crate::place::{Answer, Candidate, GpuNode, Gpus, Needs, Placer, Pool, Scene, Source};
 
 #[derive(Debug)]
-pub struct SjfBco;
+pub(crate) struct SjfBco;
 
 impl Placer for SjfBco {
     fn needs(&self) -> Needs {
@@ -33,6 +33,6 @@ impl Placer for SjfBco {
     }
 
     fn schedule(&self, model: &BatchModel, jobs: &[BatchJob], servers: &[u32]) -> Option<Schedule> {
-        model.schedule(jobs, servers, Method::SjfBco)
+        model.schedule(jobs, servers)
     }
 }

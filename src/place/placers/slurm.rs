@@ -3,7 +3,7 @@
 use crate::place::{Needs, Placer, Stock};
 
 #[derive(Debug)]
-pub struct Slurm;
+pub(crate) struct Slurm;
 
 impl Placer for Slurm {
     fn needs(&self) -> Needs {

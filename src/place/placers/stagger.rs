@@ -25,7 +25,7 @@ const PACING_TRUST: f64 = 0.75;
 const WORTH_LEAVING: f64 = 0.005;
 
 #[derive(Debug)]
-pub struct Stagger;
+pub(crate) struct Stagger;
 
 impl Placer for Stagger {
     fn needs(&self) -> Needs {

@@ -68,7 +68,7 @@ pub fn titan(tree: &Tree, gpus: &Gpus, pattern: Pattern, budget: &Budget) -> Opt
     }
     let fits = tree.switch_ids().filter_map(|id| Some((fewest(&below[id.index()], gpus)?, id)));
     let mut fits: Vec<_> = fits.collect();
-    fits.sort_by_key(|&((opened, used), id)| (opened, used, tree.switch(id).level));
+    fits.sort_by_key(|&(counts, id)| (counts, tree.switch(id).level));
     let counts = fits.first()?.0;
 
     let mut best: Option<((i64, u32), Holding)> = None;
@@ -77,14 +77,14 @@ pub fn titan(tree: &Tree, gpus: &Gpus, pattern: Pattern, budget: &Budget) -> Opt
             break;
         }
         let [used, idle] = &below[id.index()];
-        let roomiest = idle[..counts.0].iter().chain(&used[..counts.1]);
+        let roomiest = idle[..counts.idle].iter().chain(&used[..counts.partly_used]);
         let mut rooms: Vec<u32> = roomiest.map(|node| node.free).collect();
         rooms.sort_by_key(|&room| Reverse(room));
         let mut search =
             Search { pattern, budget, runs: Vec::new(), best: (f64::INFINITY, Vec::new()) };
         search.split(&mut rooms, gpus.wanted);
         let (holding, spare) =
-            seat(&search.best.1, used.iter().chain(&idle[..counts.0]).copied().collect());
+            seat(&search.best.1, used.iter().chain(&idle[..counts.idle]).copied().collect());
         let rank = ((search.best.0 * 1e6).round() as i64, spare);
         if best.as_ref().is_none_or(|best| rank < best.0) {
             best = Some((rank, holding));
@@ -93,15 +93,21 @@ pub fn titan(tree: &Tree, gpus: &Gpus, pattern: Pattern, budget: &Budget) -> Opt
     best.map(|best| best.1)
 }
 
-/// How many idle and how many partly used nodes, of those given with the most room first.
-fn fewest([used, idle]: &[Vec<GpuNode>; 2], gpus: &Gpus) -> Option<(usize, usize)> {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Counts {
+    idle: usize,
+    partly_used: usize,
+}
+
+/// The nodes are given with the most room first.
+fn fewest([used, idle]: &[Vec<GpuNode>; 2], gpus: &Gpus) -> Option<Counts> {
     let mut rooms = vec![0];
     used.iter().for_each(|node| rooms.push(rooms[rooms.len() - 1] + node.free));
     let mut need = gpus.wanted;
     for opened in 0..=idle.len() {
         let count = rooms.partition_point(|&room| room < need);
         if count < rooms.len() && opened + count <= gpus.max_nodes {
-            return Some((opened, count));
+            return Some(Counts { idle: opened, partly_used: count });
         }
         need = need.saturating_sub(idle.get(opened)?.free);
     }

@@ -1,6 +1,8 @@
 //! Policy `zone`, after Lee et al.: keep a job in as few zones as possible, and among such node
 //! sets take the one whose worst pair is healthiest.
 
+use rustc_hash::FxHashSet;
+
 use crate::base::budget::Budget;
 use crate::fabric::{Health, NodeId, SwitchId};
 use crate::place::{Answer, Appraisal, Candidate, Placer, Pool, Scene, Source};
@@ -9,7 +11,7 @@ use crate::place::{Answer, Appraisal, Candidate, Placer, Pool, Scene, Source};
 const WORK: u64 = 100_000;
 
 #[derive(Debug)]
-pub struct Zone;
+pub(crate) struct Zone;
 
 impl Placer for Zone {
     fn rank(&self, scene: &mut Scene, pool: &Pool, usual: Candidate) -> Answer {
@@ -71,9 +73,7 @@ fn zones(pool: &Pool, health: &Health, level: u32, limit: usize) -> Vec<Candidat
         }
     }
     let ranked = |nodes: Vec<NodeId>| {
-        let mut zones: Vec<SwitchId> = nodes.iter().map(|&node| zone_of(tree.home(node))).collect();
-        zones.sort_unstable();
-        zones.dedup();
+        let zones: FxHashSet<_> = nodes.iter().map(|&node| zone_of(tree.home(node))).collect();
         (zones.len(), health.worst(tree, &nodes), nodes)
     };
     let mut sets: Vec<_> = sets.into_iter().map(ranked).collect();

@@ -19,8 +19,10 @@ const ABSENT: [&str; 9] = [
 /// A spreadsheet drops the seconds of a date.
 const ROUNDING_S: f64 = 60.0;
 
-/// What is doubted, and what is done about it.
-type Doubt = (String, &'static str);
+pub(super) struct Doubt {
+    pub what: String,
+    pub outcome: &'static str,
+}
 
 pub(super) enum Row {
     /// It is `open` if its End is unknown.
@@ -34,7 +36,7 @@ pub(super) enum Row {
 }
 
 impl Row {
-    pub fn run(&self) -> Option<&Run> {
+    pub(super) fn run(&self) -> Option<&Run> {
         if let Self::Run { run, .. } = self { Some(run) } else { None }
     }
 }
@@ -65,7 +67,7 @@ impl Cells<'_> {
         span_s.map(Some).ok_or_else(wrong)
     }
 
-    pub fn parse(&self) -> Result<Row, String> {
+    pub(super) fn parse(&self) -> Result<Row, String> {
         let id = self.get("jobid").or(self.get("jobidraw"));
         let id = id.filter(|id| id.starts_with(|c: char| c.is_ascii_digit()));
         let id = id.ok_or("it has no job id")?;
@@ -84,7 +86,8 @@ impl Cells<'_> {
         let mut doubts = Vec::new();
         // A cell that the job can do without is no reason to drop it.
         let mut if_readable = |value: Result<Option<f64>, String>| {
-            value.map_err(|why| doubts.push((why, "the job is read without it"))).ok().flatten()
+            let outcome = "the job is read without it";
+            value.map_err(|what| doubts.push(Doubt { what, outcome })).ok().flatten()
         };
         let eligible_s = if_readable(self.time_s("eligible"));
         let eligible_s = eligible_s.or_else(|| if_readable(self.time_s("submit")));
@@ -133,11 +136,12 @@ fn run_s(span_s: f64, elapsed_s: Option<f64>, suspended_s: f64, doubts: &mut Vec
     if span_s <= 0.0 || clock_changed {
         return run_s;
     } else if idle_s >= ROUNDING_S {
-        let doubt = format!("it was suspended for {:.0} minutes", idle_s / 60.0);
-        doubts.push((doubt, "that time does not count, and is taken to come last"));
+        let what = format!("it was suspended for {:.0} minutes", idle_s / 60.0);
+        doubts.push(Doubt { what, outcome: "that time does not count, and is taken to come last" });
         return run_s;
     } else if idle_s <= -ROUNDING_S {
-        doubts.push(("Elapsed is more than from Start to End".into(), "Start and End count"));
+        let what = "Elapsed is more than from Start to End".into();
+        doubts.push(Doubt { what, outcome: "Start and End count" });
     }
     span_s
 }

@@ -37,7 +37,7 @@ pub(super) struct Header {
 
 impl Header {
     /// `None` if the line is no header.
-    pub fn find(line: &str, delimiter: Option<&str>) -> Option<Result<Self, &'static str>> {
+    pub(super) fn find(line: &str, delimiter: Option<&str>) -> Option<Result<Self, &'static str>> {
         if line.len() > MAX_HEADER_BYTES || !key(line).contains("nodelist") {
             return None;
         }
@@ -77,7 +77,7 @@ impl Header {
     }
 
     /// Whether `line`, which is no row by itself, is the rest of a free text in the row `above`.
-    pub fn continues(&self, above: &str, line: &str) -> bool {
+    pub(super) fn continues(&self, above: &str, line: &str) -> bool {
         let quoted = self.quoted_cells(above);
         let in_quotes = quoted.is_some() && above.matches('"').count() % 2 == 1;
         let cells = quoted.map_or_else(|| above.split(&self.delimiter).count(), |it| it.len());
@@ -92,7 +92,7 @@ impl Header {
             && (cells < self.columns.len() || in_quotes || only_text)
     }
 
-    pub fn row(&self, line: &str) -> Result<Row, String> {
+    pub(super) fn row(&self, line: &str) -> Result<Row, String> {
         let parse = |cells: &[&str]| Cells { columns: &self.columns, cells }.parse();
         if let Some(record) = self.quoted_cells(line).filter(|it| it.len() == self.columns.len()) {
             return parse(&record.iter().collect::<Vec<_>>());

@@ -147,8 +147,8 @@ impl Export {
         let Some(Pending { line, more, row, .. }) = pending else { return };
         match row {
             Ok(Row::Run { run, open, doubts }) => {
-                for (doubt, outcome) in doubts {
-                    let doubt = format!("job {}: {doubt}", quoted(&run.id));
+                for cells::Doubt { what, outcome } in doubts {
+                    let doubt = format!("job {}: {what}", quoted(&run.id));
                     self.doubts.add(Origin::line(path, line).error(doubt), outcome);
                 }
                 self.open.extend(open.then_some(line));

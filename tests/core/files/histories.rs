@@ -1,4 +1,5 @@
-use stagger::internal::slurm::sacct::{self, Run};
+use stagger::internal::sacct;
+use stagger::internal::sacct::Run;
 
 use super::{on_file, read, wide};
 use crate::story::{Folder, Story, assert_says};
@@ -107,6 +108,6 @@ fn a_date_is_read_in_any_spelling_that_leaves_no_doubt() {
         "13-Nov-2026 21:00:00",
         "Nov 13, 2026 09:00 PM",
     ] {
-        assert_eq!(stagger::internal::base::time::unix_s(text), Ok(1_794_603_600.0), "{text}");
+        assert_eq!(stagger::internal::unix_s(text), Ok(1_794_603_600.0), "{text}");
     }
 }

@@ -1,10 +1,8 @@
 use std::cell::RefCell;
 
 use serde_json::{Value, json};
-use stagger::internal::base::time::UnixTime;
-use stagger::internal::fabric::{Metric, Monitoring};
-use stagger::internal::import::monitoring::{self, Monitor};
-use stagger::internal::slurm::conf;
+use stagger::internal::monitoring::Monitor;
+use stagger::internal::{Metric, Monitoring, UnixTime, conf, monitoring};
 
 use super::{Read, read};
 use crate::story::{Folder, Story, assert_near, assert_says, stagger};
@@ -29,7 +27,7 @@ fn placed(name: &str, text: &str) -> (char, String) {
 
 #[track_caller]
 fn value(name: &str, text: &str, metric: Metric) -> f64 {
-    let samples = monitoring::read(&Folder::with(&[(name, text)]).path(name)).unwrap();
+    let samples = monitoring::read(&Folder::with(&[(name, text)]).path(name)).unwrap().0;
     samples.iter().find(|it| it.measurement.metric == metric).unwrap().measurement.value
 }
 

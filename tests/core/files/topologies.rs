@@ -1,8 +1,7 @@
 use std::path::Path;
 
 use serde_json::Value;
-use stagger::internal::base::hostlist;
-use stagger::internal::slurm::conf;
+use stagger::internal::{conf, hostlist};
 
 use super::{Read, on_file, read, wide};
 use crate::story::{assert_says, refusal, stagger};

@@ -1,0 +1,251 @@
+//! What a job's leader decides, event by event.
+
+use stagger::internal::{Action, Agent, Event, Report, Stretch, Token, UnixTime};
+use stagger_gate::{Lease, Notice, OUT_OF_BOUNDS, Pulse, Slot, Turns};
+
+use crate::story::{assert_near, assert_says};
+
+const START_MS: f64 = 1_700_000_000_000.0;
+const SLOT: Slot = Slot { period_ms: 208, shift_ms: 0, gate_ms: 0, early_ms: 0, late_ms: 4 };
+
+/// Job 7. After its gate it sends at 50 Gbit/s, and then it computes.
+struct Job {
+    agent: Agent,
+    now_ms: f64,
+    notice: Notice,
+    pulse: Pulse,
+    turns: Turns,
+    send_ms: f64,
+    compute_ms: f64,
+    /// What a burst takes longer while the job runs free.
+    collision_ms: f64,
+    said: Vec<String>,
+    /// Each with the second of the job's life at which it was made.
+    reports: Vec<(f64, Report)>,
+}
+
+impl Job {
+    fn untagged() -> Self {
+        let notice = Notice { job: 7, ..Notice::default() };
+        let (pulse, turns, said, reports) = Default::default();
+        let (send_ms, compute_ms, collision_ms) = (80.0, 120.0, 0.0);
+        let (agent, now_ms) = (Agent::new(notice.clone()), START_MS);
+        Self {
+            agent,
+            now_ms,
+            notice,
+            pulse,
+            turns,
+            send_ms,
+            compute_ms,
+            collision_ms,
+            said,
+            reports,
+        }
+    }
+
+    fn with(slot: Option<Slot>) -> Self {
+        let mut job = Self::untagged();
+        job.lease(slot, 1e6);
+        job
+    }
+
+    fn lease(&mut self, slot: Option<Slot>, for_s: f64) {
+        let lease =
+            slot.map(|slot| Lease { slot, until_ms: (self.now_ms + 1000.0 * for_s) as u64 });
+        self.tell(Event::Token(Some(Box::new(Token { lease, ..Token::default() }))));
+    }
+
+    fn tell(&mut self, event: Event) {
+        for action in self.agent.handle(UnixTime::from_ms(self.now_ms as u64), event) {
+            match action {
+                Action::Notice(notice) => {
+                    assert_ne!(notice, self.notice);
+                    self.said.extend(notice.say.clone().filter(|_| notice.say != self.notice.say));
+                    self.notice = notice;
+                }
+                Action::Report(report) => self.reports.push((self.age_s(), report)),
+            }
+        }
+    }
+
+    fn age_s(&self) -> f64 {
+        (self.now_ms - START_MS) / 1000.0
+    }
+
+    fn lap(&mut self) {
+        let slot = self.notice.lease.filter(|_| self.notice.closed).map(|lease| lease.slot);
+        let (arrived_ms, released_ms) = (self.now_ms, self.turns.pass(slot, self.now_ms));
+        self.pulse = Pulse { count: self.pulse.count + 1.0, arrived_ms, released_ms, ..self.pulse };
+        self.tell(Event::Pulse(self.pulse));
+        let send_ms = self.send_ms + if slot.is_none() { self.collision_ms } else { 0.0 };
+        self.now_ms = released_ms + send_ms + self.compute_ms;
+        if self.agent.measuring().is_some() {
+            for at_ms in (0..(send_ms + self.compute_ms) as u32).step_by(4).map(f64::from) {
+                let gbps = if at_ms < send_ms { 50.0 * self.send_ms / send_ms } else { 0.0 };
+                let from_ms = released_ms + at_ms;
+                self.tell(Event::Sent(Stretch { from_ms, to_ms: from_ms + 4.0, gbps }));
+            }
+        }
+    }
+
+    fn laps(&mut self, count: usize) -> &mut Self {
+        (0..count).for_each(|_| self.lap());
+        self
+    }
+
+    fn until(&mut self, age_s: f64) -> &mut Self {
+        while self.age_s() < age_s {
+            self.lap();
+        }
+        self
+    }
+
+    fn periods_ms(&self) -> Vec<f64> {
+        let period =
+            |(_, report): &(f64, Report)| report.profile.as_ref().unwrap().period_ms.round();
+        self.reports.iter().map(period).collect()
+    }
+}
+
+#[test]
+fn an_untagged_job_is_neither_measured_nor_held() {
+    let mut job = Job::untagged();
+    job.tell(Event::Token(None));
+    job.until(100.0);
+    assert_eq!(job.notice, Notice { job: 7, ..Notice::default() });
+    assert_eq!((job.agent.measuring(), job.reports.len()), (None, 0));
+}
+
+#[test]
+fn a_steady_job_reports_once_and_is_then_measured_only_now_and_then() {
+    let mut job = Job::with(None);
+    assert_eq!(job.agent.measuring(), None, "there is no lap yet");
+    assert_eq!(job.laps(5).agent.measuring().unwrap().as_millis(), 200);
+    assert_eq!(job.laps(8).reports, []);
+    let [(_, report)] = &job.laps(1).reports[..] else { panic!("{:?}", job.reports) };
+    assert_eq!((report.job, report.free, report.missed), (7, false, 0));
+    let burst = report.profile.as_ref().unwrap().bursts[0];
+    assert_near(burst.length_ms, 80.0, 2.0);
+    assert_near(burst.gbps, 50.0, 1.0);
+
+    let watched = |job: &mut Job, age_s| job.until(age_s).agent.measuring().is_some();
+    assert_eq!([5.0, 62.0, 64.0, 70.0].map(|s| watched(&mut job, s)), [false, false, true, false]);
+    assert_eq!(job.until(400.0).periods_ms(), [200.0]);
+}
+
+#[test]
+fn a_job_that_changes_reports_again_but_not_within_a_minute() {
+    let mut job = Job::with(None);
+    job.until(10.0).compute_ms = 220.0;
+    assert_eq!(job.until(200.0).periods_ms(), [200.0, 300.0]);
+    assert!((60.0..70.0).contains(&(job.reports[1].0 - job.reports[0].0)));
+}
+
+#[test]
+fn a_small_change_is_news_only_if_it_was_measured_in_a_slot() {
+    for (slot, change_ms, news) in [(None, 4.0, 0), (Some(SLOT), 2.0, 0), (Some(SLOT), 4.0, 1)] {
+        let mut job = Job::with(slot);
+        job.collision_ms = if slot.is_some() { 40.0 } else { 0.0 };
+        let before = job.until(100.0).reports.len();
+        job.compute_ms += change_ms;
+        assert_eq!(job.until(300.0).reports.len() - before, news, "{:?}", job.reports);
+    }
+}
+
+#[test]
+fn a_job_with_no_counters_still_confirms_its_gate() {
+    let mut job = Job::with(None);
+    job.send_ms = 0.0;
+    let reports: Vec<_> = job.until(200.0).reports.iter().map(|it| it.1.clone()).collect();
+    assert_eq!(reports, [Report { job: 7, profile: None, free: false, missed: 0 }]);
+}
+
+#[test]
+fn the_gate_closes_after_some_free_laps_and_the_report_waits_for_laps_in_the_slot() {
+    let mut job = Job::with(Some(SLOT));
+    assert!(!job.laps(8).notice.closed);
+    assert!(job.laps(1).notice.closed);
+    assert_eq!(job.laps(23).reports, []);
+    assert_eq!(job.laps(1).periods_ms(), [200.0]);
+    assert!(job.laps(1).agent.measuring().is_some(), "a job with a slot is always watched");
+}
+
+#[test]
+fn a_pulse_that_was_missed_repeated_or_is_from_the_past_is_no_lap() {
+    let spoilers: [fn(&mut Job); 3] = [
+        |job| job.pulse.count += 1.0,
+        |job| job.pulse.count -= 1.0,
+        |job| job.now_ms = job.pulse.released_ms,
+    ];
+    for spoil in spoilers {
+        let mut job = Job::with(Some(SLOT));
+        job.laps(2);
+        (0..50).for_each(|_| (spoil(&mut job), job.lap()).1);
+        assert!(!job.notice.closed && job.reports.is_empty());
+    }
+}
+
+#[test]
+fn a_slot_that_lapses_opens_the_gate_and_is_mentioned_once() {
+    let mut job = Job::untagged();
+    job.collision_ms = 4.0;
+    job.lease(Some(SLOT), 5.0);
+    assert!(job.until(4.9).notice.closed && job.said.is_empty());
+    job.now_ms = START_MS + 5000.0;
+    job.tell(Event::Tick);
+    assert!(!job.notice.closed);
+    job.lease(Some(SLOT), 5.0);
+    assert!(job.until(8.0).notice.closed);
+    assert_eq!(job.until(20.0).said.len(), 1);
+    assert_says(&job.said[0], &["has lapsed"]);
+}
+
+#[test]
+fn a_slot_that_was_withdrawn_or_never_begun_has_not_lapsed() {
+    let mut job = Job::with(Some(SLOT));
+    job.laps(12).lease(None, 0.0);
+    assert!(!job.notice.closed);
+    job.laps(2).lease(Some(SLOT), -1.0);
+    assert_eq!(job.laps(20).said, [""; 0]);
+}
+
+#[test]
+fn a_line_stays_in_the_notice_until_the_gate_has_read_it() {
+    let mut job = Job::with(Some(Slot { period_ms: 0, ..SLOT }));
+    assert_eq!(job.notice.lease, None);
+    job.laps(3).tell(Event::Say("one"));
+    ["two", "one"].into_iter().for_each(|text| job.tell(Event::Say(text)));
+    assert_eq!(job.laps(1).said, [OUT_OF_BOUNDS, "one"]);
+    assert_eq!(job.laps(1).said, [OUT_OF_BOUNDS, "one", "two"]);
+    assert_eq!(job.laps(9).said.len(), 3);
+}
+
+#[test]
+fn a_job_whose_slot_does_not_fit_says_that_it_runs_free_for_half_an_hour() {
+    let mut job = Job::with(Some(Slot { period_ms: 400, ..SLOT }));
+    assert!(!job.until(70.0).notice.closed);
+    job.lease(None, 0.0);
+    let words =
+        |job: &mut Job, age_s| Vec::from_iter(job.until(age_s).reports.iter().map(|it| it.1.free));
+    assert_eq!(words(&mut job, 1850.0), [false, true]);
+    assert_eq!(words(&mut job, 1950.0), [false, true, false]);
+}
+
+#[test]
+fn a_job_that_is_faster_free_says_so_and_keeps_its_claim() {
+    let mut job = Job::with(Some(Slot { period_ms: 224, ..SLOT }));
+    assert!(!job.until(200.0).notice.closed);
+    assert_says(job.said.concat(), &["faster without its slot"]);
+    assert!(job.reports.iter().all(|report| !report.1.free));
+}
+
+#[test]
+fn missed_turns_are_reported_by_the_hundred() {
+    let mut job = Job::with(None);
+    for (missed, age_s) in [(0.0, 10.0), (99.0, 100.0), (100.0, 200.0)] {
+        job.pulse.missed = missed;
+        job.until(age_s);
+    }
+    assert_eq!(Vec::from_iter(job.reports.iter().map(|report| report.1.missed)), [0, 100]);
+}
