@@ -1,5 +1,6 @@
 # make               the command, the core and the shims, in build/
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
+# make check         the lint, and every test that needs no cluster
 # make test          every test
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
 # make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
@@ -95,7 +96,7 @@ install-command: build/bin/stagger build/THIRD-PARTY.txt
 	install -D -m 644 build/manual/stagger.bash $(SHARE)/bash-completion/completions/stagger
 	install -D -m 644 -t $(SHARE)/zsh/site-functions build/manual/_stagger
 	install -D -m 644 -t $(SHARE)/fish/vendor_completions.d build/manual/stagger.fish
-	install -D -m 644 -t $(SHARE)/doc/stagger README.md LICENSE.md build/THIRD-PARTY.txt
+	install -D -m 644 -t $(SHARE)/doc/stagger README.md CONTRIBUTING.md LICENSE.md build/THIRD-PARTY.txt
 	install -D -m 644 -t $(SHARE)/doc/stagger/LICENSES LICENSES/MIT.txt
 	$(call LICENCE,APACHE_TEXT,stagger/LICENSES/Apache-2.0.txt)
 	install -D -m 644 -t $(SHARE)/doc/stagger/docs docs/*
@@ -147,16 +148,21 @@ fuzz:
 
 lint:
 	@scripts/install-deps test
-	$(CARGO) fmt --check
+	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck .ci/run conf/*.sbatch scripts/* packaging/deb tests/cluster/compose/start
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 
-test:
+check: lint quick-test
+
+quick-test:
 	@scripts/install-deps test
 	$(CARGO) test --locked --all-features -- $(if $(STAGGER_CORPUS),--include-ignored)
+	STAGGER_COMMAND=$(BUILT)/debug/stagger $(PYTEST) tests/manual
+
+test: quick-test
 	$(AGAIN) for-tests
 	@scripts/install-deps torch && scripts/install-deps compose
 	$(AGAIN) --jobs=2 --output-sync --keep-going --assume-old=for-tests lab-test compose-test
@@ -193,5 +199,5 @@ faulty-shims: slurm-source
 	cp build/lib/libstagger.so build/faulty/version/
 
 .PHONY: all core static shims check-shims slurm-source deps header clean install install-command \
-	install-plugin uninstall deb demo bench paper soak lint test lab-test compose-test compose compose-down \
-	for-tests faulty-shims fuzz picture
+	install-plugin uninstall deb demo bench paper soak lint check quick-test test lab-test compose-test compose \
+	compose-down for-tests faulty-shims fuzz picture

@@ -3,14 +3,10 @@
 
 mod file;
 
-use stagger::internal::monitoring;
-use stagger::internal::observations;
-use stagger::internal::paper;
-use stagger::internal::sacct;
-use stagger::internal::traces;
+use stagger::internal::{Cluster, monitoring, observations, paper, profile, sacct, traces};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    static CLUSTER: std::sync::LazyLock<std::sync::Arc<stagger::internal::Cluster>> =
+    static CLUSTER: std::sync::LazyLock<std::sync::Arc<Cluster>> =
         std::sync::LazyLock::new(|| paper::testbed(4, 1));
     match file::written(
         data,
@@ -20,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         Some(("a--b.csv" | "a--b.json", path)) => drop(monitoring::read(&path)),
         Some(("steps", path)) => drop(observations(&path)),
         Some(("jobs", path)) => drop(traces::load(&path, &CLUSTER, 1)),
-        Some((_, path)) => drop(stagger::internal::profile(&path, 100.0)),
+        Some((_, path)) => drop(profile(&path, 100.0)),
         None => {}
     }
 });

@@ -1,11 +1,7 @@
 //! Tags, reports and tokens, through the controller and its planner.
 #![no_main]
 
-use stagger::internal::Controller;
-use stagger::internal::Files;
-use stagger::internal::Learned;
-use stagger::internal::SlurmJob;
-use stagger::internal::UnixTime;
+use stagger::internal::{Controller, Files, Learned, SlurmJob, UnixTime};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     static FILES: std::sync::LazyLock<Files> = std::sync::LazyLock::new(|| {

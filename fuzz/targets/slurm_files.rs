@@ -3,10 +3,7 @@
 
 mod file;
 
-use stagger::internal::Config;
-use stagger::internal::conf;
-use stagger::internal::hostlist;
-use stagger::internal::load_config;
+use stagger::internal::{Config, conf, hostlist, load_config};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     match file::written(data, &["list", "t.conf", "t.yaml", "t.csv", "toml"]) {

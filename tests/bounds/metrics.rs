@@ -38,7 +38,7 @@ fn every_metric_has_its_released_form_and_a_name_stays_text() {
         "decisions_total 1",
         "decision_seconds_count 1",
         r#"reports_total{outcome="accepted"} 2"#,
-        r#"link_score{link="a\"\\b-r"} 1"#,
+        r#"link_score{link="a\"\\b-r"} 1.0"#,
     ] {
         assert!(text.contains(&format!("\nstagger_{line}\n")), "{line} is not in {text}");
     }

@@ -146,10 +146,10 @@ fn a_job_that_changes_reports_again_but_not_within_a_minute() {
 fn a_small_change_is_news_only_if_it_was_measured_in_a_slot() {
     for (slot, change_ms, news) in [(None, 4.0, 0), (Some(SLOT), 2.0, 0), (Some(SLOT), 4.0, 1)] {
         let mut job = Job::with(slot);
-        job.collision_ms = if slot.is_some() { 40.0 } else { 0.0 };
+        job.laps(12).collision_ms = if slot.is_some() { 40.0 } else { 0.0 };
         let before = job.until(100.0).reports.len();
         job.compute_ms += change_ms;
-        assert_eq!(job.until(300.0).reports.len() - before, news, "{:?}", job.reports);
+        assert_eq!(job.until(300.0).reports.len() - before, news, "{slot:?} {change_ms}");
     }
 }
 

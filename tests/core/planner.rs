@@ -119,7 +119,9 @@ proptest! {
         }
         let [paced_ms, free_ms] = [Policy::DEFAULT, Policy::UNPACED].map(|it| simulated_ms(&story, it));
         for (at, (verdict, job)) in verdicts(&story.plan(Policy::DEFAULT)).iter().zip(jobs).enumerate() {
-            println!("RATIO {:.4} {:.4} {}", paced_ms[at]/free_ms[at], verdict.predicted_ms/paced_ms[at], verdict.slot.is_some());
+            // A job with no slot meets its paced neighbours in other phases, for better or worse.
+            let most = if verdict.slot.is_some() { 1.005 } else { 1.03 };
+            prop_assert!(paced_ms[at] <= most * free_ms[at], "{paced_ms:?} against {free_ms:?}");
             prop_assert!(verdict.slot.is_none_or(|slot| (job.0..=job.0 * 115 / 100).contains(&slot.period_ms)));
         }
     }

@@ -19,10 +19,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 STAGGER = Path(os.environ.get("STAGGER_COMMAND", ROOT / "build/bin/stagger")).resolve()
-PAGES = [
-    *(page for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md") if page.exists()),
-    *sorted(ROOT.glob("docs/*.md")),
-]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^( *)(```+|~~~+)([^\n]*)\n(.*?)^ *\2 *$", re.MULTILINE | re.DOTALL)
 # These need Slurm, a job or a node's traffic, so only their words and flags are checked.
 LIVE = ("run", "status", "doctor", "hostfile", "mimic", "ration", "profile record")
@@ -242,6 +239,11 @@ def check_c(block, folder):
     subprocess.run([installed("cc"), *flags], input=block.text, text=True, check=True)
 
 
+def check_rust(block, folder):
+    """An excerpt, so that the compiler checks it."""
+    assert any(block.text in file.read_text() for file in ROOT.glob("src/**/*.rs"))
+
+
 def check_text(block, folder):
     """A drawing, lines of a log, or a file that some command of the page reads."""
     assert not re.search(r"(?m)^(\$|stagger|make) ", block.text), "a command needs sh or console"
@@ -258,6 +260,7 @@ CHECKS = {
     "ini": check_ini,
     "python": check_python,
     "c": check_c,
+    "rust": check_rust,
     "text": check_text,
 }
 
