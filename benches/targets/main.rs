@@ -11,6 +11,8 @@ mod scenarios;
 mod solver;
 mod traces;
 
+use rayon::prelude::*;
+
 const PARTS: [(&str, fn()); 12] = [
     ("latency", latency::one_decision),
     ("large", latency::a_large_job),
@@ -39,17 +41,7 @@ fn main() {
 
 /// Runs `work` for each seed from 1, on every core.
 fn each_seed<T: Send>(count: u64, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut results: Vec<(u64, T)> = std::thread::scope(|scope| {
-        let work = &work;
-        let share =
-            |first| (first..=count).step_by(threads).map(|seed| (seed, work(seed))).collect();
-        let handles: Vec<_> =
-            (1..=threads as u64).map(|first| scope.spawn(move || share(first))).collect();
-        handles.into_iter().flat_map(|handle| -> Vec<_> { handle.join().unwrap() }).collect()
-    });
-    results.sort_by_key(|result| result.0);
-    results.into_iter().map(|result| result.1).collect()
+    (1..=count).into_par_iter().map(&work).collect()
 }
 
 fn verdict(met: bool) -> &'static str {

@@ -8,4 +8,5 @@ pub mod hostlist;
 pub(crate) mod input;
 pub(crate) mod stats;
 pub(crate) mod table;
+pub(crate) mod threads;
 pub(crate) mod time;

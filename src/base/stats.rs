@@ -1,23 +1,5 @@
 //! Means, tails and distributions of measurements.
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Summary {
-    pub mean: f64,
-    /// The least value that 99% of them do not exceed.
-    pub p99: f64,
-}
-
-impl Summary {
-    /// Reorders `values`. Of none, both are 0.
-    pub(crate) fn of(values: &mut [f64]) -> Self {
-        let Some(rank) = (values.len() * 99).div_ceil(100).checked_sub(1) else {
-            return Self::default();
-        };
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        Self { mean, p99: *values.select_nth_unstable_by(rank, f64::total_cmp).1 }
-    }
-}
-
 /// Counts of positive values, in bins that are 1% wide.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
@@ -61,6 +43,12 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn quantile(values: &mut [f64], share: f64) -> f64 {
     let Some(last) = values.len().checked_sub(1) else { return 0.0 };
     *values.select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp).1
+}
+
+/// The least value that 99% of them do not exceed, or 0. Reorders `values`.
+pub(crate) fn p99(values: &mut [f64]) -> f64 {
+    let Some(rank) = (values.len() * 99).div_ceil(100).checked_sub(1) else { return 0.0 };
+    *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }
 
 pub fn median(values: &mut [f64]) -> f64 {

@@ -1,14 +1,15 @@
 //! Simulations side by side, as `simulate` and `replay` run and print them.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::output::{self, rounded};
 use crate::base::stats::mean;
+use crate::base::threads;
 use crate::sim::paired::Saving;
 use crate::sim::scenario::Scenario;
 use crate::sim::{self, Contender, Options, Outcome};
@@ -80,19 +81,8 @@ pub(super) fn in_parallel<T: Sync, R: Send>(
     tasks: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let next = AtomicUsize::new(0);
-    let one = || {
-        let at = next.fetch_add(1, Ordering::Relaxed);
-        Some((at, work(tasks.get(at)?)))
-    };
-    let mut results: Vec<_> = std::thread::scope(|scope| {
-        let worker = |_| scope.spawn(|| std::iter::from_fn(one).collect::<Vec<_>>());
-        let workers: Vec<_> = (0..threads).map(worker).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("a simulation ends")).collect()
-    });
-    results.sort_by_key(|result| result.0);
-    results.into_iter().map(|result| result.1).collect()
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    threads::map(cores.min(MAX_THREADS), tasks, work).into_iter().collect()
 }
 
 #[derive(Serialize)]
@@ -170,10 +160,9 @@ pub(super) struct Loss {
 }
 
 fn worst<T>(lost_s: impl Iterator<Item = (T, f64)>, name: impl Fn(T) -> String) -> Vec<Loss> {
-    let mut lost_s: Vec<_> = lost_s.filter(|lost| lost.1 >= 18.0).collect();
-    lost_s.sort_by(|a, b| b.1.total_cmp(&a.1));
     lost_s
-        .into_iter()
+        .filter(|lost| lost.1 >= 18.0)
+        .sorted_by(|a, b| b.1.total_cmp(&a.1))
         .take(5)
         .map(|(key, lost_s)| Loss { name: name(key), node_hours: rounded(lost_s / 3600.0, 2) })
         .collect()

@@ -1,5 +1,6 @@
 use anyhow::{Context, Result, ensure};
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::output;
 use crate::base::hostlist;
@@ -48,9 +49,7 @@ fn tasks(nodes: &[String]) -> Result<Vec<u16>> {
         return Ok(vec![each.unwrap_or(1); nodes.len()]);
     }
     // The counts are in Slurm's order of the nodes, not in rank order.
-    let (mut listed, mut seen) =
-        (hostlist::expand(&list.unwrap_or_default())?, FxHashSet::default());
-    listed.retain(|node| seen.insert(node.clone()));
+    let listed = hostlist::expand(&list.unwrap_or_default())?.into_iter().unique().collect_vec();
     let (counted, present) = (laid_out.len(), listed.len());
     ensure!(counted == present, "{name} is for {counted} nodes, and there are {present}");
     let by_node: FxHashMap<String, u16> = listed.into_iter().zip(laid_out).collect();

@@ -31,7 +31,7 @@ struct Plan<'a> {
     fragmentation: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Job<'a> {
     name: &'a str,
     nodes: Vec<&'a str>,
@@ -58,17 +58,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
         let Some(job) = scheduler.job(id) else {
             let start = &batch.as_ref()?.starts[id as usize];
             let nodes = start.holding.iter().map(|held| fabric.tree.node_name(held.0)).collect();
-            let (start_s, reason) = (Some(output::rounded(start.at_s, 1)), Reason::Undecided);
-            return Some(Job {
-                name: name(id),
-                nodes,
-                slot: None,
-                predicted_ms: None,
-                unpaced_ms: None,
-                reason,
-                class: None,
-                start_s,
-            });
+            let start_s = Some(output::rounded(start.at_s, 1));
+            return Some(Job { name: name(id), nodes, start_s, ..Job::default() });
         };
         Some(Job {
             name: name(id),

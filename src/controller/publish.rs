@@ -151,7 +151,7 @@ impl Controller {
             self.decisions.push_back(Decision {
                 time: now,
                 token: token.clone(),
-                policy: terms.policy,
+                policy: terms.request().policy,
                 view,
                 first,
                 placing,

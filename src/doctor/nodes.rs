@@ -3,9 +3,12 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
+use itertools::Itertools;
+
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
 use crate::base::clock::now;
+use crate::base::threads;
 use crate::slurm::conf::SlurmFiles;
 use crate::slurm::queue::ask;
 
@@ -86,21 +89,11 @@ pub(super) fn visit(settings: &SlurmFiles, remote_shell: Option<&str>, found: &m
     // srun would wait for a busy node, and wake one that is powered down.
     let reachable = |node: &&str| remote_shell.is_some() || ["idle", "mix"].contains(&states[node]);
     let (nodes, mut unseen): (Vec<&str>, Vec<&str>) = states.keys().copied().partition(reachable);
-    let mut visits = Vec::new();
-    for batch in nodes.chunks(AT_ONCE) {
-        std::thread::scope(|scope| {
-            let started: Vec<_> = batch
-                .iter()
-                .map(|&node| (node, scope.spawn(|| visit_one(node, &folders, remote_shell))))
-                .collect();
-            for (node, thread) in started {
-                match thread.join().expect("a visit does not panic") {
-                    Ok(visit) => visits.push((node, visit)),
-                    Err(_) => unseen.push(node),
-                }
-            }
-        });
-    }
+    let tries = threads::map(AT_ONCE, &nodes, |&node| {
+        visit_one(node, &folders, remote_shell).map(|visit| (node, visit)).map_err(|_| node)
+    });
+    let (visits, failed): (Vec<_>, Vec<_>) = tries.into_iter().partition_result();
+    unseen.extend(failed);
     if let Some(nodes) =
         listed(visits.iter().filter(|visit| !visit.1.has_folders).map(|visit| visit.0))
     {

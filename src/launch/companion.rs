@@ -51,7 +51,7 @@ pub(super) fn spawn(
             }
         } else if stays {
             drop(to_command);
-            while wait::wait().is_ok() {}
+            while wait::wait() != Err(Errno::ECHILD) {}
         }
         // SAFETY: `_exit` may be called at any time; it runs none of the parent's destructors.
         unsafe { libc::_exit(0) }

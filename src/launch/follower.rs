@@ -34,13 +34,14 @@ pub(super) fn follow(
     let (mut agent, mut counters, mut unwritten) =
         (Agent::new(first.clone()), Counters::open(), None);
     while alive() {
-        let mut events: Vec<Event> = news.try_iter().collect();
-        let lap = agent.measuring();
+        let (mut events, lap) = (Vec::new(), agent.measuring());
         match lap {
             Some(_) => events.extend(counters.sample(now().ms()).map(Event::Sent)),
             None => counters.pause(),
         }
         events.push(Pulse::read(file).map_or(Event::Tick, Event::Pulse));
+        // After the pulse, by whose count the agent tells whether the gate has read its last line.
+        events.extend(news.try_iter());
         for action in events.into_iter().flat_map(|event| agent.handle(now(), event)) {
             match action {
                 Action::Notice(notice) => unwritten = Some(notice),

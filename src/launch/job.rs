@@ -2,6 +2,7 @@
 
 use std::io;
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::base::hostlist;
@@ -68,8 +69,7 @@ pub(crate) fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
         return Ok(planned);
     }
     // An arbitrary distribution lists a node once for each task.
-    let mut seen = FxHashSet::default();
-    Ok(present.iter().filter(|node| seen.insert(*node)).cloned().collect())
+    Ok(present.iter().unique().cloned().collect())
 }
 
 /// This node's place among `nodes`.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Scheduler;
 use crate::config::Cluster;
 use crate::pace::{Job, JobId, LinkUse, Verdict};
@@ -29,12 +31,11 @@ impl Scheduler {
     pub fn contended_links(&self, id: JobId) -> Vec<LinkUse> {
         let (fabric, occupancy) = (&self.cluster.fabric, &self.occupancy);
         let links = self.job(id).into_iter().flat_map(|job| &job.peaks).map(|load| load.link);
-        let mut links: Vec<_> = links
+        let worst = links
             .filter(|&link| occupancy.users(link).len() > 1 && occupancy.contended(fabric, link))
             .map(|link| (link, occupancy.score(fabric, link).unwrap_or(1.0)))
-            .collect();
-        links.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let worst = links.iter().take(MAX_LINKS);
+            .sorted_by(|a, b| a.1.total_cmp(&b.1))
+            .take(MAX_LINKS);
         worst.filter_map(|link| occupancy.shared(fabric, link.0, MAX_JOBS_ON_A_LINK)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! `profiles.json`: `{"version": 1, "profiles": [...]}`, always replaced as a whole.
 
 use std::fs::DirBuilder;
-use std::io::{self};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;

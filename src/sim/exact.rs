@@ -82,14 +82,16 @@ pub struct Span {
 }
 
 /// Who decides whether a gate is closed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Gates {
     /// No one: a job keeps to its slot at once, come what may.
+    #[default]
     Obedient,
     /// The job's agent, which polls for its token so often.
     Agents { poll: Duration },
 }
 
+#[derive(Default)]
 pub struct Exact {
     now_ms: f64,
     stragglers: Stragglers,
@@ -109,19 +111,7 @@ pub struct Exact {
 
 impl Exact {
     pub fn new(stragglers: Stragglers, gates: Gates) -> Self {
-        Self {
-            now_ms: 0.0,
-            stragglers,
-            gates,
-            report: None,
-            salt: 0,
-            warm_ms: 0.0,
-            timeline: None,
-            runners: FxHashMap::default(),
-            lanes: Lanes::default(),
-            agenda: Agenda::default(),
-            scratch: Default::default(),
-        }
+        Self { stragglers, gates, ..Self::default() }
     }
 
     /// Lets a job that has done its iterations go on for ever, and returns its tally so far.

@@ -27,7 +27,7 @@ pub struct JobOutcome {
     pub holds: f64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub jobs: Vec<JobOutcome>,
     /// Of every iteration of the jobs that span nodes.
@@ -54,13 +54,10 @@ impl Outcome {
         let cluster = &scenario.cluster;
         Self {
             jobs: vec![JobOutcome::default(); scenario.jobs.len()],
-            iteration_ms: Histogram::default(),
             lost_s: vec![0.0; cluster.fabric.link_count()],
             worst_hit: vec![None; cluster.fabric.link_count()],
-            span_s: 0.0,
             nodes: cluster.fabric.tree.node_count(),
-            node_s: 0.0,
-            fragmentation_s: 0.0,
+            ..Self::default()
         }
     }
 

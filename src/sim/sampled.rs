@@ -51,6 +51,7 @@ impl Runner {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Sampled {
     now_ms: f64,
     stragglers: Stragglers,
@@ -67,17 +68,7 @@ pub(super) struct Sampled {
 
 impl Sampled {
     pub(super) fn new(stragglers: Stragglers, length: u32) -> Self {
-        Self {
-            now_ms: 0.0,
-            stragglers,
-            length: length.into(),
-            runners: FxHashMap::default(),
-            started: BTreeSet::new(),
-            changed: BTreeSet::new(),
-            round_ms: 0.0,
-            lanes: Lanes::default(),
-            agenda: Agenda::default(),
-        }
+        Self { stragglers, length: length.into(), ..Self::default() }
     }
 
     fn rivals(&self, id: JobId) -> Vec<JobId> {

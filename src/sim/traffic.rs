@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::fabric::{Fabric, LinkId, NodeId};
@@ -162,9 +163,6 @@ impl Lanes {
     /// In order of id.
     pub fn rivals(&self, id: JobId, traffic: &Traffic) -> Vec<JobId> {
         let users = traffic.peaks.iter().flat_map(|load| self.contenders(load));
-        let mut rivals: Vec<JobId> = users.map(|user| user.0).filter(|&user| user != id).collect();
-        rivals.sort_unstable();
-        rivals.dedup();
-        rivals
+        users.map(|user| user.0).filter(|&user| user != id).sorted_unstable().dedup().collect()
     }
 }

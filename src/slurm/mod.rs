@@ -32,6 +32,7 @@ impl Release {
     pub fn built_for() -> Option<Self> {
         #[cfg(feature = "bindgen")]
         {
+            #[allow(unreachable_pub, reason = "bindgen writes it")]
             mod headers {
                 include!(concat!(env!("OUT_DIR"), "/slurm.rs"));
             }

@@ -32,7 +32,7 @@ const ROOMS: [&str; 18] = [
 const PURE: [&str; 9] =
     ["fabric", "profile", "pace", "place", "message", "agent", "config", "scheduler", "controller"];
 /// Where a program meets the world. A leading dot marks a method.
-const WORLD: &str = "std::fs std::io std::os std::env std::process std::thread libc nix \
+const WORLD: &str = "std::fs std::io std::os std::env std::process std::thread libc nix rayon \
     std::net::TcpStream std::net::TcpListener std::net::UdpSocket std::net::ToSocketAddrs \
     Instant SystemTime UNIX_EPOCH Timestamp::now Zoned::now TimeZone::system Rng::new \
     stagger_gate::Gate stagger_gate::Keeper stagger_gate::slot_file Notice::read Pulse::read \

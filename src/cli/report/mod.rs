@@ -6,6 +6,7 @@ pub(super) mod seeds;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::compare::{Loss, Series, Summary};
 use super::output::escaped;
@@ -82,20 +83,15 @@ impl Page<'_> {
                 .collect::<String>()
         );
 
-        let mut links: Vec<(LinkId, f64)> =
-            (0..).map(LinkId).zip(base.first.lost_s.iter().copied()).collect();
-        links.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let close_ups = links
-            .iter()
-            .take(12)
-            .filter_map(|link| timeline::close_up(scenario, &base.first, link.0));
-        let mut close_ups: Vec<_> = close_ups.filter(|close_up| close_up.jobs.len() > 1).collect();
-        close_ups.sort_by_key(|close_up| !close_up.paced);
-        for close_up in close_ups.iter().take(2) {
+        let links = (0..).map(LinkId).zip(&base.first.lost_s);
+        let worst = links.sorted_by(|a, b| b.1.total_cmp(a.1)).take(12);
+        let close_ups = worst.filter_map(|link| timeline::close_up(scenario, &base.first, link.0));
+        let shared = close_ups.filter(|close_up| close_up.jobs.len() > 1);
+        for close_up in shared.sorted_by_key(|close_up| !close_up.paced).take(2) {
             let name = escaped(&scenario.cluster.fabric.link_name(close_up.link));
             body += &format!(
                 "<h2>Who sends when on {name}</h2>\n{}",
-                charts::timelines(scenario, close_up)
+                charts::timelines(scenario, &close_up)
             );
         }
         body += &format!("<h2>Assumptions</h2>\n<ul>{}</ul>\n", elements("li", self.assumptions));

@@ -12,7 +12,7 @@ use mesh::Mesh;
 use serde::Serialize;
 use stagger_gate::{Gate, Slot};
 
-use crate::base::stats::Summary;
+use crate::base::stats::{mean, p99};
 use crate::fabric::Pattern;
 use crate::profile::noise::Noise;
 use crate::profile::{Profile, Stragglers};
@@ -149,12 +149,11 @@ impl Mimic {
             .try_for_each(|tensor| tensor.check(size, self.warmup + self.iterations - 1))?;
         sleep_until(computing_since);
 
-        let Summary { mean, p99 } = Summary::of(&mut times_ms);
         Ok(Report {
             nodes: self.hosts.clone(),
             iterations: self.iterations,
-            mean_ms: mean,
-            p99_ms: p99,
+            mean_ms: mean(times_ms.iter().copied()),
+            p99_ms: p99(&mut times_ms),
             waited_ms: waited.as_secs_f64() * 1000.0,
             missed: gate.missed() - missed_before,
             slot,
