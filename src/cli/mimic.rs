@@ -1,10 +1,9 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::output::{self, Format};
 use crate::base::hostlist;
-use crate::base::input::quoted;
 use crate::launch::job;
 use crate::launch::mimic::Mimic;
 
@@ -57,10 +56,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         None => job::model(&config).context("no --model, and the job's tag cannot be read")?,
     };
     let name = name.context("no model: give --model, or tag the job with --comment=model:NAME")?;
-    let model = config
-        .models
-        .get(&name)
-        .with_context(|| format!("unknown model {}; name one with --model", quoted(&name)))?;
+    let model = config.models.find(&name).map_err(|cause| anyhow!("--model: {cause}"))?;
     let node_gbps =
         config.fabric.node_gbps.context("stagger.toml gives no node_gbps under [fabric]")?.get();
 

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::output::{self, Format, rounded};
 use super::{site, timeline};
 use crate::base::bounded::Gbps;
-use crate::base::input::quoted;
 use crate::controller::LearnedProfile;
 use crate::import;
 use crate::launch::counters::Counters;
@@ -113,11 +112,8 @@ impl Library {
         let config = site::config(self.config.as_deref())?;
         let gbps = config.fabric.node_gbps.map_or(100.0, Gbps::get);
         let named = |name: &str| {
-            let profile = config
-                .models
-                .get(name)
-                .with_context(|| format!("unknown model {}", quoted(name)))?
-                .profile(self.nodes as usize, gbps);
+            let model = config.models.find(name).map_err(anyhow::Error::msg)?;
+            let profile = model.profile(self.nodes as usize, gbps);
             let bursts = profile.bursts.iter().map(|b| MeasuredBurst {
                 start_ms: b.start_ms,
                 length_ms: b.length_ms,

@@ -3,7 +3,7 @@ mod verdict;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
 use self::trials::Trial;
@@ -12,7 +12,6 @@ use super::compare::{self, Loss, MAX_SEEDS, Series, Summary};
 use super::output::{self, Format};
 use super::report::{self, Page};
 use super::site;
-use crate::base::input::quoted;
 use crate::sim::replay::{History, OUTSIDE};
 use crate::sim::{Contender, workload};
 use crate::slurm::sacct::{Skipped, UNREADABLE};
@@ -79,12 +78,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
     } else {
         args.mix.clone()
     };
-    if let Some(name) = mixes
-        .iter()
-        .flat_map(|mix| mix.split(','))
-        .find(|name| cluster.config.models.get(name.trim()).is_none())
-    {
-        bail!("--mix: unknown model {}", quoted(name));
+    for name in mixes.iter().flat_map(|mix| mix.split(',')) {
+        cluster.config.models.find(name.trim()).map_err(|cause| anyhow!("--mix: {cause}"))?;
     }
     let history = History::load(&args.history, args.delimiter.as_deref(), cluster.clone())?;
     let skipped = skipped(&history.skipped);

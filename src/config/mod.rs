@@ -18,7 +18,7 @@ pub(crate) use site::Site;
 use smart_default::SmartDefault;
 
 use crate::base::bounded::Count;
-use crate::base::input::{self, InputError, Origin};
+use crate::base::input::{InputError, Origin};
 use crate::fabric::{Capacities, Monitoring};
 use crate::message::Class;
 use crate::pace::Pacing;
@@ -106,9 +106,8 @@ impl Config {
 
     fn check(&self) -> Result<(), String> {
         let Self { pacing, controller, .. } = self;
-        let known = |name: &str| name.eq_ignore_ascii_case(AUTO) || self.models.get(name).is_some();
-        if let Some(rule) = self.rules.iter().find(|rule| !known(&rule.model)) {
-            return Err(format!("[[rules]]: unknown model {}", input::quoted(&rule.model)));
+        for rule in self.rules.iter().filter(|rule| !rule.model.eq_ignore_ascii_case(AUTO)) {
+            self.models.find(&rule.model).map_err(|cause| format!("[[rules]]: {cause}"))?;
         }
         let problem = if pacing.slack.get() > pacing.max_padding.get() {
             "[pacing] slack must not exceed max_padding"

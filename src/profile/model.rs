@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::throughput::{Shape, Throughput};
@@ -235,6 +236,13 @@ impl Library {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Model>> {
         self.0.get(&Model::key(name))
+    }
+
+    /// As `get`, for a name that someone has typed.
+    pub(crate) fn find(&self, name: &str) -> Result<&Arc<Model>, String> {
+        let known = || self.names().join(", ");
+        self.get(name)
+            .ok_or_else(|| format!("unknown model {}; there are {}", quoted(name), known()))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

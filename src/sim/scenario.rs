@@ -88,6 +88,9 @@ impl Scenario {
         let topology =
             file.with_file_name("").join(config.topology.take().unwrap_or("topology.conf".into()));
         let tables = std::mem::take(&mut config.jobs);
+        if tables.is_empty() {
+            log::warn!("{}: it lists no [[jobs]]", Origin::file(file));
+        }
         let tree = conf::load_tree(&topology, Release::built_for())?;
         let mut monitor = Monitor::default();
         let measured = monitor.refresh(&config.health, file, clock::now());
@@ -123,10 +126,7 @@ impl Scenario {
 impl JobTable {
     fn wants(&self, cluster: &Cluster) -> Result<Wants, String> {
         let (tree, models) = (&cluster.fabric.tree, &cluster.config.models);
-        if let Some(model) = self.model.as_ref().filter(|model| models.get(model).is_none()) {
-            let known = models.names().collect::<Vec<_>>().join(", ");
-            return Err(format!("unknown model {}; the library has {known}", quoted(model)));
-        }
+        self.model.as_ref().map(|name| models.find(name)).transpose()?;
         match (&self.nodes, self.count, self.gpus) {
             (None, None, Some(gpus)) => Ok(Wants::Gpus(gpus.get())),
             (None, Some(count), None) => Ok(Wants::Count(count.get() as usize)),

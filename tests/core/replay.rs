@@ -76,7 +76,7 @@ fn nor_is_what_it_loses() {
     let mix = &json["mixes"][0];
     assert_eq!((&mix["recorded"], &mix["result"]), (&mix["stagger"], &"gain".into()));
     assert_says(&text, &["more time under the simulated Slurm", "SwitchAsNodeRank"]);
-    assert_says(text, &["with its ranks in order, stagger makes no clear difference"]);
+    assert_says(text, &["in stagger's order, stagger makes no clear difference"]);
 }
 
 #[test]

@@ -81,7 +81,7 @@ pub(super) fn judge(mixes: &[Mix], first: &Trial) -> (Vec<String>, Gain) {
     }
     if order.finding() == Finding::Gain && order.share >= SLIGHT {
         verdict.push(format!(
-            "From Slurm 23.02, TopologyParam=SwitchAsNodeRank puts srun's own ranks in leaf order without stagger, but not those of torchrun's c10d rendezvous. Against stock Slurm with its ranks in order, stagger {}.",
+            "From Slurm 23.02, TopologyParam=SwitchAsNodeRank puts srun's own ranks in leaf order without stagger. That does not help torchrun's c10d rendezvous, fit the order to a pipeline, or change anything if the node names already follow the leaves. Against stock Slurm's nodes with the ranks in stagger's order, stagger {}.",
             Saving::between(&steps[1], &steps[3])
         ));
     }
@@ -106,15 +106,15 @@ fn headline(mixes: &[Mix]) -> String {
 
     if slight && losses == 0 {
         format!(
-            "There is nothing to gain here: in this model, {AGAINST}, stagger changes {OF} by less than 1%."
+            "There is nothing to gain here: in this simulation, {AGAINST}, stagger changes {OF} by less than 1%."
         )
     } else if gains == mixes.len() {
-        format!("In this model stagger saves {size} of {OF}, {AGAINST}.")
+        format!("In this simulation stagger saves {size} of {OF}, {AGAINST}.")
     } else if losses == mixes.len() {
-        format!("In this model stagger loses: it adds {size} to {OF}, {AGAINST}.")
+        format!("In this simulation stagger loses: it adds {size} to {OF}, {AGAINST}.")
     } else if unclear == mixes.len() {
         format!(
-            "In this model stagger makes no clear difference {AGAINST}: every interval includes 0. More --seeds may settle it."
+            "In this simulation stagger makes no clear difference {AGAINST}: every interval includes 0. More --seeds may settle it."
         )
     } else {
         let parts =
@@ -122,7 +122,7 @@ fn headline(mixes: &[Mix]) -> String {
         let parts = parts.iter().filter(|part| part.1 > 0);
         let parts: Vec<_> = parts.map(|(what, count)| format!("{what} with {count}")).collect();
         format!(
-            "In this model the result depends on the models: {AGAINST}, stagger {} of the {} mixes.",
+            "In this simulation the result depends on the models: {AGAINST}, stagger {} of the {} mixes.",
             parts.join(" and "),
             mixes.len()
         )

@@ -46,7 +46,7 @@ impl Placer for Stagger {
     }
 
     fn rule(&self) -> &'static str {
-        "The lowest cost wins; best fit keeps a near tie. A cost is the predicted slowdown of this job and\nits neighbours (0.1 is one job 10% slower), less what pacing wins back, plus a charge for the\nfragments that it leaves. One with no cost could not have won, or came after the budget."
+        "The lowest cost wins; best fit keeps a near tie. A cost is the predicted slowdown of this job and\nits neighbours (0.1 is one job 10% slower), less what pacing wins back, plus a charge for the\nfragments that it leaves. A candidate with no cost was skipped, because it could not win or\nthe search had used up its budget."
     }
 
     fn itemises_cost(&self) -> bool {
