@@ -22,10 +22,11 @@ pub use crate::pace::circle::{Circle, Track};
 pub use crate::pace::cohort::Cohort;
 pub use crate::pace::group::Group;
 pub use crate::pace::{
-    Member, Pacing, Reason, Role, SharedLink, Sharing, Timing, Verdict, crux, predict, solver,
+    Member, Occupancy, Pacing, Reach, Reason, Role, SharedLink, Sharing, Timing, Verdict, crux,
+    predict, solver,
 };
 pub use crate::place::placers::titan;
-pub use crate::place::{GpuNode, Gpus, Offer, OfferedNode, batch, gpus};
+pub use crate::place::{Appraisal, GpuNode, Gpus, Offer, OfferedNode, Source, batch, gpus};
 pub use crate::profile::activity::Stretch;
 pub use crate::profile::throughput::{Observation, Shape, Throughput};
 pub use crate::profile::{Demand, LinkBurst, Measured, Stragglers};

@@ -77,12 +77,13 @@ fn perimeter_ms(tracks: &[Track]) -> u64 {
 fn drawn_score(tracks: &[Track], links: &[&SharedLink]) -> f64 {
     let arc_ms = perimeter_ms(tracks) as f64 / DRAWS as f64;
     let mut total = vec![0.0; links.len() * DRAWS];
-    for (track, seed) in tracks.iter().zip(1..) {
-        let (seed, spread_ms) = match track.shift_ms {
-            Some(_) => (0, arc_ms),
-            None => (seed, track.period_ms as f64),
+    // Generators with consecutive seeds are correlated, so those that drift fork theirs from one.
+    let mut drift = fastrand::Rng::with_seed(1);
+    for track in tracks {
+        let (mut random, spread_ms) = match track.shift_ms {
+            Some(_) => (fastrand::Rng::with_seed(0), arc_ms),
+            None => (drift.fork(), track.period_ms as f64),
         };
-        let mut random = fastrand::Rng::with_seed(seed);
         let times_ms = (0..DRAWS).map(|arc| arc as f64 * arc_ms + random.f64() * spread_ms);
         total.iter_mut().zip(track.sampled(links, times_ms)).for_each(|(sum, share)| *sum += share);
     }

@@ -21,8 +21,9 @@ mod verdict;
 
 use std::sync::Arc;
 
-pub(crate) use around::Reach;
-pub(crate) use occupancy::{CROWD, Job, JobId, LinkUse, Occupancy, User};
+pub use around::Reach;
+pub use occupancy::Occupancy;
+pub(crate) use occupancy::{CROWD, Job, JobId, LinkUse, User};
 pub(crate) use pacer::{ALLOWANCE_BUDGETS, Pacer, Problem, Team};
 use serde::Deserialize;
 use smart_default::SmartDefault;

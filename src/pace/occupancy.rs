@@ -66,7 +66,6 @@ pub struct LinkUse {
     /// Of its `count` jobs, all or the first few.
     pub jobs: Vec<JobId>,
     pub count: usize,
-    /// Whether together they can ask for more than it carries.
     /// CASSINI's compatibility; `None` until the link's jobs have been planned.
     pub score: Option<f64>,
 }

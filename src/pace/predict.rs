@@ -94,13 +94,13 @@ pub fn unpaced_ms(group: &Group, timings: &[Option<Timing>], job: usize) -> f64 
 
 /// A job's time from one gate to the next, if it never waited.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Lap {
+pub struct Lap {
     pub mean_ms: f64,
     pub deviation_ms: f64,
 }
 
 /// The mean iteration time in a slot of `period_ms` that may be entered up to `late_ms` late.
-pub(super) fn paced_ms(lap: Lap, period_ms: f64, late_ms: f64, stragglers: &Stragglers) -> f64 {
+pub fn paced_ms(lap: Lap, period_ms: f64, late_ms: f64, stragglers: &Stragglers) -> f64 {
     let slack_ms = period_ms - lap.mean_ms;
     let to_jitter =
         |slack_ms: f64| missed_to_jitter(slack_ms / lap.deviation_ms, late_ms / lap.deviation_ms);

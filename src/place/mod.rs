@@ -17,7 +17,8 @@ mod terrain;
 
 use alternatives::{Terrain, alternatives};
 use answer::sort_by_cost;
-pub(crate) use answer::{Answer, Appraisal, Candidate, Source};
+pub(crate) use answer::{Answer, Candidate};
+pub use answer::{Appraisal, Source};
 pub(crate) use best_fit::best_fit;
 use best_fit::other_fits;
 pub use offer::{GpuNode, Gpus, Offer, OfferedNode};

@@ -47,3 +47,28 @@ fn a_name_cannot_steer_the_terminal() {
     let table = stdout(stagger().arg("plan").arg(story.folder().path("stagger.toml")));
     assert!(table.contains("[2J") && !table.contains('\u{1b}'));
 }
+
+#[test]
+fn explain_draws_each_burst_where_its_slot_puts_it() {
+    let story = Story::leaves(2, 2).model("m", 200, 90).on("m", "a1,b1").on("m", "a2,b2");
+    let folder = story.folder();
+    let text =
+        stdout(stagger().args(["explain", "j0", "--scenario"]).arg(folder.path("stagger.toml")));
+    let row =
+        |job| text.lines().find(|line| line.starts_with(job)).unwrap().rsplit(' ').next().unwrap();
+    let sending = |job| Vec::from_iter(row(job).chars().map(|cell| cell == '█'));
+    let (first, second) = (sending("j0"), sending("j1"));
+    assert!(first.contains(&true) && second.contains(&true), "{text}");
+    assert!(!first.iter().zip(&second).any(|(a, b)| *a && *b), "{text}");
+}
+
+#[test]
+fn a_file_with_no_jobs_and_an_unknown_model_are_said_to_be_so() {
+    let folder = Story::leaves(1, 2).folder();
+    let output = stagger().arg("plan").arg(folder.path("stagger.toml")).output().unwrap();
+    assert_says(String::from_utf8_lossy(&output.stderr), &["lists no [[jobs]]"]);
+    assert_says(
+        refusal(stagger().args(["profile", "show", "brt"])),
+        &["\"brt\"", "there are bert, "],
+    );
+}

@@ -159,3 +159,46 @@ fn a_slot_is_kept_if_it_pays_left_if_it_does_not_and_given_up_only_if_it_is_miss
     assert_eq!(verdict(paced_share(110.0, 100.0)), (0.0, true, true));
     assert_eq!(verdict(paced_share(165.0, 120.0)), (0.0, true, false));
 }
+
+/// A judge whose job has just left `SLOT` for a trial. It worked these times in turn, after it had
+/// filled its whole slot for `full_laps`.
+fn on_trial(full_laps: usize, works_ms: &[f64]) -> Judge {
+    let mut judge = Judge::default();
+    let works_ms = std::iter::repeat_n(&110.0, 8 + full_laps).chain(works_ms.iter().cycle());
+    for (at, &worked_ms) in works_ms.take(5000).enumerate() {
+        judge.observe(Some(SLOT), Lap { waited_ms: 110.0 - worked_ms, worked_ms }, 100.0);
+        if at >= 8 && judge.allow(Some(SLOT)).is_none() {
+            return judge;
+        }
+    }
+    panic!("no trial began");
+}
+
+/// How many free laps of this length it takes, up to `most`, until the gate closes again.
+fn laps_until_back(judge: &mut Judge, worked_ms: f64, most: usize) -> Option<usize> {
+    (1..=most).find(|_| {
+        judge.observe(Some(SLOT), Lap { waited_ms: 0.0, worked_ms }, 100.0);
+        judge.allow(Some(SLOT)).is_some()
+    })
+}
+
+#[test]
+fn a_trial_allows_a_job_as_much_chance_as_its_laps_vary() {
+    let laps = |works_ms: &[f64]| laps_until_back(&mut on_trial(0, works_ms), 110.0, 100);
+    assert_eq!([laps(&[100.0]), laps(&[92.0, 100.0, 108.0])], [Some(4), Some(7)]);
+}
+
+#[test]
+fn a_trial_is_compared_with_the_latest_laps_in_the_slot() {
+    assert_eq!(laps_until_back(&mut on_trial(1000, &[100.0]), 110.0, 100), Some(4));
+}
+
+#[test]
+fn a_long_trial_outlives_a_straggler_but_not_a_neighbour() {
+    let mut judge = on_trial(0, &[100.0]);
+    for (worked_ms, most, back) in
+        [(100.0, 500, None), (300.0, 1, None), (100.0, 50, None), (150.0, 50, Some(3))]
+    {
+        assert_eq!(laps_until_back(&mut judge, worked_ms, most), back, "{worked_ms}");
+    }
+}

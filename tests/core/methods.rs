@@ -6,10 +6,11 @@ use stagger::internal::crux::{Sender, classes, correction, link_time};
 use stagger::internal::gpus::Holding;
 use stagger::internal::titan::{cross_traffic, titan};
 use stagger::internal::{
-    Budget, GpuNode, Gpus, NodeId, Observation, Pattern, Policy, Shape, Throughput, Weigher, gpus,
+    Budget, GpuNode, Gpus, NodeId, Observation, Offer, Pattern, Policy, Scheduler, Shape, Source,
+    Throughput, Weigher, gpus,
 };
 
-use crate::story::{Story, assert_near, json, seeded};
+use crate::story::{Story, assert_near, json, seeded, verdicts};
 
 fn machines(free: &[u32]) -> Vec<GpuNode> {
     (0..)
@@ -121,6 +122,78 @@ fn scarce_classes_part_the_jobs_that_contend() {
     let jobs = [4.0, 3.0, 2.0].map(|nodes| Sender { send_ms: 100.0, compute_ms: 100.0, nodes });
     assert_eq!(classes(&jobs, |a, b| a + b == 3, 2), [0, 0, 1]);
     assert_eq!(classes(&jobs, |a, b| a + b == 1, 2), [0, 1, 1]);
+}
+
+#[test]
+fn the_correction_multiplies_a_jobs_intensity() {
+    let sender = |ms, nodes| Sender { send_ms: ms, compute_ms: ms, nodes };
+    let against_ten =
+        |nodes| classes(&[sender(2000.0, 10.0), sender(1000.0, nodes)], |_, _| true, 2);
+    assert_eq!([against_ten(8.0), against_ten(6.0)], [[1, 0], [0, 1]]);
+}
+
+#[test]
+fn jobs_that_contend_and_cannot_take_turns_get_classes() {
+    let story = Story::leaves(3, 2).model("m", 200, 90).model("slow", 1100, 90);
+    let story = story.on("m", "a1,b1").on("slow", "a2,b2").on("m", "c[1-2]");
+    let classes = |count| {
+        let scheduler =
+            story.clone().set(&"[[classes]]\ndscp = 10\n".repeat(count)).plan(Policy::DEFAULT);
+        Vec::from_iter(verdicts(&scheduler).iter().map(|verdict| verdict.class))
+    };
+    assert_eq!([classes(0), classes(2)], [[None; 3], [Some(1), Some(0), None]]);
+}
+
+#[test]
+fn in_an_all_to_all_each_rank_sends_every_other_an_equal_share() {
+    let volume = Pattern::AllToAll.volume(5);
+    // Six pairs of ranks are apart.
+    assert_near(cross_traffic(Pattern::AllToAll, &[3, 2]), 6.0 * volume / 4.0, 1e-9);
+    assert_eq!(cross_traffic(Pattern::AllToAll, &[5]), 0.0);
+}
+
+#[test]
+fn a_placer_that_packs_gpus_or_follows_slurm_has_the_last_word() {
+    let scenario = Story::leaves(2, 2).on("bert", "a1").scenario();
+    let offered = Gpus { wanted: 8, nodes: machines(&[4; 4]), max_nodes: 4 };
+    let offer = Offer { gpus: Some(offered), ..Offer::default() };
+    let source = |policy: &str| {
+        let request = scenario.jobs[0].request(policy.parse().unwrap());
+        let answer = Scheduler::new(scenario.cluster.clone()).offer(request, &offer);
+        answer.candidates().unwrap()[0].source
+    };
+    assert_eq!(
+        ["titan", "slurm", "stagger"].map(source),
+        [Source::Alternative, Source::Alternative, Source::BestFit]
+    );
+}
+
+#[test]
+fn lbsgf_takes_the_roomiest_of_the_least_used_nodes() {
+    let mut nodes = machines(&[4, 1, 2, 3]);
+    nodes.iter_mut().zip([40.0, 10.0, 20.0, 30.0]).for_each(|(node, s)| node.worked_s = s);
+    let taken = |lambda| gpus::least_busy(&nodes, 3, lambda).unwrap();
+    assert_eq!(taken(1.0), [(NodeId(2), 2), (NodeId(1), 1)]);
+    assert_eq!(taken(2.0), [(NodeId(3), 3)]);
+}
+
+#[test]
+fn in_a_batch_each_job_runs_its_time_and_no_gpu_works_past_theta() {
+    let job = |iterations| BatchJob {
+        gpus: 4,
+        whole_nodes: false,
+        iterations,
+        compute_s: 2.0,
+        send_s: 0.0,
+    };
+    let jobs = [job(10.0), job(30.0), job(10.0)];
+    let rule = |_, nodes: &[GpuNode], _: &dyn Fn(NodeId) -> Vec<f64>| gpus::in_order(nodes, 4);
+    let makespan_s = |servers: &[u32], theta_s| {
+        let schedule = BatchModel::default().attempt(&jobs, &[0, 1, 2], servers, &rule, theta_s);
+        schedule.map(|schedule| schedule.makespan_s.round())
+    };
+    assert_eq!(makespan_s(&[4, 4], 61.0), Some(60.0));
+    assert_eq!([makespan_s(&[4], 101.0), makespan_s(&[4], 99.0)], [Some(100.0), None]);
 }
 
 #[test]

@@ -30,19 +30,6 @@ fn untagged_jobs_count_as_background_unless_that_is_off() {
 }
 
 #[test]
-fn ranks_follow_the_leaves_with_the_batch_host_first() {
-    let story = Story::leaves(3, 2).on("bert", "b1,a1,b2,c1,a2");
-    assert_eq!(nodes(&story.plan(Policy::DEFAULT), 0), "b[1-2],a[1-2],c1");
-    assert_eq!(nodes(&story.plan(Policy::PUBLISHED), 0), "b1,a1,b2,c1,a2");
-}
-
-#[test]
-fn the_heavy_groups_of_a_hybrid_job_stay_inside_leaves() {
-    let story = Story::leaves(2, 2).on("gpt2", "a[1-2],b[1-2]");
-    assert_eq!(nodes(&story.plan(Policy::DEFAULT), 0), "a1,b1,a2,b2");
-}
-
-#[test]
 fn under_ecmp_jobs_collide_on_a_link_that_has_room() {
     let mut story = Story::leaves(2, 2).on("bert", "a1,b1").on("bert", "a2,b2");
     story.settings = "[fabric]\nnode_gbps = 50\n".into();

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use proptest::prelude::*;
-use stagger::internal::{Counters, Meter, Stretch};
+use stagger::internal::Counters;
 
 use crate::corpus::corpus;
 use crate::story::{Folder, assert_near, assert_says, json, seeded, stagger, stdout};
@@ -75,60 +75,6 @@ fn infiniband_counts_in_words_and_a_bond_does_not_count_twice() {
     assert_near(counters.sample(1.0).unwrap().gbps, 8.0, 1e-9);
     std::fs::write(folder.path(port), "1000000\n").unwrap();
     assert_near(counters.sample(2.0).unwrap().gbps, 32.0, 1e-9);
-}
-
-#[test]
-fn a_job_finds_its_own_period_although_it_always_meets_contention() {
-    let (mut meter, mut now_ms) = (Meter::default(), 0.0);
-    for _ in 0..20 {
-        let from_ms = now_ms;
-        // 80 ms of sending at full rate, of which the first 48 are shared with another job.
-        for (ticks, gbps) in [(24, 25.0), (8, 50.0), (30, 0.0)] {
-            for _ in 0..ticks {
-                meter.sent(Stretch { from_ms: now_ms, to_ms: now_ms + 4.0, gbps });
-                now_ms += 4.0;
-            }
-        }
-        meter.lap(from_ms, now_ms);
-    }
-    assert_near(meter.estimate.own_ms, 204.0, 6.0);
-}
-
-#[test]
-fn waiting_for_a_slower_node_is_not_taken_for_compute_or_jitter() {
-    let (mut meter, mut now_ms) = (Meter::default(), 0.0);
-    for waited in [0, 9, 14, 0, 5, 22, 0, 7, 0, 11, 30, 0] {
-        let from_ms = now_ms;
-        for (ticks, gbps) in [(15, 50.0), (35 + waited, 0.0)] {
-            for _ in 0..ticks {
-                meter.sent(Stretch { from_ms: now_ms, to_ms: now_ms + 4.0, gbps });
-                now_ms += 4.0;
-            }
-        }
-        meter.lap(from_ms, now_ms);
-    }
-    let profile = meter.estimate.profile.clone().unwrap();
-    assert_eq!((profile.period_ms, profile.jitter, profile.bursts.len()), (200.0, 0.0, 1));
-}
-
-#[test]
-fn a_job_that_starts_in_a_collision_is_measured_once_that_has_passed() {
-    let (mut meter, mut now_ms) = (Meter::default(), 0.0);
-    // As ticks of sending at half and at full rate, and of silence, which a collision may shorten.
-    let colliding = (0..14).map(|lap| [24, 3, 25 + lap]);
-    for ticks in colliding.chain([[0, 15, 35]; 8]) {
-        assert!(meter.laps() == 0 || !meter.estimate.settled);
-        let from_ms = now_ms;
-        for (ticks, gbps) in ticks.into_iter().zip([25.0, 50.0, 0.0]) {
-            for _ in 0..ticks {
-                meter.sent(Stretch { from_ms: now_ms, to_ms: now_ms + 4.0, gbps });
-                now_ms += 4.0;
-            }
-        }
-        meter.lap(from_ms, now_ms);
-    }
-    let profile = meter.estimate.profile.clone().unwrap();
-    assert_eq!((meter.estimate.settled, profile.period_ms, profile.jitter), (true, 200.0, 0.0));
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn a_new_profile_replans_the_neighbours_and_the_slot_holds_until_then() {
     scheduler.report(0, as_job(&scenario, 3));
     let after = revisions(&scheduler);
     assert_eq!([0, 1, 2].map(|at| after[at] > before[at]), [true, true, false]);
-    assert_eq!(verdicts(&scheduler)[0].slot, Some(slot));
+    let held = verdicts(&scheduler)[0];
+    assert_eq!((held.slot, held.reason), (Some(slot), Reason::Paced));
     assert_eq!(reasons(&mut scheduler), [Reason::Periods, Reason::Periods, Reason::Alone]);
 }
 
@@ -78,4 +79,11 @@ fn a_start_gives_a_first_slot_at_once_and_leaves_the_full_plan_to_the_worker() {
     scheduler.apply(task.solve());
     assert!(scheduler.revision() > before && scheduler.next_task().is_none());
     assert_eq!(Vec::from_iter(scheduler.scores().map(|link| link.1)), [1.0; 2]);
+}
+
+#[test]
+fn settling_names_the_jobs_whose_slots_may_have_changed() {
+    let (scenario, mut scheduler) = three_jobs();
+    scheduler.report(0, as_job(&scenario, 3));
+    assert_eq!([scheduler.settle_slots(), scheduler.settle_slots()], [vec![0, 1], vec![]]);
 }

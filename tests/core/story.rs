@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use proptest::test_runner::{Config, RngSeed};
-use stagger::internal::{Policy, Scenario, Scheduler, Verdict};
+use stagger::internal::{
+    Appraisal, Occupancy, Offer, Policy, Request, Scenario, Scheduler, Verdict,
+};
 use tempfile::TempDir;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -143,4 +145,27 @@ pub fn verdicts(scheduler: &Scheduler) -> Vec<Verdict> {
 /// A job's nodes in rank order.
 pub fn nodes(scheduler: &Scheduler, id: u32) -> String {
     scheduler.cluster().fabric.tree.hostlist(&scheduler.job(id).unwrap().nodes)
+}
+
+/// A copy of who is on which link.
+pub fn occupancy(scheduler: &Scheduler) -> Occupancy {
+    let mut occupancy = Occupancy::new(scheduler.cluster().fabric.link_count());
+    scheduler.jobs().for_each(|(id, job)| occupancy.insert(id, job.clone()));
+    occupancy
+}
+
+/// The candidates for a job of a model, each as a hostlist with its appraisal, the best first.
+pub fn ranking(
+    scheduler: &mut Scheduler,
+    model: &str,
+    stock: &str,
+    free: &str,
+) -> Vec<(String, Option<Appraisal>)> {
+    let cluster = scheduler.cluster().clone();
+    let tree = &cluster.fabric.tree;
+    let [stock, free] = [stock, free].map(|list| tree.resolve(list).unwrap());
+    let offer = Offer { stock: Some(stock.clone()), ..Offer::plain(stock.len(), free) };
+    let model = cluster.config.models.get(model).map(|model| &**model);
+    let answer = scheduler.offer(Request { model, policy: Policy::DEFAULT }, &offer);
+    answer.candidates().unwrap().iter().map(|it| (tree.hostlist(&it.nodes), it.appraisal)).collect()
 }
