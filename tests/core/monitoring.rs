@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use stagger::internal::monitoring::{Monitor, forecast};
-use stagger::internal::{Metric, Monitoring, Policy, Scenario, UnixTime, monitoring};
+use stagger::internal::{Metric, Monitoring, Policy, Scenario, UnixTime, all_at_once, monitoring};
 
 use crate::corpus::corpus;
 use crate::story::{Folder, Story, assert_near, assert_says, nodes, seeded};
@@ -11,17 +11,16 @@ fn read(name: &str, text: &str) -> Result<Vec<monitoring::Sample>, stagger::inte
     monitoring::read(&Folder::with(&[(name, text)]).path(name)).map(|read| read.0)
 }
 
-fn placed(story: &Story, rows: &str, policy: &str) -> String {
+fn measured(story: &Story, rows: &str) -> Scenario {
     let folder = story.clone().set("[health]\nfolder = 'h'").folder();
     std::fs::create_dir(folder.path("h")).unwrap();
     std::fs::write(folder.path("h/x.csv"), rows).unwrap();
-    let scenario = Scenario::load(&folder.path("stagger.toml")).unwrap();
-    nodes(
-        &stagger::internal::all_at_once(&scenario, Some(policy.parse::<Policy>().unwrap()))
-            .unwrap()
-            .scheduler,
-        0,
-    )
+    Scenario::load(&folder.path("stagger.toml")).unwrap()
+}
+
+fn placed(story: &Story, rows: &str, policy: &str) -> String {
+    let policy = Some(policy.parse::<Policy>().unwrap());
+    nodes(&all_at_once(&measured(story, rows), policy).unwrap().scheduler, 0)
 }
 
 #[test]
@@ -79,6 +78,16 @@ fn zone_prefers_one_zone_then_the_healthy_then_the_unknown() {
         "c[1,3]"
     );
     assert_eq!(placed(&story, "src,dst,loss\na1,a2,0.1\nc1,c2,0.1", "zone"), "b[1-2]");
+}
+
+#[test]
+fn a_zones_cost_says_how_sick_it_is() {
+    let rows = "src,dst,loss\na1,a2,0.1\nb1,b2,0";
+    let scenario = measured(&Story::leaves(2, 2).wanting("bert", 2), rows);
+    let plan = all_at_once(&scenario, "zone".parse().ok()).unwrap();
+    let candidates = &plan.placings[0].as_ref().unwrap().candidates;
+    let costs = Vec::from_iter(candidates.iter().filter_map(|it| Some(it.appraisal?.cost)));
+    assert!(costs.len() == 2 && costs[0] < costs[1], "{costs:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use stagger::internal::{Policy, Scenario, Scheduler};
 
-use crate::story::{Story, nodes};
+use crate::story::{Story, assert_near, nodes};
 
 #[test]
 fn ranks_follow_the_leaves_with_the_batch_host_first() {
@@ -40,18 +40,19 @@ fn hybrid(story: Story, [runs_mb, strided_mb]: [u32; 2], group: usize) -> Story 
 }
 
 #[test]
-fn the_order_spares_a_slow_uplink_at_the_cost_of_fast_ones() {
-    let slow = "[[fabric.override]]\nswitches = 'b'\ngbps = 5";
-    let names = ["a1", "a2", "a3", "b1", "b2", "c1"];
-    for tensors_mb in [[800, 100], [100, 800], [400, 400]] {
-        let scenario =
-            hybrid(Story::leaves(3, 3).set(slow), tensors_mb, 2).on("m", "a1").scenario();
-        let as_given =
-            |rest: Vec<&str>| period_ms(&scenario, Policy::STOCK, &[&["a1"], &rest[..]].concat());
+fn a_small_hybrid_job_gets_the_best_of_all_orders() {
+    let slow = Story::leaves(3, 3).set("[[fabric.override]]\nswitches = 'b'\ngbps = 5");
+    let spread = ["a1", "a2", "a3", "b1", "b2", "c1"];
+    for (story, names) in [
+        (hybrid(slow.clone(), [800, 100], 2), spread),
+        (hybrid(slow, [100, 800], 2), spread),
+        (hybrid(Story::leaves(2, 4), [400, 400], 3), ["a1", "a2", "a3", "a4", "b1", "b2"]),
+    ] {
+        let scenario = story.on("m", "a1").scenario();
+        let orders = names.into_iter().permutations(6).filter(|order| order[0] == "a1");
         let best_ms =
-            names[1..].iter().copied().permutations(5).map(as_given).fold(f64::MAX, f64::min);
-        let found_ms = period_ms(&scenario, Policy::DEFAULT, &names);
-        assert!(found_ms <= 1.001 * best_ms, "{tensors_mb:?}: {found_ms} against {best_ms}");
+            orders.map(|it| period_ms(&scenario, Policy::STOCK, &it)).fold(f64::MAX, f64::min);
+        assert_near(period_ms(&scenario, Policy::DEFAULT, &names), best_ms, 0.1);
     }
 }
 
