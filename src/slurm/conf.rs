@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lines::{Reader, Record};
@@ -177,10 +178,8 @@ impl SlurmFiles {
         let found =
             self.topologies.iter().find(|topology| name.is_none_or(|name| topology.name == name));
         found.map(|topology| topology.tree.clone()).unwrap_or_else(|| {
-            let names: Vec<_> =
-                self.topologies.iter().map(|topology| quoted(&topology.name)).collect();
-            let origin = Origin::file(Path::new("--topology-name"));
-            Err(origin.error(format!("there are only {}", names.join(", "))))
+            let names = self.topologies.iter().map(|topology| quoted(&topology.name)).join(", ");
+            Err(Origin::file(Path::new("--topology-name")).error(format!("there are only {names}")))
         })
     }
 

@@ -5,6 +5,8 @@ use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use itertools::Itertools;
+
 use super::tasks::Task;
 use crate::base::input::quoted;
 
@@ -169,12 +171,8 @@ impl Queueing {
     /// Marks the packets of the jobs that have a DSCP value.
     pub(super) fn mark(&mut self, tasks: &[Task], marks: &BTreeMap<u32, u8>) {
         let rule = |task: &Task| {
-            let ports: Vec<String> = task.ports.iter().map(u16::to_string).collect();
-            Some(format!(
-                "tcp sport {{ {} }} ip dscp set {};",
-                ports.join(","),
-                marks.get(&task.job)?
-            ))
+            let (ports, dscp) = (task.ports.iter().join(","), marks.get(&task.job)?);
+            Some(format!("tcp sport {{ {ports} }} ip dscp set {dscp};"))
         };
         let rules: String = tasks.iter().filter_map(rule).collect();
         if rules != self.rules {
