@@ -3,7 +3,7 @@
 
 mod file;
 
-use stagger::internal::{Config, conf, hostlist, load_config};
+use stagger::internal::{conf, hostlist, load_config};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     match file::written(data, &["list", "t.conf", "t.yaml", "t.csv", "toml"]) {
