@@ -107,11 +107,13 @@ impl Scenario {
             if !names.insert(table.name.clone()) {
                 return Err(refuse("another job has that name".into()));
             }
+            let model = table.model.as_ref().map(|name| cluster.config.models.find(name).cloned());
+            let model = model.transpose().map_err(refuse)?;
             let wants = table.wants(&cluster).map_err(refuse)?;
             Ok(Job {
                 name: table.name,
                 origin,
-                model: table.model.and_then(|name| cluster.config.models.get(&name).cloned()),
+                model,
                 wants,
                 arrival_s: table.arrival_s.map_or(0.0, Seconds::get),
                 iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get).into(),
@@ -125,8 +127,7 @@ impl Scenario {
 
 impl JobTable {
     fn wants(&self, cluster: &Cluster) -> Result<Wants, String> {
-        let (tree, models) = (&cluster.fabric.tree, &cluster.config.models);
-        self.model.as_ref().map(|name| models.find(name)).transpose()?;
+        let tree = &cluster.fabric.tree;
         match (&self.nodes, self.count, self.gpus) {
             (None, None, Some(gpus)) => Ok(Wants::Gpus(gpus.get())),
             (None, Some(count), None) => Ok(Wants::Count(count.get() as usize)),

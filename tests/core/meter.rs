@@ -11,14 +11,15 @@ struct Job {
 }
 
 impl Job {
-    /// One iteration, as lengths in milliseconds and rates, sampled every 2 ms. Returns whether the
+    /// One iteration, as lengths in milliseconds and rates, sampled every 4 ms. Returns whether the
     /// estimate was renewed.
     fn lap(&mut self, parts: &[(u32, f64)]) -> bool {
         let from_ms = self.now_ms;
         for &(length_ms, gbps) in parts {
-            for _ in 0..length_ms / 2 {
-                self.meter.sent(Stretch { from_ms: self.now_ms, to_ms: self.now_ms + 2.0, gbps });
-                self.now_ms += 2.0;
+            for at_ms in (0..length_ms).step_by(4) {
+                let to_ms = self.now_ms + f64::from(4.min(length_ms - at_ms));
+                self.meter.sent(Stretch { from_ms: self.now_ms, to_ms, gbps });
+                self.now_ms = to_ms;
             }
         }
         self.meter.lap(from_ms, self.now_ms)

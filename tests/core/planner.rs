@@ -4,12 +4,7 @@ use proptest::prelude::*;
 use stagger::internal::{Options, Policy, Reason, mean, simulate};
 use stagger_gate::{Slot, Turns};
 
-use crate::story::{Story, seeded, verdicts};
-
-fn pair(a: (u32, u32), b: (u32, u32)) -> Story {
-    let story = Story::leaves(2, 3).model("x", a.0, a.1).model("y", b.0, b.1);
-    story.on("x", "a1,b1").on("y", "a2,b2")
-}
+use crate::story::{Story, pair, seeded, verdicts};
 
 fn slots(story: &Story) -> Vec<Slot> {
     let verdicts = verdicts(&story.plan(Policy::DEFAULT));

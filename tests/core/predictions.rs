@@ -4,7 +4,7 @@ use stagger::internal::predict::{Lap, paced_ms};
 use stagger::internal::{Budget, Group, Policy, Reach, Stragglers, solver};
 use stagger_gate::{Slot, Turns};
 
-use crate::story::{Story, assert_near, occupancy, verdicts};
+use crate::story::{Story, assert_near, occupancy, pair, verdicts};
 
 /// The mean of many iterations in a slot.
 fn gated_ms(slot: Slot, mut work_ms: impl FnMut(&mut fastrand::Rng) -> f64) -> f64 {
@@ -45,23 +45,18 @@ fn a_straggler_costs_as_many_turns_as_it_outlasts() {
     }
 }
 
-fn pair(periods_ms: [u32; 2], burst_ms: u32) -> Story {
-    let story = Story::leaves(2, 2).model("x", periods_ms[0], burst_ms);
-    story.model("y", periods_ms[1], burst_ms).on("x", "a1,b1").on("y", "a2,b2")
-}
-
 #[test]
 fn jobs_that_drift_past_each_other_score_by_the_chance_that_both_send() {
     let observed = Policy { observed: true, ..Policy::DEFAULT };
-    for (periods_ms, policy) in [([200, 200], observed), ([200, 217], Policy::PUBLISHED)] {
-        let score = pair(periods_ms, 90).plan(policy).scores().next().unwrap().1;
-        assert_near(score, 1.0 - 90.0 * 90.0 / f64::from(periods_ms[0] * periods_ms[1]), 0.04);
+    for (period_ms, policy) in [(200, observed), (217, Policy::PUBLISHED)] {
+        let score = pair((200, 90), (period_ms, 90)).plan(policy).scores().next().unwrap().1;
+        assert_near(score, 1.0 - 90.0 * 90.0 / f64::from(200 * period_ms), 0.04);
     }
 }
 
 #[test]
 fn cassini_expects_only_a_compatible_job_to_run_as_if_alone() {
-    let verdict = |burst_ms| verdicts(&pair([200; 2], burst_ms).plan(Policy::PUBLISHED))[0];
+    let verdict = |ms| verdicts(&pair((200, ms), (200, ms)).plan(Policy::PUBLISHED))[0];
     assert_eq!(verdict(90).predicted_ms, 200.0);
     assert!(verdict(150).predicted_ms > 250.0);
 }

@@ -138,6 +138,12 @@ impl Story {
     }
 }
 
+/// Two jobs across the same two leaves. Each is a period and a burst.
+pub fn pair(a: (u32, u32), b: (u32, u32)) -> Story {
+    let story = Story::leaves(2, 3).model("x", a.0, a.1).model("y", b.0, b.1);
+    story.on("x", "a1,b1").on("y", "a2,b2")
+}
+
 pub fn verdicts(scheduler: &Scheduler) -> Vec<Verdict> {
     (0..).map_while(|id| scheduler.job(id)).map(|job| job.verdict).collect()
 }
