@@ -11,11 +11,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::job;
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("stagger/__init__.py", include_str!("python/stagger/__init__.py")),
     ("stagger/_gate.py", include_str!("python/stagger/_gate.py")),
     ("stagger/_imports.py", include_str!("python/stagger/_imports.py")),
+    ("stagger/_pieces.py", include_str!("python/stagger/_pieces.py")),
     ("stagger/_torch.py", include_str!("python/stagger/_torch.py")),
 ];
 

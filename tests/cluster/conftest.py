@@ -15,6 +15,7 @@ LAB_ONLY = {
     "test_hook.py",
     "test_memory.py",
     "test_mishaps.py",
+    "test_pieces.py",
     "test_pytorch.py",
     "test_ration.py",
     "test_words.py",

@@ -39,9 +39,10 @@ class Steps:
     """Finds the one backward pass in each iteration at which gradients start to travel."""
 
     def __init__(self, torch: Any) -> None:
-        from . import _gate
+        from . import _gate, _pieces
 
         self.torch, self.wait = torch, _gate.wait
+        self.pieces = _pieces.Pieces(torch)
         self.armed = True
         # Whether the last forward pass was under no_sync().
         self.accumulating = False
@@ -62,7 +63,7 @@ class Steps:
         if self.armed and not self.accumulating and not stagger._manual:
             self.armed = False
             self.wait(self.catch_up)
-        return original(*args, **kwargs)
+        return self.pieces.backward(original, *args, **kwargs)
 
     def catch_up(self) -> None:
         """The host runs ahead of a GPU, which may still be in the forward pass or before it."""
