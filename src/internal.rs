@@ -16,14 +16,14 @@ pub use crate::ffi::*;
 pub use crate::import::{monitoring, observations, profile};
 pub use crate::launch::counters::Counters;
 pub use crate::launch::ration::weights::Weigher;
-pub use crate::message::{Fallback, Report, ReportNote, Token};
+pub use crate::message::{Announcement, Fallback, Peer, Report, ReportNote, Token, YieldLease};
 pub use crate::pace::affinity::Affinity;
 pub use crate::pace::circle::{Circle, Track};
 pub use crate::pace::cohort::Cohort;
 pub use crate::pace::group::Group;
 pub use crate::pace::{
-    Member, Occupancy, Pacing, Reach, Reason, Role, SharedLink, Sharing, Timing, Verdict, crux,
-    predict, solver,
+    Member, NoYield, Occupancy, Pacing, Peers, Reach, Reason, Role, SharedLink, Sharing, Timing,
+    Verdict, crux, predict, solver,
 };
 pub use crate::place::placers::titan;
 pub use crate::place::{Appraisal, GpuNode, Gpus, Offer, OfferedNode, Source, batch, gpus};

@@ -10,10 +10,11 @@ mod replay;
 mod scenarios;
 mod solver;
 mod traces;
+mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("latency", latency::one_decision),
     ("large", latency::a_large_job),
     ("lock", lock::longest_hold),
@@ -22,6 +23,7 @@ const PARTS: [(&str, fn()); 12] = [
     ("scenarios", scenarios::never_worse),
     ("traces", traces::against_ordered_best_fit),
     ("shuffled", traces::with_shuffled_names),
+    ("yield-traces", yielding::on_four_fabrics),
     ("sjf-bco", methods::sjf_bco),
     ("titan", methods::titan),
     ("prediction", methods::prediction),

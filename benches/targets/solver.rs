@@ -25,8 +25,15 @@ fn case(seed: u64) -> Sharing {
         let loads = links.map(|link| Load { link: LinkId(link), gbps: 50.0, flows: 1 }).to_vec();
         let length_ms = f64::from(random.u32(15..=52));
         let bursts = vec![LinkBurst { start_ms: period_ms - length_ms, length_ms, loads }];
-        let demand = Demand { period_ms, ideal_ms: period_ms, jitter: 0.03, bursts };
-        Member { demand: Arc::new(demand), role: Role::Movable, timing: None, nodes: 2, team: None }
+        let demand = Demand { period_ms, ideal_ms: period_ms, jitter: 0.03, pieces: 1, bursts };
+        Member {
+            demand: Arc::new(demand),
+            role: Role::Movable,
+            timing: None,
+            nodes: 2,
+            team: None,
+            unled: None,
+        }
     };
     let jobs: Vec<Member> = (0..jobs).map(job).collect();
     let link = |id| {

@@ -1,25 +1,28 @@
 //! The decisions of a job's leader: events in, actions out. It follows the slot, measures the job,
-//! decides whether the gate is closed, and reports. So a gate needs nothing but a [`Notice`].
+//! decides whether the gate is closed and when it yields, and reports. So a gate decides nothing.
 //!
 //! It reads no clock and does no I/O, so `stagger run` and the simulator both drive this code.
 
 pub(crate) mod judge;
 pub(crate) mod meter;
 mod voice;
+mod yielding;
 
 use std::time::Duration;
 
 use judge::{FIRST_LAPS, Judge, Lap};
 use meter::{KEPT_LAPS, Meter};
-use stagger_gate::{Notice, OUT_OF_BOUNDS, Pulse, Slot};
+use stagger_gate::{Mark, Notice, OUT_OF_BOUNDS, Pulse, Slot};
 use voice::Voice;
+use yielding::Yielder;
 
 use crate::base::time::UnixTime;
-use crate::message::{Report, Token};
+use crate::message::{Announcement, Report, Token};
+use crate::pace::NoYield;
 use crate::profile::activity::Stretch;
 
 const REPORT_EVERY: Duration = Duration::from_secs(60);
-/// How long a job stands by its word that pacing does not pay.
+/// How long a job stands by its word that pacing or yielding does not pay.
 const STAY_FREE: Duration = Duration::from_secs(1800);
 /// The laps that a report rests on, and that a slot gets to prove itself in.
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
@@ -33,6 +36,12 @@ pub enum Event {
     Token(Option<Box<Token>>),
     /// The gate has been passed.
     Pulse(Pulse),
+    /// The gate has come to this point of its pieces, at a Unix time in ms.
+    Mark(Mark, f64),
+    /// From a node that the token names for this peer.
+    Peer(Announcement),
+    /// The job cannot yield, for a reason that the agent cannot see.
+    CannotYield(NoYield),
     /// What the node's counters show.
     Sent(Stretch),
     /// A line for the job's output.
@@ -47,6 +56,10 @@ pub enum Action {
     Notice(Notice),
     /// For the controller.
     Report(Report),
+    /// For the gate: the Unix time in ms until which its next piece waits.
+    Hold(f64),
+    /// For the peers.
+    Announce(Announcement),
 }
 
 #[derive(Default)]
@@ -63,6 +76,11 @@ pub struct Agent {
     timed_laps: u32,
     slotted_laps: u32,
     unused_laps: u32,
+    yielder: Yielder,
+    /// As the gate has it.
+    hold_until_ms: f64,
+    /// Why it does not yield, and since when.
+    no_yield: Option<(NoYield, UnixTime)>,
     voice: Voice,
     reported: Option<Report>,
     /// When a report was last considered, and when the job last said that it runs free.
@@ -79,13 +97,27 @@ impl Agent {
     pub fn handle(&mut self, now: UnixTime, event: Event) -> Vec<Action> {
         let mut actions = Vec::new();
         match event {
-            Event::Token(token) => self.follow(token.as_deref()),
+            Event::Token(token) => {
+                self.follow(token.as_deref());
+                actions.extend(self.hold(now));
+            }
             Event::Pulse(pulse) if pulse.count == self.pulse.count => {}
             Event::Pulse(pulse) => actions.extend(self.lap(now, pulse).map(Action::Report)),
             Event::Sent(stretch) => {
                 self.meter.sent(stretch);
                 return actions;
             }
+            Event::Mark(mark, at_ms) => {
+                actions
+                    .extend(self.yielder.mark(self.notice.job, mark, at_ms).map(Action::Announce));
+                actions.extend(self.hold(now));
+                return actions;
+            }
+            Event::Peer(word) => {
+                self.yielder.hear(now.ms(), word);
+                return Vec::from_iter(self.hold(now));
+            }
+            Event::CannotYield(why) => self.give_up_yielding(why, now),
             Event::Say(text) => self.voice.say(text),
             Event::Tick => {}
         }
@@ -103,7 +135,25 @@ impl Agent {
         (self.notice.timed && self.pulse.count > 0.0).then(lap)
     }
 
+    /// Whether it needs its UDP port. A leader whose gate is never passed does not.
+    pub fn has_peers(&self) -> bool {
+        self.notice.pieces && self.pulse.count > 0.0
+    }
+
+    fn hold(&mut self, now: UnixTime) -> Option<Action> {
+        let until_ms = self.yielder.hold_until_ms(now.ms());
+        let told_ms = std::mem::replace(&mut self.hold_until_ms, until_ms);
+        (told_ms != until_ms).then_some(Action::Hold(until_ms))
+    }
+
+    fn give_up_yielding(&mut self, why: NoYield, now: UnixTime) {
+        (self.no_yield, self.yielder) = (Some((why, now)), Yielder::default());
+        self.voice.say(format!("the job does not yield to its neighbours: {}", why.describe()));
+    }
+
     fn follow(&mut self, token: Option<&Token>) {
+        let yielding = token.and_then(|token| token.yielding.as_ref());
+        self.yielder.follow(yielding.filter(|_| self.no_yield.is_none()));
         self.tagged = token.is_some();
         self.notice.lease = token.and_then(|token| token.lease);
         if self.notice.lease.take_if(|lease| !lease.slot.is_sound()).is_some() {
@@ -117,6 +167,13 @@ impl Agent {
 
     fn lap(&mut self, now: UnixTime, pulse: Pulse) -> Option<Report> {
         let last = std::mem::replace(&mut self.pulse, pulse);
+        self.yielder.note_pulse(now.ms());
+        // A gate that marks no pieces never will.
+        self.no_yield
+            .take_if(|(why, since)| *why != NoYield::NoPieces && now.apart(*since) >= STAY_FREE);
+        if let Some(why) = self.yielder.objection() {
+            self.give_up_yielding(why, now);
+        }
         // The clock may have been set back, or a pulse missed.
         if last.count == 0.0
             || pulse.count != last.count + 1.0
@@ -127,7 +184,10 @@ impl Agent {
         }
         // The first lap of a watch began before the counters were read.
         self.timed_laps += 1;
-        let renewed = self.timed_laps > 1 && self.meter.lap(last.released_ms, pulse.arrived_ms);
+        // A hold would pass for computing.
+        let was_held = self.yielder.held_at_ms > last.released_ms;
+        let renewed =
+            self.timed_laps > 1 && !was_held && self.meter.lap(last.released_ms, pulse.arrived_ms);
         let lap = Lap {
             waited_ms: last.released_ms - last.arrived_ms,
             worked_ms: pulse.arrived_ms - last.released_ms,
@@ -160,6 +220,7 @@ impl Agent {
     fn decide(&mut self, now: UnixTime) {
         self.notice.closed = self.judge.allow(self.slot(now)).is_some();
         self.notice.timed = self.slot(now).is_some() || self.is_due(now);
+        self.notice.pieces = self.yielder.has_peers(now.ms());
         if !self.notice.timed {
             self.timed_laps = 0;
         }
@@ -168,7 +229,7 @@ impl Agent {
             self.voice.say(LAPSED);
         }
         if let Some(text) = self.voice.next(self.pulse.count) {
-            self.notice.say = Some(text.into());
+            self.notice.say = Some(text);
         }
     }
 
@@ -191,13 +252,17 @@ impl Agent {
             self.free_since.get_or_insert(now);
         }
         let (free, missed) = (self.free_since.is_some(), self.pulse.missed as u32);
-        if last.is_some_and(|last| last.free == free && missed < last.missed.saturating_add(100)) {
+        let no_yield = self.no_yield.map(|(why, _)| why);
+        if last.is_some_and(|last| {
+            (last.free, last.no_yield) == (free, no_yield)
+                && missed < last.missed.saturating_add(100)
+        }) {
             // A job with a slot is watched all the time, and may speak as soon as it has news.
             self.checked = if self.slot(now).is_some() { self.checked } else { Some(now) };
             return None;
         }
         let profile = last.map_or(profile, |last| last.profile.clone());
-        let report = Report { job: self.notice.job, profile, free, missed };
+        let report = Report { job: self.notice.job, profile, free, missed, no_yield };
         (self.reported, self.checked) = (Some(report.clone()), Some(now));
         Some(report)
     }

@@ -5,21 +5,22 @@ use std::collections::VecDeque;
 /// Each line is said once, and the notice has room for one at a time.
 #[derive(Default)]
 pub(super) struct Voice {
-    known: Vec<&'static str>,
-    waiting: VecDeque<&'static str>,
+    known: Vec<String>,
+    waiting: VecDeque<String>,
     /// The gate's count by which it has surely read the last line.
     read_by: f64,
 }
 
 impl Voice {
-    pub(super) fn say(&mut self, text: &'static str) {
-        if !self.known.contains(&text) {
-            self.known.push(text);
-            self.waiting.push_back(text);
+    pub(super) fn say(&mut self, text: impl AsRef<str>) {
+        let text = text.as_ref();
+        if !self.known.iter().any(|known| known == text) {
+            self.known.push(text.into());
+            self.waiting.push_back(text.into());
         }
     }
 
-    pub(super) fn next(&mut self, count: f64) -> Option<&'static str> {
+    pub(super) fn next(&mut self, count: f64) -> Option<String> {
         let text = (count >= self.read_by).then(|| self.waiting.pop_front())??;
         self.read_by = count + 2.0;
         Some(text)

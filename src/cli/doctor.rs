@@ -19,7 +19,8 @@ pub(super) struct Args {
     /// Check the plugins against this program, such as a new slurmctld before the restart
     #[arg(long, value_name = "FILE")]
     slurmctld: Option<PathBuf>,
-    /// Also visit the nodes, with one short job on each that has room, for folders and clocks
+    /// Also visit the nodes, with one short job on each that has room, for folders, clocks and
+    /// the ports of yielding
     #[arg(long, conflicts_with_all = ["offline", "slurm_conf"])]
     nodes: bool,
     /// Visit all nodes with this command instead, such as ssh

@@ -88,8 +88,9 @@ pub(super) fn main(args: &Args) -> Result<()> {
         return Ok(());
     }
     args.format.print(&report, |report| {
-        let times = [report.mean_ms, report.p99_ms, report.waited_ms].map(|ms| format!("{ms:.1}"));
-        let [mean, p99, waited] = times;
+        let times = [report.mean_ms, report.p99_ms, report.waited_ms, report.yielded_ms]
+            .map(|ms| format!("{ms:.1}"));
+        let [mean, p99, waited, yielded] = times;
         let row = [
             hostlist::compress(&report.nodes),
             output::slot(report.slot),
@@ -98,9 +99,19 @@ pub(super) fn main(args: &Args) -> Result<()> {
             p99,
             waited,
             report.missed.to_string(),
+            yielded,
         ];
         output::table(
-            ["NODES", "SLOT_MS", "ITERATIONS", "MEAN_MS", "P99_MS", "WAITED_MS", "MISSED"],
+            [
+                "NODES",
+                "SLOT_MS",
+                "ITERATIONS",
+                "MEAN_MS",
+                "P99_MS",
+                "WAITED_MS",
+                "MISSED",
+                "YIELDED_MS",
+            ],
             [row],
         )
     })

@@ -8,6 +8,7 @@ mod manual;
 mod mimic;
 mod output;
 mod plan;
+mod probe;
 mod profile;
 mod ration;
 mod replay;
@@ -49,6 +50,8 @@ enum Command {
     Ration(ration::Args),
     #[command(hide = true)]
     Manual(manual::Args),
+    #[command(hide = true)]
+    Probe(probe::Args),
 }
 
 /// `ignores_sigpipe` is whether the process began with that signal ignored.
@@ -72,6 +75,7 @@ pub fn main(ignores_sigpipe: bool) -> ExitCode {
         Command::Doctor(args) => doctor::main(&args),
         Command::Ration(args) => ration::main(&args),
         Command::Manual(args) => manual::main(&args),
+        Command::Probe(args) => probe::main(&args),
     };
     match result {
         Err(error) if !output::reader_left(&error) => {

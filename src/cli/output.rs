@@ -8,6 +8,7 @@ use stagger_gate::Slot;
 use tabwriter::TabWriter;
 
 use crate::doctor::in_force::InForce;
+use crate::pace::{NoYield, Reason};
 
 #[derive(clap::Args)]
 pub(super) struct Format {
@@ -78,6 +79,12 @@ pub(super) fn table<const N: usize>(
 pub(super) fn slot(slot: Option<Slot>) -> String {
     let words = |slot: Slot| format!("{} ms into every {} ms", slot.shift_ms, slot.period_ms);
     slot.map(words).unwrap_or_default()
+}
+
+/// Why a job takes turns or does not.
+pub(super) fn why(reason: Reason, no_yield: Option<NoYield>) -> String {
+    let more = no_yield.map(|why| format!("; it does not yield: {}", why.describe()));
+    format!("{}{}", reason.describe(), more.unwrap_or_default())
 }
 
 pub(super) const SLOTS: &str =

@@ -8,7 +8,7 @@ use stagger_gate::Slot;
 use super::output::{self, Format, Link};
 use crate::base::hostlist;
 use crate::config::Policy;
-use crate::pace::{JobId, Reason};
+use crate::pace::{JobId, NoYield, Peers, Reason};
 use crate::sim::scenario::Scenario;
 
 /// Place and pace the jobs of a scenario, as the plugin would
@@ -39,6 +39,10 @@ struct Job<'a> {
     predicted_ms: Option<f64>,
     unpaced_ms: Option<f64>,
     reason: Reason,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    yields_with: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_yield: Option<NoYield>,
     #[serde(skip_serializing_if = "Option::is_none")]
     class: Option<u8>,
     /// For a job that a batch's schedule starts later.
@@ -68,6 +72,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
             predicted_ms: Some(output::rounded(job.verdict.predicted_ms, 1)),
             unpaced_ms: Some(output::rounded(job.verdict.unpaced_ms, 1)),
             reason: job.verdict.reason,
+            yields_with: job.verdict.peers.into_iter().flat_map(Peers::jobs).map(name).collect(),
+            no_yield: job.verdict.no_yield,
             class: job.verdict.class,
             start_s: None,
         })
@@ -95,7 +101,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
                 output::slot(job.slot),
                 predicted,
                 unpaced,
-                job.start_s.map_or(job.reason.describe().into(), |start_s| {
+                job.start_s.map_or(output::why(job.reason, job.no_yield), |start_s| {
                     format!("it starts after {start_s} s")
                 }),
             ]

@@ -13,7 +13,7 @@ use crate::base::input::quoted;
 use crate::config::{Config, Mode};
 use crate::doctor::in_force::{InForce, Plugin};
 use crate::message::{Fallback, ReportNote, Token};
-use crate::pace::Reason;
+use crate::pace::{NoYield, Reason};
 use crate::profile::AUTO;
 use crate::scheduler::explain::Explanation;
 use crate::service::journal::{self, Entry};
@@ -28,19 +28,25 @@ pub(super) struct Pace {
     pub predicted_ms: u32,
     pub unpaced_ms: u32,
     pub reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_yield: Option<NoYield>,
 }
 
 impl Pace {
     pub(super) fn of_token(token: &Token) -> Self {
-        let Token { predicted_ms, unpaced_ms, reason, .. } = *token;
-        match token.lease {
-            Some(lease) if lease.until_ms < now().whole_ms() => {
-                Self::free(Reason::Lapsed, unpaced_ms)
-            }
+        let Token { predicted_ms, unpaced_ms, reason, no_yield, .. } = *token;
+        match token.until_ms() {
+            Some(until_ms) if until_ms < now().whole_ms() => Self::free(Reason::Lapsed, unpaced_ms),
             None if matches!(reason, Reason::Observed | Reason::Paused) => {
                 Self::free(reason, unpaced_ms)
             }
-            lease => Self { slot: lease.map(|lease| lease.slot), predicted_ms, unpaced_ms, reason },
+            _ => Self {
+                slot: token.lease.map(|lease| lease.slot),
+                predicted_ms,
+                unpaced_ms,
+                reason,
+                no_yield,
+            },
         }
     }
 
@@ -50,7 +56,8 @@ impl Pace {
         if decision.observed {
             return Self::free(Reason::Observed, unpaced_ms);
         }
-        Self { slot: decision.slot, predicted_ms, unpaced_ms, reason: decision.reason }
+        let Explanation { slot, reason, no_yield, .. } = *decision;
+        Self { slot, predicted_ms, unpaced_ms, reason, no_yield }
     }
 
     /// A running job's token is kept up to date, and the journal only hears of a new slot or
@@ -64,7 +71,7 @@ impl Pace {
     }
 
     fn free(reason: Reason, unpaced_ms: u32) -> Self {
-        Self { slot: None, predicted_ms: unpaced_ms, unpaced_ms, reason }
+        Self { slot: None, predicted_ms: unpaced_ms, unpaced_ms, reason, no_yield: None }
     }
 }
 

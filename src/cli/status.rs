@@ -9,6 +9,7 @@ use crate::base::hostlist;
 use crate::config::Mode;
 use crate::doctor::in_force::InForce;
 use crate::message::{Fallback, ReportNote};
+use crate::pace::Reason;
 use crate::slurm::queue;
 
 /// Show each partition's mode, the running tagged jobs, their slots, and contended links
@@ -33,6 +34,8 @@ struct Job {
     who: Who,
     #[serde(flatten)]
     pace: Pace,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    yields_with: Vec<u32>,
     fallback: Option<Fallback>,
     report: Option<ReportNote>,
 }
@@ -83,7 +86,11 @@ pub(super) fn main(args: &Args) -> Result<()> {
             links.entry(name).or_insert(link).jobs.push(job.id);
         }
         let (fallback, report) = token.map_or((None, None), |token| (token.fallback, token.report));
-        jobs.push(Job { who, pace, fallback, report });
+        let yielding = token
+            .and_then(|token| token.yielding.as_ref())
+            .filter(|_| pace.reason == Reason::Yields);
+        let yields_with = yielding.iter().flat_map(|it| &it.peers).map(|peer| peer.job).collect();
+        jobs.push(Job { who, pace, yields_with, fallback, report });
     }
     let links = links.into_values().collect();
     args.format.print(&Status { jobs, links, without_record, in_force: &site.in_force }, words)
@@ -105,8 +112,10 @@ fn words(status: &Status) -> String {
         ];
         (who.id, cells)
     };
-    let recorded =
-        status.jobs.iter().map(|job| row(&job.who, Some(job.pace), job.pace.reason.describe()));
+    let recorded = status
+        .jobs
+        .iter()
+        .map(|job| row(&job.who, Some(job.pace), &output::why(job.pace.reason, job.pace.no_yield)));
     let others = status.without_record.iter().map(|job| row(&job.who, None, &job.why));
     let rows: BTreeMap<_, _> = recorded.chain(others).collect();
     let header = ["JOB", "MODEL", "NODES", "SLOT", "PREDICTED_MS", "WHY"];

@@ -22,6 +22,7 @@ use crate::base::input::{InputError, Origin};
 use crate::fabric::{Capacities, Monitoring};
 use crate::message::Class;
 use crate::pace::Pacing;
+use crate::pace::yielding::Yielding;
 use crate::place::Placement;
 use crate::place::batch::BatchModel;
 use crate::profile::{AUTO, Library};
@@ -38,6 +39,7 @@ pub struct Config {
     pub fabric: Capacities,
     pub placement: Placement,
     pub pacing: Pacing,
+    pub yielding: Yielding,
     pub controller: Controller,
     pub health: Monitoring,
     pub priority: Priority,

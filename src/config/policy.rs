@@ -43,6 +43,8 @@ pub struct Policy {
     pub pacer: &'static dyn Pacer,
     /// Its decisions are only recorded.
     pub observed: bool,
+    /// Its pacer may make the job yield.
+    pub yields: bool,
 }
 
 impl Policy {
@@ -55,7 +57,7 @@ impl Policy {
     pub const UNPACED: Self = Self::DEFAULT.unpaced();
 
     const fn new(placer: &'static dyn Placer, Addition { order, pacer }: Addition) -> Self {
-        Self { placer, order, pacer, observed: false }
+        Self { placer, order, pacer, observed: false, yields: false }
     }
 
     pub const fn unpaced(self) -> Self {

@@ -28,6 +28,13 @@ pub struct Partition {
     /// Whether a job that asks for GPUs may get more nodes than stock would give it.
     #[serde(default)]
     pub spread: bool,
+    yielding: Option<Switch>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Switch {
+    enabled: bool,
 }
 
 /// A `[[rules]]` table: the model of the jobs that match all its patterns.
@@ -48,7 +55,23 @@ impl Config {
 
     pub fn policy_for(&self, partition: &str) -> Policy {
         let own = self.partitions.get(partition).and_then(|own| own.policy);
-        Policy { observed: self.mode_in(partition) != Mode::Active, ..own.unwrap_or(self.policy) }
+        let (observed, yields) =
+            (self.mode_in(partition) != Mode::Active, self.yields_in(partition));
+        Policy { observed, yields, ..own.unwrap_or(self.policy) }
+    }
+
+    /// A policy for a scenario, which has no partitions.
+    pub fn completed(&self, policy: Policy) -> Policy {
+        Policy { yields: self.yielding.enabled, ..policy }
+    }
+
+    pub fn yields_in(&self, partition: &str) -> bool {
+        let own = self.partitions.get(partition).and_then(|own| own.yielding);
+        own.map_or(self.yielding.enabled, |own| own.enabled)
+    }
+
+    pub fn yields_anywhere(&self) -> bool {
+        self.yielding.enabled || self.partitions.keys().any(|name| self.yields_in(name))
     }
 
     /// By the first rule that matches.

@@ -35,6 +35,7 @@ pub struct Metrics {
     jobs: usize,
     tagged_jobs: usize,
     paced_jobs: usize,
+    yielding_jobs: usize,
     scores: BTreeMap<String, f64>,
 }
 
@@ -51,11 +52,12 @@ impl Controller {
     pub fn snapshot(&self) -> Metrics {
         let mut metrics = Metrics { up: true, jobs: self.jobs.len(), ..self.metrics.clone() };
         for scheduler in self.schedulers.iter().flatten() {
-            for (team, slot) in
-                scheduler.jobs().filter_map(|(_, job)| Some((job.team?, job.verdict.slot)))
+            for (team, verdict) in
+                scheduler.jobs().filter_map(|(_, job)| Some((job.team?, job.verdict)))
             {
                 metrics.tagged_jobs += 1;
-                metrics.paced_jobs += usize::from(slot.is_some() && !team.observed);
+                metrics.paced_jobs += usize::from(verdict.slot.is_some() && !team.observed);
+                metrics.yielding_jobs += usize::from(verdict.peers.is_some() && !team.observed);
             }
             let mut scores: Vec<_> = scheduler.scores().collect();
             if scores.len() > MAX_LINKS {
@@ -115,6 +117,7 @@ impl Metrics {
             ("running_jobs", "Running jobs that stagger knows of", self.jobs),
             ("tagged_jobs", "Running jobs that have a model", self.tagged_jobs),
             ("paced_jobs", "Running jobs that hold a slot", self.paced_jobs),
+            ("yielding_jobs", "Running jobs that yield to their neighbours", self.yielding_jobs),
         ];
         for (name, help, value) in gauges {
             all.register(name, help, ConstGauge::new(value as i64));

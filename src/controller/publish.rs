@@ -5,8 +5,8 @@ use stagger_gate::Lease;
 use super::{Controller, Edits, SlurmJob};
 use crate::base::time::UnixTime;
 use crate::config::Policy;
-use crate::message::{Choice, LinkNote, ReportNote, Token};
-use crate::pace::{JobId, Reason};
+use crate::message::{Choice, LinkNote, Peer, ReportNote, Token, YieldLease};
+use crate::pace::{JobId, NoYield, Peers, Reason};
 use crate::place::{Candidate, Source};
 use crate::scheduler::{Placing, View};
 use crate::slurm::token;
@@ -28,7 +28,9 @@ pub(super) struct Published {
 struct Gist {
     period_ms: Option<u32>,
     open_ms: Option<u32>,
+    peers: Option<Peers>,
     reason: Reason,
+    no_yield: Option<NoYield>,
     report: Option<ReportNote>,
     observed: bool,
 }
@@ -67,12 +69,14 @@ pub(super) fn choice(placing: &Placing) -> Choice {
     }
 }
 
-/// Takes a job's slot away. It keeps any token that it has, for the rank order.
+/// Takes a job's slot or its peers away. It keeps any token that it has, for the rank order.
 pub(super) fn withdraw(job: SlurmJob, reason: Reason) -> Edits {
     let freed = |token| Token {
         lease: None,
         beat_ms: None,
         class: None,
+        yielding: None,
+        no_yield: None,
         reason,
         links: Vec::new(),
         ..token
@@ -95,6 +99,16 @@ impl Controller {
             score: link.score.map(rounded),
         };
         let until_ms = (now + self.lease()).whole_ms();
+        let peer = |id: JobId| {
+            let node = fabric.tree.node_name(*scheduler.job(id)?.nodes.first()?).to_owned();
+            Some(Peer { job: id, node, port: config.yielding.port_of(id) })
+        };
+        let yielding = |peers: Peers| YieldLease {
+            port: config.yielding.port_of(id),
+            peers: peers.jobs().filter_map(peer).collect(),
+            free_stretch: rounded(peers.free_stretch),
+            until_ms,
+        };
         Some(Token {
             job: id,
             model: terms.name.clone(),
@@ -113,6 +127,8 @@ impl Controller {
             choice: tracked.choice,
             fallback: tracked.fallback,
             report: terms.note,
+            yielding: job.verdict.peers.map(yielding).filter(|lease| !lease.peers.is_empty()),
+            no_yield: terms.no_yield.or(job.verdict.no_yield),
         })
     }
 
@@ -131,7 +147,9 @@ impl Controller {
         let gist = Gist {
             period_ms: slot.map(|slot| slot.period_ms),
             open_ms: slot.map(|slot| slot.open_ms()),
+            peers: scheduler.job(job.id).and_then(|job| job.verdict.peers),
             reason: token.reason,
+            no_yield: token.no_yield,
             report: token.report,
             observed,
         };
@@ -165,7 +183,7 @@ impl Controller {
             .as_ref()
             .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));
         let revision = scheduler.revision_of(job.id).unwrap_or(0);
-        let until = token.lease.map(|lease| UnixTime::from_ms(lease.until_ms));
+        let until = token.until_ms().map(UnixTime::from_ms);
         let gist = if settled { gist } else { before.unwrap_or(gist) };
         tracked.published = Some(Published { text, revision, until, gist });
         edits

@@ -8,7 +8,7 @@ use crate::base::time::UnixTime;
 use crate::config::Policy;
 use crate::fabric::{Fabric, NodeId};
 use crate::message::ReportNote;
-use crate::pace::Reason;
+use crate::pace::{NoYield, Reason};
 use crate::profile::{AUTO, Measured, Model};
 use crate::scheduler::Request;
 use crate::slurm::{report, tag};
@@ -27,6 +27,8 @@ pub(super) struct Terms {
     pub confirmed: bool,
     /// By its own count.
     pub missed: u32,
+    /// By its own word.
+    pub no_yield: Option<NoYield>,
     pub note: Option<ReportNote>,
 }
 
@@ -55,7 +57,8 @@ pub(super) struct Size {
 impl Terms {
     pub(super) fn request(&self) -> Request<'_> {
         let policy = if self.idle.is_some() { self.policy.unpaced() } else { self.policy };
-        Request { model: Some(&self.model), policy }
+        let yields = policy.yields && self.no_yield.is_none();
+        Request { model: Some(&self.model), policy: Policy { yields, ..policy } }
     }
 }
 
@@ -109,6 +112,7 @@ impl Controller {
             idle,
             confirmed: false,
             missed: 0,
+            no_yield: None,
             note: None,
         }
     }
@@ -162,6 +166,7 @@ impl Controller {
                 (terms.missed, terms.confirmed, tracked.unconfirmed_since) =
                     (report.missed, true, None);
                 terms.idle = terms.idle.or(report.free.then_some(Reason::RunsFree));
+                terms.no_yield = report.no_yield.filter(|_| terms.policy.yields);
             }
             None if self.is_unconfirmed(tracked, now) => terms.idle = Some(Reason::Unconfirmed),
             None => {}

@@ -6,6 +6,7 @@ pub(crate) mod in_force;
 mod live;
 mod modes;
 mod nodes;
+pub(crate) mod notices;
 
 use std::path::{Path, PathBuf};
 
@@ -122,7 +123,12 @@ fn cluster(
     let in_force = InForce::once_started(&options.slurm_conf, &live);
     modes::activity(&in_force, found);
     if options.visit_nodes {
-        nodes::visit(settings, options.remote_shell.as_deref(), found);
+        let remote_shell = options.remote_shell.as_deref();
+        let visited = nodes::visit(settings, remote_shell, found);
+        if let Some(config) = in_force.config.as_ref().filter(|config| config.yields_anywhere()) {
+            let nodes: Vec<&str> = visited.iter().map(String::as_str).collect();
+            notices::check(&nodes, config.yielding.port.get(), remote_shell, found);
+        }
     }
     Some(in_force)
 }

@@ -1,7 +1,7 @@
 //! A visit to each node, for its plugin folders and its clock.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use itertools::Itertools;
 
@@ -12,7 +12,7 @@ use crate::base::threads;
 use crate::slurm::conf::SlurmFiles;
 use crate::slurm::queue::ask;
 
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 const ROUND_TRIPS: usize = 8;
 /// A slot's margins are a few milliseconds.
 const MAX_OFFSET_MS: f64 = 5.0;
@@ -25,10 +25,11 @@ struct Visit {
     offset_ms: f64,
 }
 
-fn visit_one(node: &str, folders: &[&str], remote_shell: Option<&str>) -> io::Result<Visit> {
+/// Starts a shell script on a node, with pipes to and from it.
+pub(super) fn start_on(node: &str, script: &str, remote_shell: Option<&str>) -> io::Result<Child> {
     let mut command = Command::new("timeout");
     match remote_shell {
-        Some(shell) => command.arg("30").args(shell.split_whitespace()).args([node, SCRIPT]),
+        Some(shell) => command.arg("30").args(shell.split_whitespace()).args([node, script]),
         None => command.args([
             "30",
             "srun",
@@ -41,11 +42,14 @@ fn visit_one(node: &str, folders: &[&str], remote_shell: Option<&str>) -> io::Re
             node,
             "sh",
             "-c",
-            SCRIPT,
+            script,
         ]),
     };
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
+}
+
+fn visit_one(node: &str, folders: &[&str], remote_shell: Option<&str>) -> io::Result<Visit> {
+    let mut child = start_on(node, SCRIPT, remote_shell)?;
     let mut input = child.stdin.take().expect("it is piped");
     let mut answers = BufReader::new(child.stdout.take().expect("it is piped")).lines();
     let mut ask = move |line: &str| -> io::Result<f64> {
@@ -75,7 +79,12 @@ fn visit_one(node: &str, folders: &[&str], remote_shell: Option<&str>) -> io::Re
     visit
 }
 
-pub(super) fn visit(settings: &SlurmFiles, remote_shell: Option<&str>, found: &mut Findings) {
+/// Returns the nodes that it reached.
+pub(super) fn visit(
+    settings: &SlurmFiles,
+    remote_shell: Option<&str>,
+    found: &mut Findings,
+) -> Vec<String> {
     let folders: Vec<&str> = settings
         .setting("PluginDir")
         .unwrap_or_default()
@@ -121,4 +130,5 @@ pub(super) fn visit(settings: &SlurmFiles, remote_shell: Option<&str>, found: &m
             "Use --remote-shell ssh.",
         );
     }
+    visits.iter().map(|visit| visit.0.to_owned()).collect()
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fabric, LinkId, NodeId, SwitchId};
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Hash, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pattern {
     #[default]
@@ -67,7 +67,7 @@ impl Pattern {
 
 /// Who sends to whom in one burst. In hybrid parallelism the ranks form groups of `group` ranks,
 /// `stride` apart, and each group runs the pattern by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub struct Traffic {
     pub pattern: Pattern,
     pub group: Option<u32>,
@@ -138,7 +138,7 @@ impl Fabric {
     pub fn loads(&self, nodes: &[NodeId], traffic: Traffic, gbps: f64) -> Vec<Load> {
         let unloaded = |&node: &NodeId| Load { link: self.node_link(node), gbps: 0.0, flows: 0 };
         let mut of_nodes: Vec<Load> = nodes.iter().map(unloaded).collect();
-        let mut loads = self.spread(nodes, traffic, gbps, |rank, rate, flows| {
+        let mut loads = self.spread(nodes, traffic, 0, gbps, |rank, rate, flows| {
             of_nodes[rank].gbps += rate * gbps;
             of_nodes[rank].flows += flows;
         });
@@ -150,14 +150,25 @@ impl Fabric {
 
     /// The same without the nodes' own links.
     pub fn uplink_loads(&self, nodes: &[NodeId], traffic: Traffic, gbps: f64) -> Vec<Load> {
-        self.spread(nodes, traffic, gbps, |_, _, _| {})
+        self.spread(nodes, traffic, 0, gbps, |_, _, _| {})
     }
 
-    /// Returns the uplinks' loads, and calls `sends(rank, rate, flows)` for the nodes'.
+    /// The uplinks on which traffic goes on while rank 0 holds back: those of the other groups, and
+    /// of a pipeline, whose stages do not wait for each other.
+    pub fn unled_uplinks(&self, nodes: &[NodeId], traffic: Traffic) -> Vec<LinkId> {
+        let is_collective =
+            traffic.pattern != Pattern::Pipeline || traffic.group_size(nodes.len()) <= 2;
+        let loads = self.spread(nodes, traffic, usize::from(is_collective), 1.0, |_, _, _| {});
+        loads.into_iter().map(|load| load.link).collect()
+    }
+
+    /// Leaves out the first `skipped` groups. Returns the uplinks' loads, and
+    /// calls `sends(rank, rate, flows)` for the nodes'.
     fn spread(
         &self,
         nodes: &[NodeId],
         traffic: Traffic,
+        skipped: usize,
         gbps: f64,
         mut sends: impl FnMut(usize, f64, u32),
     ) -> Vec<Load> {
@@ -169,7 +180,7 @@ impl Fabric {
                 load.flows = load.flows.saturating_add(flows);
             }
         };
-        for ranks in traffic.groups(nodes.len()) {
+        for ranks in traffic.groups(nodes.len()).skip(skipped) {
             if traffic.pattern == Pattern::AllToAll {
                 ranks.iter().for_each(|&rank| sends(rank, 1.0, ranks.len() as u32 - 1));
                 self.all_to_all(ranks.iter().map(|&rank| nodes[rank]), &mut add);

@@ -1,5 +1,7 @@
 //! The gate, for training code in C or behind a foreign function interface.
 
+use std::ffi::c_void;
+
 use super::{StaggerResult, boundary, release};
 use crate::Gate;
 
@@ -31,6 +33,34 @@ pub unsafe extern "C" fn stagger_gate_wait(gate: *mut StaggerGate) -> StaggerRes
     boundary(|| {
         // SAFETY: the caller's promise, which includes that no other thread uses the gate.
         unsafe { gate.as_mut() }?.0.wait();
+        Some(StaggerResult::Ok)
+    })
+}
+
+/// Calls `send(data)`, which sends one piece of the iteration's traffic and returns when that has
+/// gone. If the job yields, it first waits while a neighbour that ranks first is sending.
+/// `stagger_gate_wait` must still be called in each iteration. With a NULL gate, `send` is called
+/// all the same, since the other ranks wait for it.
+///
+/// # Safety
+/// `gate` is NULL or came from `stagger_gate_new`. `send` does not use the gate, and it returns:
+/// it neither throws nor jumps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_gate_piece(
+    gate: *mut StaggerGate,
+    send: Option<unsafe extern "C" fn(data: *mut c_void)>,
+    data: *mut c_void,
+) -> StaggerResult {
+    boundary(|| {
+        let send = send?;
+        // SAFETY: the caller's promise.
+        let send = || unsafe { send(data) };
+        // SAFETY: the caller's promise, which includes that no other thread uses the gate.
+        let Some(gate) = (unsafe { gate.as_mut() }) else {
+            send();
+            return None;
+        };
+        gate.0.piece(send);
         Some(StaggerResult::Ok)
     })
 }

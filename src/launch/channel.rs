@@ -3,7 +3,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::errand;
@@ -36,7 +36,7 @@ impl Channel {
         job: u32,
         mut poll: Duration,
         reports: &Receiver<Report>,
-        news: &Sender<Event>,
+        news: &dyn Fn(Event),
     ) {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
         loop {
@@ -49,7 +49,7 @@ impl Channel {
                     let told =
                         token.as_ref().map(|token| Duration::from_secs(token.poll_s.max(1).into()));
                     poll = told.unwrap_or(POLL_UNTAGGED.min(2 * poll));
-                    let _ = news.send(Event::Token(token.map(Box::new)));
+                    news(Event::Token(token.map(Box::new)));
                 }
                 let wait = match self {
                     Self::Folder(_) => POLL_FOLDER,
@@ -76,7 +76,7 @@ impl Channel {
         }
     }
 
-    fn fetch(&self, job: u32, limit: Duration, news: &Sender<Event>) -> io::Result<Option<Token>> {
+    fn fetch(&self, job: u32, limit: Duration, news: &dyn Fn(Event)) -> io::Result<Option<Token>> {
         match self {
             Self::Slurm(folder) => {
                 let token = errand::run(limit, || queue::token_of(job))?;
@@ -85,20 +85,20 @@ impl Channel {
             }
             Self::Folder(folder) => {
                 if folder.join("refused").exists() {
-                    let _ = news.send(Event::Say(NO_FIELD));
+                    news(Event::Say(NO_FIELD));
                 }
                 Ok(read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job))
             }
         }
     }
 
-    fn send(&self, report: &Report, limit: Duration, news: &Sender<Event>) -> io::Result<()> {
+    fn send(&self, report: &Report, limit: Duration, news: &dyn Fn(Event)) -> io::Result<()> {
         match self {
             Self::Folder(folder) => write(&folder.join("report"), report)?,
             Self::Slurm(_) if errand::run(limit, || queue::deliver(report))? => {}
             Self::Slurm(folder) => {
                 folder.iter().for_each(|folder| _ = write(&folder.join("refused"), &()));
-                let _ = news.send(Event::Say(NO_FIELD));
+                news(Event::Say(NO_FIELD));
             }
         }
         Ok(())

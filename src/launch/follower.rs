@@ -1,22 +1,31 @@
-//! What the leader's companion does: it gives the [`Agent`] its clock, its counters, the slot file
-//! and a channel to the controller.
+//! What the leader's companion does: it gives the [`Agent`] its clock, its counters, the slot file,
+//! a channel to the controller and, while the job yields, its peers.
 
 use std::fs::File;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, ppoll};
 use stagger_gate::{Notice, Pulse};
 
 use super::channel::Channel;
 use super::counters::Counters;
+use super::peers::{Addresses, Peers};
+use super::pipes::Pipes;
 use crate::agent::{Action, Agent, Event};
 use crate::base::clock::now;
+use crate::message::Report;
+use crate::pace::NoYield;
 
 /// The counters are read so often in an iteration, within these bounds on the time between.
 const SAMPLES: u32 = 400;
 const SHORTEST_SAMPLE: Duration = Duration::from_millis(4);
 const LONGEST_SAMPLE: Duration = Duration::from_millis(100);
 const WATCH_EVERY: Duration = Duration::from_millis(20);
+const UNKNOWN_HOST: &str =
+    "the name of a neighbour's node has no IPv4 address here, so the job does not yield with it";
+const FLOODED: &str =
+    "the job's UDP port is flooded, and it holds back for no one while that lasts";
 
 /// With no channel, the first lease is all there is.
 pub(super) fn follow(
@@ -29,27 +38,94 @@ pub(super) fn follow(
     let ((reports, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
     if let Some(channel) = channel {
         let job = first.job;
-        std::thread::spawn(move || channel.serve(job, poll, &outbox, &inbox));
+        // Names are looked up on the thread that may wait.
+        let tell = move |event: Event| {
+            let lease =
+                if let Event::Token(Some(token)) = &event { token.yielding.as_ref() } else { None };
+            let addresses = lease.map(Addresses::of);
+            let _ = inbox.send((event, addresses));
+        };
+        std::thread::spawn(move || channel.serve(job, poll, &outbox, &tell));
     }
-    let (mut agent, mut counters, mut unwritten) =
-        (Agent::new(first.clone()), Counters::open(), None);
+    let (agent, mut counters) = (Agent::new(first.clone()), Counters::open());
+    let mut follower =
+        Follower { agent, reports, unwritten: None, peers: Peers::new(), pipes: None };
     while alive() {
-        let (mut events, lap) = (Vec::new(), agent.measuring());
+        let lap = follower.agent.measuring();
         match lap {
-            Some(_) => events.extend(counters.sample(now().ms()).map(Event::Sent)),
+            Some(_) => counters
+                .sample(now().ms())
+                .into_iter()
+                .for_each(|it| follower.tell(Event::Sent(it))),
             None => counters.pause(),
         }
-        events.push(Pulse::read(file).map_or(Event::Tick, Event::Pulse));
+        follower.tell(Pulse::read(file).map_or(Event::Tick, Event::Pulse));
         // After the pulse, by whose count the agent tells whether the gate has read its last line.
-        events.extend(news.try_iter());
-        for action in events.into_iter().flat_map(|event| agent.handle(now(), event)) {
+        for (event, addresses) in news.try_iter() {
+            if let Some(addresses) = addresses {
+                if !addresses.is_complete() {
+                    follower.tell(Event::Say(UNKNOWN_HOST));
+                }
+                follower.peers.addresses = addresses;
+            }
+            follower.tell(event);
+        }
+        follower.tend(file);
+        let sample = |lap: Duration| (lap / SAMPLES).clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE);
+        follower.relay(Instant::now() + lap.map_or(WATCH_EVERY, sample));
+    }
+}
+
+struct Follower {
+    agent: Agent,
+    reports: mpsc::Sender<Report>,
+    unwritten: Option<Notice>,
+    peers: Peers,
+    /// From the first time that the job has peers.
+    pipes: Option<Pipes>,
+}
+
+impl Follower {
+    fn tell(&mut self, event: Event) {
+        for action in self.agent.handle(now(), event) {
             match action {
-                Action::Notice(notice) => unwritten = Some(notice),
-                Action::Report(report) => _ = reports.send(report),
+                Action::Notice(notice) => self.unwritten = Some(notice),
+                Action::Report(report) => _ = self.reports.send(report),
+                Action::Hold(until_ms) => self.pipes.iter().for_each(|pipes| pipes.hold(until_ms)),
+                Action::Announce(word) => self.peers.announce(&word),
             }
         }
-        unwritten.take_if(|notice| notice.write(file).is_ok());
-        let sample = |lap: Duration| (lap / SAMPLES).clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE);
-        std::thread::sleep(lap.map_or(WATCH_EVERY, sample));
+    }
+
+    fn tend(&mut self, file: &File) {
+        if self.pipes.is_none() && self.unwritten.as_ref().is_some_and(|notice| notice.pieces) {
+            // Without them, the gate says so.
+            self.pipes = Pipes::new(file).ok();
+        }
+        if self.peers.is_flooded() {
+            self.tell(Event::Say(FLOODED));
+        }
+        if self.peers.tend(self.agent.has_peers()).is_err() {
+            self.tell(Event::CannotYield(NoYield::NoPort));
+        }
+        self.unwritten.take_if(|notice| notice.write(file).is_ok());
+    }
+
+    /// Hands the agent the gate's marks and the peers' announcements as they come.
+    fn relay(&mut self, until: Instant) {
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            let sources = self.pipes.iter().map(Pipes::descriptor).chain(self.peers.descriptor());
+            let mut sources: Vec<_> =
+                sources.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            if ppoll(&mut sources, Some(left.into()), None) == Ok(0) {
+                return;
+            }
+            while let Some(word) = self.peers.receive() {
+                self.tell(Event::Peer(word));
+            }
+            for (mark, at_ms) in self.pipes.as_ref().map(Pipes::marks).unwrap_or_default() {
+                self.tell(Event::Mark(mark, at_ms));
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! slurmctld <--squeue, scontrol--> follower <--slot file--> gate (in the training process)
+//!                                      ^--UDP--> the followers of the jobs that it yields with
 //! ```
 //!
 //! A collective waits for every rank, so holding one rank paces the whole job. That rank, the
@@ -15,6 +16,8 @@ mod follower;
 mod hook;
 pub(crate) mod job;
 pub(crate) mod mimic;
+pub(crate) mod peers;
+mod pipes;
 mod ranks;
 pub(crate) mod ration;
 pub(crate) mod run;

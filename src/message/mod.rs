@@ -1,16 +1,19 @@
-//! What the controller and a job tell each other, apart from how it travels.
+//! What the controller and jobs tell each other, apart from how it travels.
 //!
-//! Both messages are stored formats. A later release may add optional keys to version 1, but none
+//! The token and the report are stored formats. A later release may add optional keys to version 1, but none
 //! inside a [`Class`], and may not change or drop one.
 
+mod announcement;
 mod notes;
 mod token;
 
+pub use announcement::Announcement;
 pub use notes::{Fallback, ReportNote};
 use serde::{Deserialize, Serialize};
-pub use token::Token;
 pub(crate) use token::{Choice, Class, LinkNote};
+pub use token::{Peer, Token, YieldLease};
 
+use crate::pace::NoYield;
 use crate::profile::Measured;
 
 /// What a job says about itself. That there is one at all confirms that the job has a gate.
@@ -22,4 +25,7 @@ pub struct Report {
     /// It has found that pacing does not pay.
     pub free: bool,
     pub missed: u32,
+    /// Why it is not to be made to yield.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_yield: Option<NoYield>,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stagger_gate::Lease;
 
 use super::{Fallback, ReportNote};
-use crate::pace::Reason;
+use crate::pace::{NoYield, Reason};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Token {
@@ -32,6 +32,36 @@ pub struct Token {
     pub fallback: Option<Fallback>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<ReportNote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yielding: Option<YieldLease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_yield: Option<NoYield>,
+}
+
+impl Token {
+    /// When its slot or its yielding lapses.
+    pub fn until_ms(&self) -> Option<u64> {
+        self.lease.map(|lease| lease.until_ms).or(self.yielding.as_ref().map(|it| it.until_ms))
+    }
+}
+
+/// Whom a job yields with, and until when. Only here does a job learn of another.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct YieldLease {
+    /// Where its own leader listens.
+    pub port: u16,
+    pub peers: Vec<Peer>,
+    /// The predicted factor on its sending time if no one yields.
+    pub free_stretch: f64,
+    pub until_ms: u64,
+}
+
+/// A neighbour's leader.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Peer {
+    pub job: u32,
+    pub node: String,
+    pub port: u16,
 }
 
 /// A traffic class, as a `[[classes]]` table of stagger.toml gives it.

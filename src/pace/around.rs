@@ -89,6 +89,7 @@ impl Occupancy {
                 timing: job.timing().filter(|_| is_peer(id)),
                 nodes: job.nodes.len(),
                 team: job.team,
+                unled: job.unled.clone(),
             }
         };
         let mut sharing = Sharing { jobs: ids.iter().map(member).collect(), links: Vec::new() };

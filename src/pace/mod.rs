@@ -18,6 +18,7 @@ mod shifts;
 pub mod solver;
 mod stretch;
 mod verdict;
+pub(crate) mod yielding;
 
 use std::sync::Arc;
 
@@ -28,7 +29,8 @@ pub(crate) use pacer::{ALLOWANCE_BUDGETS, Pacer, Problem, Team};
 use serde::Deserialize;
 use smart_default::SmartDefault;
 use stagger_gate::Slot;
-pub use verdict::{Reason, Verdict};
+pub(crate) use verdict::MAX_PEERS;
+pub use verdict::{NoYield, Peers, Reason, Verdict};
 
 use crate::base::bounded::{Degrees, Share};
 use crate::fabric::{Link, LinkId};
@@ -56,6 +58,8 @@ pub struct Member {
     pub nodes: usize,
     /// `None` for an untagged job.
     pub team: Option<Team>,
+    /// As in [`Job`].
+    pub unled: Option<Arc<[LinkId]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

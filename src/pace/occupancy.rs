@@ -24,6 +24,8 @@ pub struct Job {
     pub demand: Arc<Demand>,
     /// `None` for an untagged job.
     pub team: Option<Team>,
+    /// If it may yield: the uplinks, in order, on which it sends even while rank 0 holds back.
+    pub unled: Option<Arc<[LinkId]>>,
     pub verdict: Verdict,
     /// Its heaviest load on each of its links, in order.
     pub peaks: Vec<Load>,
@@ -42,7 +44,7 @@ impl Job {
         let demand = Arc::new(Demand::new(profile, fabric, &nodes));
         let alone_ms = demand.period_ms + pacing.stragglers.mean_ms();
         let verdict = Verdict::free(Reason::Undecided, alone_ms);
-        Self { nodes, peaks: demand.peaks(), seats: Vec::new(), demand, team, verdict }
+        Self { nodes, peaks: demand.peaks(), seats: Vec::new(), demand, team, unled: None, verdict }
     }
 
     pub fn may_be_paced(&self) -> bool {

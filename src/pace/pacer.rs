@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 
 use super::group::Group;
-use super::{Pacing, Reach, Reason, Role, Sharing, Verdict};
+use super::{JobId, Pacing, Reach, Reason, Role, Sharing, Verdict};
 use crate::base::budget::Budget;
 
 /// Under Slurm's locks, work that cannot be cut short may take so many budgets.
@@ -41,6 +41,8 @@ pub struct Team {
 
 pub struct Problem<'a> {
     pub sharing: &'a Sharing,
+    /// Of its jobs.
+    pub ids: &'a [JobId],
     /// The job whose start, or whose neighbour's, gave rise to it.
     pub focus: usize,
     pub pacing: &'a Pacing,
@@ -50,6 +52,8 @@ pub struct Problem<'a> {
     pub classes: usize,
     /// The work that may go, besides the budget, into a step that cannot be cut short.
     pub allowance: u64,
+    /// It is solved under Slurm's locks, and the worker will solve it again.
+    pub is_first: bool,
 }
 
 impl Problem<'_> {

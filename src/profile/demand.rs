@@ -11,6 +11,8 @@ pub struct Demand {
     /// The period if no uplink held the job back. Slowdowns are measured against it.
     pub ideal_ms: f64,
     pub jitter: f64,
+    /// Of each burst.
+    pub pieces: u32,
     pub bursts: Vec<LinkBurst>,
 }
 
@@ -54,12 +56,17 @@ impl Demand {
             period_ms: profile.period_ms + delay_ms,
             ideal_ms: profile.period_ms + own_delay_ms,
             jitter: profile.jitter,
+            pieces: profile.pieces,
             bursts,
         }
     }
 
+    pub fn sending_ms(&self) -> f64 {
+        self.bursts.iter().map(|burst| burst.length_ms).sum()
+    }
+
     pub fn compute_ms(&self) -> f64 {
-        (self.period_ms - self.bursts.iter().map(|burst| burst.length_ms).sum::<f64>()).max(0.0)
+        (self.period_ms - self.sending_ms()).max(0.0)
     }
 
     /// When in an iteration the gate is: at the start of the first burst.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Burst, Profile, attribution};
+use super::{Burst, PIECES, Profile, attribution};
 use crate::fabric::{Fabric, NodeId, Pattern, Traffic};
 
 /// The most bursts that a job may report.
@@ -51,7 +51,8 @@ impl Measured {
         let traffic = Traffic::whole(Pattern::Ring);
         let gate = lead_ms.map(|_| Burst { start_ms: 0.0, length_ms: 0.001, gbps: 0.0, traffic });
         let bursts = gate.into_iter().chain(attribution::attribute(&self.bursts, tagged).concat());
-        Profile { period_ms: self.period_ms, jitter: self.jitter, bursts: bursts.collect() }
+        let pieces = tagged.map_or(PIECES, |tagged| tagged.pieces);
+        Profile { period_ms: self.period_ms, jitter: self.jitter, pieces, bursts: bursts.collect() }
     }
 
     /// With the rate of each burst, given by its number, cut to a limit. Its times stay.

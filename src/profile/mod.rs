@@ -16,12 +16,17 @@ pub use noise::Stragglers;
 
 use crate::fabric::{Pattern, Traffic};
 
+/// The pieces in which a burst is sent, unless its model says otherwise.
+const PIECES: u32 = 8;
+
 /// One iteration of a job of a known size, on a network that keeps up with it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub period_ms: f64,
     /// The standard deviation of compute time, as a share of it.
     pub jitter: f64,
+    /// Of each burst. A job can yield only between them.
+    pub pieces: u32,
     /// In order of time; they do not overlap.
     pub bursts: Vec<Burst>,
 }

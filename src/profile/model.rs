@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::throughput::{Shape, Throughput};
-use super::{Burst, Measured, Profile};
+use super::{Burst, Measured, PIECES, Profile};
 use crate::base::bounded::{Count, Gbps, Megabytes, Millis, Share};
 use crate::base::input::quoted;
 use crate::fabric::{Pattern, Traffic};
@@ -25,6 +25,7 @@ const DEFAULT_JITTER: f64 = 0.03;
 #[serde(try_from = "Table")]
 pub struct Model {
     jitter: f64,
+    pieces: u32,
     timing: Timing,
 }
 
@@ -49,7 +50,7 @@ struct Step {
 
 impl Model {
     pub fn background(share: f64) -> Self {
-        Self { jitter: 0.1, timing: Timing::Background(share) }
+        Self { jitter: 0.1, pieces: PIECES, timing: Timing::Background(share) }
     }
 
     /// `tagged` is what the job's tag gives for its size, and says who sends to whom. `None` if
@@ -58,8 +59,8 @@ impl Model {
         if tagged.is_some_and(|tagged| measured.resembles(tagged)) {
             return None;
         }
-        let Profile { period_ms, jitter, bursts } = measured.profile(tagged);
-        Some(Self { jitter, timing: Timing::Measured { period_ms, bursts } })
+        let Profile { period_ms, jitter, pieces, bursts } = measured.profile(tagged);
+        Some(Self { jitter, pieces, timing: Timing::Measured { period_ms, bursts } })
     }
 
     /// A name without what does not count in it.
@@ -99,7 +100,7 @@ impl Model {
             }
         };
         bursts.retain(|burst| burst.traffic.group_size(nodes) > 1);
-        Profile { period_ms, jitter: self.jitter, bursts }
+        Profile { period_ms, jitter: self.jitter, pieces: self.pieces, bursts }
     }
 }
 
@@ -109,6 +110,7 @@ struct Table {
     #[serde(default)]
     pattern: Pattern,
     jitter: Option<Share>,
+    pieces: Option<Count<64>>,
     period_ms: Option<Millis>,
     bursts: Option<Vec<BurstTable>>,
     steps: Option<Vec<StepTable>>,
@@ -195,7 +197,11 @@ impl TryFrom<Table> for Model {
         if least_ms < 1.0 {
             return Err("period_ms, or the sum of compute_ms, must be at least 1".into());
         }
-        Ok(Self { jitter: table.jitter.map_or(DEFAULT_JITTER, Share::get), timing })
+        Ok(Self {
+            jitter: table.jitter.map_or(DEFAULT_JITTER, Share::get),
+            pieces: table.pieces.map_or(PIECES, Count::get),
+            timing,
+        })
     }
 }
 

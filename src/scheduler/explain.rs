@@ -6,7 +6,7 @@ use stagger_gate::Slot;
 use super::{Neighbour, Placing, View};
 use crate::config::Policy;
 use crate::message::{Fallback, ReportNote};
-use crate::pace::{JobId, LinkUse, Reason};
+use crate::pace::{JobId, LinkUse, NoYield, Peers, Reason};
 use crate::place::{Appraisal, Source};
 use crate::profile::MeasuredBurst;
 
@@ -34,6 +34,10 @@ pub(crate) struct Explanation {
     pub fallback: Option<Fallback>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<ReportNote>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub yields_with: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_yield: Option<NoYield>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -152,6 +156,8 @@ impl Explanation {
             links: view.links.iter().map(link).collect(),
             fallback: None,
             report: None,
+            yields_with: job.verdict.peers.into_iter().flat_map(Peers::jobs).map(&name).collect(),
+            no_yield: job.verdict.no_yield,
         }
     }
 }

@@ -14,6 +14,7 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
 pub(crate) use offering::Placing;
 use rustc_hash::FxHashMap;
 use stagger_gate::Slot;
@@ -137,7 +138,7 @@ impl Scheduler {
     pub fn report(&mut self, id: JobId, request: Request) {
         let Some(old) = self.job(id) else { return };
         let new = self.new_job(request, old.nodes.clone());
-        if (&new.demand, new.team) != (&old.demand, old.team) {
+        if (&new.demand, new.team, &new.unled) != (&old.demand, old.team, &old.unled) {
             let Verdict { slot, beat_ms, .. } = old.verdict;
             self.put(id, new, slot.map(|slot| Held { slot, beat_ms }));
         }
@@ -276,6 +277,13 @@ impl Scheduler {
     fn new_job(&self, request: Request, order: Vec<NodeId>) -> Job {
         let (profile, team) = (self.profile(request.model, &order), request.policy.team());
         let Cluster { fabric, config, .. } = &*self.cluster;
-        Job::new(&profile, order, request.model.map(|_| team), fabric, &config.pacing)
+        let mut job =
+            Job::new(&profile, order, request.model.map(|_| team), fabric, &config.pacing);
+        if request.policy.yields && job.may_be_paced() {
+            let traffics = profile.bursts.iter().map(|burst| burst.traffic).unique();
+            let unled = traffics.flat_map(|traffic| fabric.unled_uplinks(&job.nodes, traffic));
+            job.unled = Some(unled.sorted_unstable().dedup().collect());
+        }
+        job
     }
 }

@@ -44,7 +44,7 @@ impl Task {
     /// A job whose group is too large even for the worker runs free, and is not tried again.
     pub(super) fn solve_slots(mut self) -> Solved {
         let budget = self.worker_budget();
-        if !self.plan(&budget, budget.left()) {
+        if !self.plan(&budget, false) {
             self.free_the_focus(self.verdicts[self.focus].unpaced_ms);
         }
         Solved { task: self, scores: Vec::new(), is_final: true }
@@ -70,7 +70,7 @@ impl Task {
     }
 
     pub(super) fn first_plan(mut self, budget: &Budget) -> Solved {
-        self.plan(budget, budget.left().saturating_mul(ALLOWANCE_BUDGETS));
+        self.plan(budget, true);
         Solved { task: self, scores: Vec::new(), is_final: false }
     }
 
@@ -86,7 +86,7 @@ impl Task {
     }
 
     /// Returns whether the budget was enough.
-    fn plan(&mut self, budget: &Budget, allowance: u64) -> bool {
+    fn plan(&mut self, budget: &Budget, is_first: bool) -> bool {
         let Cluster { fabric, config, .. } = &*self.cluster;
         let (sharing, focus, pacing) = (&self.sharing, self.focus, &config.pacing);
         if self.overload > 1.0 {
@@ -98,7 +98,9 @@ impl Task {
             return true;
         }
         let (rated, classes) = (fabric.rated, config.classes.len());
-        let problem = Problem { sharing, focus, pacing, rated, classes, allowance };
+        let allowance = budget.left().saturating_mul(if is_first { ALLOWANCE_BUDGETS } else { 1 });
+        let problem =
+            Problem { sharing, ids: &self.ids, focus, pacing, rated, classes, allowance, is_first };
         self.pacer.plan(&problem, &mut self.verdicts, budget)
     }
 }

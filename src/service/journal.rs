@@ -39,6 +39,7 @@ pub(super) fn append(
             reason: token.reason,
             fallback: token.fallback,
             report: token.report,
+            no_yield: token.no_yield,
             ..Explanation::new(&view, &token.model, policy, placing.as_ref(), |id| id.to_string())
         };
         let time_ms = time.whole_ms();

@@ -1,77 +1,26 @@
 //! Every iteration of every job, from event to event.
 //!
-//! A job computes, passes its gate, sends, computes again, and so on. Whenever one starts or stops
+//! A job computes, passes its gate, sends, computes again, and so on. One that yields sends in
+//! pieces, and may hold back before each.
+//!
+//! Whenever one starts or stops
 //! sending, the rates of all that it is connected to through busy lanes are shared out anew.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use stagger_gate::{Slot, Turns};
+use stagger_gate::{Mark, Slot};
 
 use super::leader::Leader;
 use super::network::{Agenda, Network, Tally, Time};
+use super::post::Post;
+use super::runner::{Runner, State};
 use super::share::{self, Sender};
 use super::traffic::{LaneLoad, Lanes, Sending, Traffic};
-use crate::fabric::LinkId;
 use crate::message::Report;
-use crate::pace::JobId;
+use crate::pace::{JobId, Peers};
 use crate::profile::Stragglers;
-use crate::profile::activity::Stretch;
-use crate::profile::noise::Noise;
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Launching,
-    Computing,
-    AtGate,
-    Sending,
-}
-
-struct Runner {
-    traffic: Arc<Traffic>,
-    rivals: Vec<JobId>,
-    /// By burst, its loads on the lanes that can overfill.
-    contended: Vec<Vec<LaneLoad>>,
-    noise: Noise,
-    state: State,
-    /// The gap or burst that it is in.
-    step: usize,
-    gaps_ms: Vec<f64>,
-    iteration_start_ms: f64,
-    iterations: f64,
-    /// While it sends: the work that was left at `since_ms`, and how fast that goes.
-    left_ms: f64,
-    since_ms: f64,
-    speed: f64,
-    bottleneck: Option<LinkId>,
-    stamp: u64,
-    turns: Turns,
-    /// What its gate keeps to, unless it has a leader.
-    slot: Option<Slot>,
-    /// From its first token on.
-    leader: Option<Box<Leader>>,
-    first_poll_ms: f64,
-    polls: fastrand::Rng,
-    tally: Tally,
-}
-
-impl Runner {
-    /// Books what it has sent and lost up to now.
-    fn progress(&mut self, now_ms: f64) {
-        let from_ms = std::mem::replace(&mut self.since_ms, now_ms);
-        let elapsed_ms = now_ms - from_ms;
-        if let Some(leader) = &mut self.leader {
-            let gbps = self.speed * self.traffic.bursts[self.step].gbps;
-            leader.sent(Stretch { from_ms, to_ms: now_ms, gbps });
-        }
-        self.left_ms = (self.left_ms - elapsed_ms * self.speed).max(0.0);
-        if let Some(link) = self.bottleneck {
-            self.tally
-                .lose(link, elapsed_ms * (1.0 - self.speed / self.traffic.bursts[self.step].ideal));
-        }
-    }
-}
 
 /// One burst of one job, for a timeline.
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +33,8 @@ pub struct Span {
 /// Who decides whether a gate is closed.
 #[derive(Clone, Copy, Default)]
 pub enum Gates {
-    /// No one: a job keeps to its slot at once, come what may.
+    /// No one: a job keeps to its slot at once, come what may. One that has peers gets an agent all
+    /// the same, whose reports no one hears.
     #[default]
     Obedient,
     /// The job's agent, which polls for its token so often.
@@ -103,6 +53,7 @@ pub struct Exact {
     pub warm_ms: f64,
     /// Filled if it is `Some`.
     pub timeline: Option<Vec<Span>>,
+    pub post: Post,
     runners: FxHashMap<JobId, Runner>,
     lanes: Lanes,
     agenda: Agenda,
@@ -146,37 +97,34 @@ impl Exact {
     /// Moves a job on to its next state. Returns whether it has done its iterations.
     fn step(&mut self, id: JobId) -> bool {
         let (now_ms, warm_ms) = (self.now_ms, self.warm_ms);
-        let runner = self.runner(id);
+        let runner = self.runners.get_mut(&id).expect("only running jobs are named");
         match runner.state {
             State::Computing if runner.step == 0 && !runner.traffic.bursts.is_empty() => {
                 let release_ms = match &mut runner.leader {
-                    Some(leader) => leader.pass(&mut runner.turns, now_ms),
+                    Some(leader) => leader.pass(&mut runner.turns, now_ms, &mut self.post),
                     None => runner.turns.pass(runner.slot, now_ms),
                 };
                 runner.tally.holds += f64::from(release_ms > now_ms);
                 let report = runner.leader.as_mut().and_then(|leader| leader.report.take());
-                self.report = report.map(|report| Report { job: id, ..report });
+                self.report = report.filter(|_| matches!(self.gates, Gates::Agents { .. }));
                 self.wake(id, State::AtGate, release_ms);
             }
             State::Computing | State::AtGate if runner.step < runner.traffic.bursts.len() => {
-                (runner.state, runner.since_ms) = (State::Sending, now_ms);
-                (runner.left_ms, runner.speed) =
-                    (runner.traffic.bursts[runner.step].length_ms, 0.0);
-                if let Some(timeline) = &mut self.timeline {
-                    timeline.push(Span { job: id, from_ms: now_ms, to_ms: f64::INFINITY });
-                }
-                self.share_around(id);
+                runner.pieces_left = runner.pieces();
+                self.offer_piece(id);
             }
+            State::Holding => self.offer_piece(id),
             State::Sending => {
                 runner.progress(now_ms);
-                (runner.step, runner.bottleneck) = (runner.step + 1, None);
-                let until_ms = now_ms + runner.gaps_ms[runner.step];
-                self.wake(id, State::Computing, until_ms);
-                if let Some(span) = self.timeline.iter_mut().flatten().rfind(|span| span.job == id)
-                {
-                    span.to_ms = now_ms;
+                runner.mark(now_ms, Mark::End, &mut self.post);
+                runner.pieces_left -= 1;
+                if runner.pieces_left > 0 {
+                    self.offer_piece(id);
+                } else {
+                    runner.step += 1;
+                    let until_ms = now_ms + runner.gaps_ms[runner.step];
+                    self.fall_silent(id, State::Computing, until_ms);
                 }
-                self.share_around(id);
             }
             state => {
                 if state == State::Launching || runner.iteration_start_ms < warm_ms {
@@ -197,6 +145,59 @@ impl Exact {
             }
         }
         false
+    }
+
+    /// A job is ready to send a piece, and does unless it is to hold back.
+    fn offer_piece(&mut self, id: JobId) {
+        let runner = self.runners.get_mut(&id).expect("only running jobs are named");
+        let (now_ms, until_ms, before) = (self.now_ms, runner.hold_until_ms(), runner.state);
+        if until_ms > now_ms {
+            if before != State::Holding {
+                runner.since_ms = now_ms;
+                runner.mark(now_ms, Mark::Hold, &mut self.post);
+            }
+            return self.fall_silent(id, State::Holding, until_ms);
+        }
+        if before == State::Holding {
+            runner.end_hold(now_ms);
+        }
+        runner.mark(now_ms, Mark::Begin, &mut self.post);
+        runner.left_ms = runner.traffic.bursts[runner.step].length_ms / f64::from(runner.pieces());
+        if before == State::Sending {
+            let until_ms = now_ms + runner.left_ms / runner.speed;
+            return self.wake(id, State::Sending, until_ms);
+        }
+        (runner.state, runner.since_ms, runner.speed) = (State::Sending, now_ms, 0.0);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.push(Span { job: id, from_ms: now_ms, to_ms: f64::INFINITY });
+        }
+        self.share_around(id);
+    }
+
+    fn fall_silent(&mut self, id: JobId, state: State, until_ms: f64) {
+        let runner = self.runner(id);
+        let was_sending = runner.state == State::Sending;
+        runner.bottleneck = None;
+        self.wake(id, state, until_ms);
+        if was_sending {
+            if let Some(span) = self.timeline.iter_mut().flatten().rfind(|span| span.job == id) {
+                span.to_ms = self.now_ms;
+            }
+            self.share_around(id);
+        }
+    }
+
+    /// Hands over the next announcement. Returns false if there is none by `until_ms`.
+    fn deliver(&mut self, until_ms: f64) -> bool {
+        let Some((at_ms, id, word)) = self.post.take(until_ms) else { return false };
+        self.now_ms = at_ms;
+        if let Some(runner) = self.runners.get_mut(&id) {
+            runner.leader.iter_mut().for_each(|leader| leader.hear(at_ms, word));
+            if runner.state == State::Holding {
+                self.offer_piece(id);
+            }
+        }
+        true
     }
 
     fn share_around(&mut self, origin: JobId) {
@@ -242,51 +243,38 @@ impl Network for Exact {
     }
 
     fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64) {
-        let mut polls = fastrand::Rng::with_seed(!traffic.seed ^ self.salt);
-        // Jobs that all start in phase would flatter any scheduler.
-        let first_ms = self.now_ms + polls.f64() * traffic.ideal_ms();
         self.lanes.insert(id, &traffic);
-        let runner = Runner {
-            rivals: Vec::new(),
-            contended: Vec::new(),
-            noise: Noise::new(traffic.seed, traffic.jitter, self.stragglers),
-            state: State::Launching,
-            step: 0,
-            gaps_ms: Vec::new(),
-            iteration_start_ms: first_ms,
-            iterations,
-            left_ms: 0.0,
-            since_ms: first_ms,
-            speed: 0.0,
-            bottleneck: None,
-            stamp: 0,
-            turns: Turns::default(),
-            slot: None,
-            leader: None,
-            first_poll_ms: first_ms,
-            polls,
-            tally: Tally::default(),
-            traffic,
-        };
+        let runner = Runner::new(traffic, iterations, self.stragglers, self.now_ms, self.salt);
+        let first_ms = runner.first_poll_ms;
         self.runners.insert(id, runner);
         self.wake(id, State::Launching, first_ms);
         self.meet(id);
         self.runner(id).rivals.clone().into_iter().for_each(|rival| self.meet(rival));
     }
 
-    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+    fn publish(&mut self, id: JobId, slot: Option<Slot>, peers: Option<Peers>) {
         let (now_ms, gates) = (self.now_ms, self.gates);
         let Runner { slot: kept, leader, first_poll_ms, polls, .. } = self.runner(id);
-        let Gates::Agents { poll } = gates else { return *kept = slot };
-        let poll_ms = 1000.0 * poll.as_secs_f64();
-        let new = || Box::new(Leader::new(*first_poll_ms, poll_ms, polls.clone()));
-        leader.get_or_insert_with(new).publish(now_ms, slot);
+        let poll_ms = match gates {
+            Gates::Agents { poll } => 1000.0 * poll.as_secs_f64(),
+            Gates::Obedient if peers.is_some() => f64::INFINITY,
+            Gates::Obedient => return *kept = slot,
+        };
+        let new = || Box::new(Leader::new(id, *first_poll_ms, poll_ms, polls.clone()));
+        leader.get_or_insert_with(new).publish(now_ms, slot, peers);
     }
 
     fn advance(&mut self, until_ms: f64) -> Option<JobId> {
-        while let Some((at_ms, id)) =
-            self.agenda.pop(until_ms, |id| self.runners.get(&id).map(|runner| runner.stamp))
-        {
+        loop {
+            let stamp = |id| self.runners.get(&id).map(|runner| runner.stamp);
+            let Some((at_ms, id)) = self.agenda.pop(until_ms.min(self.post.next_ms()), stamp)
+            else {
+                if self.deliver(until_ms) {
+                    continue;
+                }
+                self.now_ms = until_ms;
+                return None;
+            };
             self.now_ms = at_ms;
             if self.step(id) {
                 return Some(id);
@@ -294,8 +282,6 @@ impl Network for Exact {
                 return None;
             }
         }
-        self.now_ms = until_ms;
-        None
     }
 
     fn take_report(&mut self) -> Option<Report> {

@@ -3,11 +3,13 @@
 
 use std::time::Duration;
 
-use stagger_gate::{Lease, Notice, Pulse, Slot, Turns};
+use stagger_gate::{Lease, Mark, Notice, Pulse, Slot, Turns};
 
+use super::post::Post;
 use crate::agent::{Action, Agent, Event};
 use crate::base::time::UnixTime;
-use crate::message::{Report, Token};
+use crate::message::{Announcement, Peer, Report, Token, YieldLease};
+use crate::pace::{JobId, Peers};
 use crate::profile::activity::{self, Stretch};
 
 /// The counters are read so often in an iteration: as on a node, for one of 200 ms.
@@ -27,18 +29,44 @@ pub(super) struct Leader {
     polls: fastrand::Rng,
     /// What the controller is yet to hear.
     pub report: Option<Report>,
+    peers: Vec<JobId>,
+    /// What they are yet to be sent.
+    announcement: Option<Announcement>,
+    /// Whether the gate marks its pieces in this iteration, and until when it holds the next.
+    pub marks: bool,
+    pub hold_until_ms: f64,
 }
 
 impl Leader {
-    pub(super) fn new(first_poll_ms: f64, poll_ms: f64, polls: fastrand::Rng) -> Self {
-        Self { next_poll_ms: first_poll_ms, poll_ms, polls, ..Self::default() }
+    pub(super) fn new(job: JobId, first_poll_ms: f64, poll_ms: f64, polls: fastrand::Rng) -> Self {
+        let agent = Agent::new(Notice { job, ..Notice::default() });
+        Self { agent, next_poll_ms: first_poll_ms, poll_ms, polls, ..Self::default() }
     }
 
     /// The controller has written a token. Its lease never lapses.
-    pub(super) fn publish(&mut self, now_ms: f64, slot: Option<Slot>) {
+    pub(super) fn publish(&mut self, now_ms: f64, slot: Option<Slot>, peers: Option<Peers>) {
         self.poll(now_ms);
         let lease = slot.map(|slot| Lease { slot, until_ms: u64::MAX });
-        self.unread = Some(Box::new(Token { lease, ..Token::default() }));
+        let yielding = peers.map(|peers| YieldLease {
+            port: 0,
+            peers: peers.jobs().map(|job| Peer { job, node: String::new(), port: 0 }).collect(),
+            free_stretch: peers.free_stretch,
+            until_ms: u64::MAX,
+        });
+        self.unread = Some(Box::new(Token { lease, yielding, ..Token::default() }));
+    }
+
+    pub(super) fn mark(&mut self, now_ms: f64, mark: Mark, post: &mut Post) {
+        if self.marks {
+            self.tell(moment(now_ms), Event::Mark(mark, now_ms));
+            if let Some(word) = self.announcement.take() {
+                self.peers.iter().for_each(|&peer| post.send(now_ms, peer, word));
+            }
+        }
+    }
+
+    pub(super) fn hear(&mut self, now_ms: f64, word: Announcement) {
+        self.tell(moment(now_ms), Event::Peer(word));
     }
 
     pub(super) fn sent(&mut self, stretch: Stretch) {
@@ -46,8 +74,10 @@ impl Leader {
     }
 
     /// The job reaches its gate. Returns when it may pass.
-    pub(super) fn pass(&mut self, turns: &mut Turns, now_ms: f64) -> f64 {
+    pub(super) fn pass(&mut self, turns: &mut Turns, now_ms: f64, post: &mut Post) -> f64 {
         self.poll(now_ms);
+        self.marks = self.notice.pieces;
+        self.mark(now_ms, Mark::Lap, post);
         let slot = self.notice.lease.filter(|_| self.notice.closed).map(|lease| lease.slot);
         let released_ms = turns.pass(slot, now_ms);
         if self.agent.measuring().is_some() {
@@ -73,6 +103,8 @@ impl Leader {
     fn poll(&mut self, now_ms: f64) {
         while self.next_poll_ms <= now_ms {
             if let Some(token) = self.unread.take() {
+                self.peers =
+                    token.yielding.iter().flat_map(|it| &it.peers).map(|it| it.job).collect();
                 self.tell(moment(now_ms), Event::Token(Some(token)));
             }
             self.next_poll_ms += self.poll_ms * (0.75 + 0.5 * self.polls.f64());
@@ -84,6 +116,8 @@ impl Leader {
             match action {
                 Action::Notice(notice) => self.notice = notice,
                 Action::Report(report) => self.report = Some(report),
+                Action::Hold(until_ms) => self.hold_until_ms = until_ms,
+                Action::Announce(word) => self.announcement = Some(word),
             }
         }
     }

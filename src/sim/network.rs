@@ -9,15 +9,15 @@ use stagger_gate::Slot;
 use super::traffic::Traffic;
 use crate::fabric::LinkId;
 use crate::message::Report;
-use crate::pace::JobId;
+use crate::pace::{JobId, Peers};
 
 pub trait Network {
     fn now_ms(&self) -> f64;
 
     fn start(&mut self, id: JobId, traffic: Arc<Traffic>, iterations: f64);
 
-    /// The controller has a new slot for a job, which learns of it at its next poll.
-    fn publish(&mut self, id: JobId, slot: Option<Slot>);
+    /// The controller has a new slot or new peers for a job, which learns of them at its next poll.
+    fn publish(&mut self, id: JobId, slot: Option<Slot>, peers: Option<Peers>);
 
     /// Runs until a job has done its iterations, and names it, or else until `until_ms`. It may
     /// stop early for a report.

@@ -29,7 +29,7 @@ pub fn all_at_once(scenario: &Scenario, policy: Option<Policy>) -> Result<Plan, 
     let mut jobs: Vec<_> = scenario.jobs.iter().enumerate().collect();
     jobs.sort_by_key(|(_, job)| !matches!(job.wants, Wants::Nodes(_)));
     for (index, job) in jobs {
-        let request = job.request(policy);
+        let request = job.request(cluster.config.completed(policy));
         let holding = match (&batch, &job.wants) {
             (Some(batch), _) if batch.starts[index].at_s > 0.0 => continue,
             (Some(batch), _) => batch.starts[index].holding.clone(),

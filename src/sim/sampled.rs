@@ -17,13 +17,15 @@ use super::exact::{Exact, Gates};
 use super::network::{Agenda, Network, Tally};
 use super::traffic::{Lanes, Traffic};
 use crate::base::stats::mean;
-use crate::pace::JobId;
+use crate::pace::{JobId, Peers};
 use crate::profile::Stragglers;
 
 /// The most jobs in a sample, unless one job alone has more rivals.
 const MAX_SAMPLED: usize = 6;
 /// Iterations that run before a sample counts, so that gates have found their slots.
 const WARM_UP: f64 = 2.0;
+/// The same where jobs yield, which first learn their pieces and run some laps free.
+const YIELDING_WARM_UP: f64 = 16.0;
 /// Over the running jobs' mean age, there is one round of samples for so many iterations in one.
 const ITERATIONS_A_ROUND: f64 = 4.0;
 /// More rivals than this are a [`Crowd`], unless the job keeps step with some.
@@ -32,6 +34,7 @@ const FEW: usize = 3;
 struct Runner {
     traffic: Arc<Traffic>,
     slot: Option<Slot>,
+    peers: Option<Peers>,
     iterations: f64,
     started_ms: f64,
     /// It has stood for the job since `since_ms`.
@@ -94,7 +97,7 @@ impl Sampled {
     /// Samples a job. In a `round`, also every changed job whose rivals all fit in the same sample.
     fn sample(&mut self, focus: JobId, round: bool) {
         let (rivals, runner) = (self.rivals(focus), &self.runners[&focus]);
-        if rivals.len() > FEW && runner.slot.is_none() {
+        if rivals.len() > FEW && runner.slot.is_none() && runner.peers.is_none() {
             let seen = |id| (id, &*self.runners[&id].traffic, &self.runners[&id].habit);
             let (rivals, salt) = (rivals.into_iter().map(seen).collect(), self.now_ms.to_bits());
             let crowd = Crowd { lanes: &self.lanes, rivals, stragglers: self.stragglers, salt };
@@ -118,14 +121,16 @@ impl Sampled {
         let periods_ms = measured.iter().map(|id| self.runners[id].traffic.ideal_ms());
         let (period_ms, count) = (periods_ms.fold(0.0, f64::max), measured.len());
         exact.salt = self.now_ms.to_bits();
-        let warm_ms = if members.len() > 1 { WARM_UP * period_ms } else { 0.0 };
+        let yields = members.iter().any(|id| self.runners[id].peers.is_some());
+        let warm_up = if yields { YIELDING_WARM_UP } else { WARM_UP };
+        let warm_ms = if members.len() > 1 { warm_up * period_ms } else { 0.0 };
         for &id in &members {
             let runner = &self.runners[&id];
             let warm_up = (warm_ms / runner.traffic.alone_ms).round();
             let iterations =
                 if measured.contains(&id) { warm_up + self.length } else { f64::INFINITY };
             exact.start(id, runner.traffic.clone(), iterations);
-            exact.publish(id, runner.slot);
+            exact.publish(id, runner.slot, runner.peers);
         }
         // A job that has its sample goes on sending until all have theirs.
         for _ in 0..count {
@@ -164,6 +169,7 @@ impl Network for Sampled {
             habit,
             traffic,
             slot: None,
+            peers: None,
             iterations,
             started_ms: since_ms,
             sample,
@@ -176,9 +182,10 @@ impl Network for Sampled {
         self.disturb(id);
     }
 
-    fn publish(&mut self, id: JobId, slot: Option<Slot>) {
+    fn publish(&mut self, id: JobId, slot: Option<Slot>, peers: Option<Peers>) {
         let runner = self.runners.get_mut(&id).expect("only running jobs are named");
-        if std::mem::replace(&mut runner.slot, slot) != slot {
+        if (runner.slot, runner.peers) != (slot, peers) {
+            (runner.slot, runner.peers) = (slot, peers);
             self.disturb(id);
         }
     }

@@ -9,7 +9,7 @@ use super::scenario::Scenario;
 use super::traffic::Traffic;
 use crate::config::Policy;
 use crate::fabric::LinkId;
-use crate::pace::JobId;
+use crate::pace::{JobId, Verdict};
 use crate::scheduler::Scheduler;
 
 const MAX_JOBS: usize = 6;
@@ -59,10 +59,10 @@ pub(crate) fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> 
     jobs.truncate(MAX_JOBS);
     let before: Vec<Traffic> = jobs.iter().map(|&id| traffic(id)).collect();
 
-    // The same nodes, so that only the rank order and the slots differ.
+    // The same nodes, so that only the rank order and the turns differ.
     let mut after = Vec::new();
     for &id in &jobs {
-        let request = scenario.jobs[id as usize].request(Policy::DEFAULT);
+        let request = scenario.jobs[id as usize].request(cluster.config.completed(Policy::DEFAULT));
         let order = scheduler.start(id, request, &outcome.jobs[id as usize].nodes).nodes.clone();
         after.push(Traffic::new(
             &scheduler.profile(request.model, &order),
@@ -72,7 +72,7 @@ pub(crate) fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> 
         ));
     }
     scheduler.settle_slots();
-    let slot = |id: JobId| scheduler.job(id).and_then(|job| job.verdict.slot);
+    let turns = |id: JobId| scheduler.job(id).map(|job| job.verdict).filter(Verdict::takes_turns);
     let window_ms =
         SHOWN_PERIODS * before.iter().map(|traffic| traffic.alone_ms).reduce(f64::max)?;
     let spans = [(before, false), (after, true)].map(|(traffics, paced)| {
@@ -80,7 +80,9 @@ pub(crate) fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> 
         network.timeline = Some(Vec::new());
         for (&id, traffic) in jobs.iter().zip(traffics) {
             network.start(id, Arc::new(traffic), f64::INFINITY);
-            network.publish(id, slot(id).filter(|_| paced));
+            if let Some(verdict) = turns(id).filter(|_| paced) {
+                network.publish(id, verdict.slot, verdict.peers);
+            }
         }
         network.advance((WINDOWS + 1) as f64 * window_ms);
         let spans = network.timeline.unwrap_or_default();
@@ -100,5 +102,11 @@ pub(crate) fn close_up(scenario: &Scenario, outcome: &Outcome, link: LinkId) -> 
             .max_by(|a, b| sending_ms(a).total_cmp(&sending_ms(b)))
             .unwrap_or_default()
     });
-    Some(CloseUp { link, paced: jobs.iter().any(|&id| slot(id).is_some()), jobs, window_ms, spans })
+    Some(CloseUp {
+        link,
+        paced: jobs.iter().any(|&id| turns(id).is_some()),
+        jobs,
+        window_ms,
+        spans,
+    })
 }

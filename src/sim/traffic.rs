@@ -51,6 +51,7 @@ pub struct Traffic {
     /// An iteration with the fabric to itself, with no noise.
     pub alone_ms: f64,
     pub jitter: f64,
+    pub pieces: u32,
     pub seed: u64,
     /// Each lane once, with its heaviest load.
     peaks: Vec<LaneLoad>,
@@ -104,6 +105,7 @@ impl Traffic {
             alone_ms: profile.period_ms + delay_ms,
             bursts,
             jitter: profile.jitter,
+            pieces: profile.pieces,
             seed,
             peaks,
         }

@@ -77,26 +77,32 @@ impl Mix {
         Job::new(format!("job{number}"), model, wants, random.u32(self.iterations.clone()).into())
     }
 
-    /// Poisson arrivals that would keep `load` of the nodes busy if the network slowed no one.
+    /// So many jobs, which [`arrive`] at this load.
     pub fn poisson(&self, cluster: &Cluster, load: f64, count: usize, seed: u64) -> Vec<Job> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut jobs: Vec<Job> = (1..=count).map(|number| self.job(number, &mut random)).collect();
-        let gbps = node_gbps(cluster);
-        let node_s = |job: &Job| match (&job.model, &job.wants) {
-            (Some(model), &Wants::Count(nodes)) => {
-                nodes as f64 * job.iterations * model.profile(nodes, gbps).period_ms / 1000.0
-            }
-            _ => 0.0,
-        };
-        let apart_s = crate::base::stats::mean(jobs.iter().map(node_s))
-            / load
-            / cluster.fabric.tree.node_count() as f64;
-        let mut now_s = 0.0;
-        for job in &mut jobs {
-            job.arrival_s = now_s;
-            now_s -= apart_s * (1.0 - random.f64()).ln();
-        }
+        arrive(&mut jobs, cluster, load, &mut random);
         jobs
+    }
+}
+
+/// Gives the jobs Poisson arrivals that would keep `load` of the nodes busy if the network slowed
+/// no one.
+pub fn arrive(jobs: &mut [Job], cluster: &Cluster, load: f64, random: &mut fastrand::Rng) {
+    let gbps = node_gbps(cluster);
+    let node_s = |job: &Job| match (&job.model, &job.wants) {
+        (Some(model), &Wants::Count(nodes)) => {
+            nodes as f64 * job.iterations * model.profile(nodes, gbps).period_ms / 1000.0
+        }
+        _ => 0.0,
+    };
+    let apart_s = crate::base::stats::mean(jobs.iter().map(node_s))
+        / load
+        / cluster.fabric.tree.node_count() as f64;
+    let mut now_s = 0.0;
+    for job in jobs {
+        job.arrival_s = now_s;
+        now_s -= apart_s * (1.0 - random.f64()).ln();
     }
 }
 

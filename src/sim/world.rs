@@ -13,6 +13,7 @@ use super::sampled::Sampled;
 use super::scenario::{Job, Scenario, Wants};
 use super::traffic::Traffic;
 use super::{Contender, Driver, Options};
+use crate::config::Policy;
 use crate::message::Report;
 use crate::pace::JobId;
 use crate::place::Gpus;
@@ -36,8 +37,9 @@ pub(super) struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(super) fn new(scenario: &'a Scenario, options: Options<'a>) -> Self {
+    pub(super) fn new(scenario: &'a Scenario, mut options: Options<'a>) -> Self {
         let config = &scenario.cluster.config;
+        options.contender.policy = config.completed(options.contender.policy);
         let gates = Gates::Agents { poll: config.controller.poll_s.seconds() };
         Self {
             scenario,
@@ -181,13 +183,13 @@ impl<'a> World<'a> {
                 let Some(job) = self.scheduler.job(id).filter(|job| job.team.is_some()) else {
                     continue;
                 };
-                self.outcome.jobs[id as usize].paced |= job.verdict.slot.is_some();
-                self.network.publish(id, job.verdict.slot);
+                self.outcome.jobs[id as usize].paced |= job.verdict.takes_turns();
+                self.network.publish(id, job.verdict.slot, job.verdict.peers);
             }
         }
     }
 
-    fn hear(&mut self, &Report { job: id, ref profile, free, .. }: &Report) {
+    fn hear(&mut self, &Report { job: id, ref profile, free, no_yield, .. }: &Report) {
         let Request { model, policy } = self.job(id).request(self.options.contender.policy);
         let (fabric, nodes) =
             (&self.scenario.cluster.fabric, &self.outcome.jobs[id as usize].nodes);
@@ -195,6 +197,7 @@ impl<'a> World<'a> {
         let carried = profile.as_ref().map(|it| it.carried(Some(&tagged), fabric, nodes));
         let corrected = carried.and_then(|carried| Model::corrected(&carried, Some(&tagged)));
         let policy = if free { policy.unpaced() } else { policy };
+        let policy = Policy { yields: policy.yields && no_yield.is_none(), ..policy };
         self.scheduler.report(id, Request { model: corrected.as_ref().or(model), policy });
     }
 

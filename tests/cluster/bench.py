@@ -7,12 +7,14 @@ import bench_methods
 import bench_pacing
 import bench_pytorch
 import bench_starts
+import bench_yielding
 
 PARTS = {
     "starts": bench_starts.jobs_started,
     "backfill": bench_backfill.depth,
     "pacing": bench_pacing.five_cases,
     "loops": bench_pacing.beyond_cassini,
+    "yielding": bench_yielding.five_cases,
     "hook": bench_pytorch.overheads,
     "pytorch": bench_pytorch.interleaving,
     "unpaced": bench_pytorch.unpaced,

@@ -21,13 +21,15 @@ def shuffled_leaves(names: str, size: int) -> dict[str, list[str]]:
     }
 
 
-def model(name: str, period_ms: int, burst_ms: int) -> str:
+def model(name: str, period_ms: int, burst_ms: int, jitter: float = 0.03) -> str:
     """A stagger.toml table for a model that ends each iteration with one burst at full rate."""
     burst = f"start_ms = {period_ms - burst_ms}, length_ms = {burst_ms}, gbps = {LINK_MBIT / 1000}"
-    return f"[models.{name}]\nperiod_ms = {period_ms}\njitter = 0.03\nbursts = [{{ {burst} }}]\n"
+    times = f"period_ms = {period_ms}\njitter = {jitter}"
+    return f"[models.{name}]\n{times}\nbursts = [{{ {burst} }}]\n"
 
 
-MODELS = model("half", 200, 90) + model("third", 200, 60)
+MODELS = model("half", 200, 90) + model("third", 200, 60) + model("slower", 290, 130)
+YIELDING = "[yielding]\nenabled = true\n"
 
 
 @dataclass(frozen=True)

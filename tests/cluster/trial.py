@@ -3,7 +3,8 @@
 import json
 import statistics
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from typing import Any
 
 from cluster import Cluster
@@ -16,6 +17,7 @@ class Job:
     where: str
     iterations: int = 100
     whole_nodes: bool = True
+    warmup: int = 15
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Result:
     slot: dict[str, Any] | None
     mean_ms: float
     p99_ms: float
+    yielded_ms: float
 
 
 def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> list[int]:
@@ -32,6 +35,7 @@ def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> li
     ids = []
     for number, job in enumerate(jobs):
         options = f"--model {job.model} --iterations {job.iterations} --seed {100 * seed + number}"
+        options += f" --warmup {job.warmup}"
         script = f"srun stagger run bash -c '{wait}; exec stagger mimic {options} --json'"
         where = f"{job.where} --exclusive" if job.whole_nodes else job.where
         ids.append(cluster.start(f"--comment=model:{job.model} {where}", script))
@@ -41,12 +45,10 @@ def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> li
 def collect(cluster: Cluster, ids: list[int]) -> list[Result]:
     lines = [cluster.output(job, seconds=600).splitlines() for job in ids]
     reports = [json.loads(next(line for line in output if line[:1] == "{")) for output in lines]
-    return [
-        Result(each["nodes"], each["slot"], each["mean_ms"], each["p99_ms"]) for each in reports
-    ]
+    return [Result(*(each[field.name] for field in fields(Result))) for each in reports]
 
 
-def mean_ms(results: list[Result]) -> float:
+def mean_ms(results: Iterable[Result]) -> float:
     return statistics.fmean(result.mean_ms for result in results)
 
 

@@ -59,6 +59,7 @@ impl Job {
     fn tell(&mut self, event: Event) {
         for action in self.agent.handle(UnixTime::from_ms(self.now_ms as u64), event) {
             match action {
+                Action::Hold(_) | Action::Announce(_) => panic!("it has no peers"),
                 Action::Notice(notice) => {
                     assert_ne!(notice, self.notice);
                     self.said.extend(notice.say.clone().filter(|_| notice.say != self.notice.say));
@@ -158,7 +159,7 @@ fn a_job_with_no_counters_still_confirms_its_gate() {
     let mut job = Job::with(None);
     job.send_ms = 0.0;
     let reports: Vec<_> = job.until(200.0).reports.iter().map(|it| it.1.clone()).collect();
-    assert_eq!(reports, [Report { job: 7, profile: None, free: false, missed: 0 }]);
+    assert_eq!(reports, [Report { job: 7, profile: None, free: false, missed: 0, no_yield: None }]);
 }
 
 #[test]

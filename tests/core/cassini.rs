@@ -13,6 +13,7 @@ use crate::story::{Story, assert_near, nodes, seeded, verdicts};
 fn circle(jobs: &[(u32, u32)], samples: usize) -> Circle {
     let link = SharedLink { id: LinkId(0), link: Link { gbps: 50.0, lanes: 1 }, jobs: Vec::new() };
     let demand = |&(period, up): &(u32, u32)| Demand {
+        pieces: 1,
         period_ms: period.into(),
         ideal_ms: period.into(),
         jitter: 0.0,

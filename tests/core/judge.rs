@@ -52,7 +52,7 @@ impl Link {
             let fabric = &scenario.cluster.fabric;
             let traffic = Traffic::new(&profile, fabric, nodes, 100 * seed + u64::from(id));
             network.start(id, Arc::new(traffic), f64::INFINITY);
-            network.publish(id, self.slots[id as usize]);
+            network.publish(id, self.slots[id as usize], None);
         };
         start(&mut network, 0);
         for &(busy, seconds) in stages {

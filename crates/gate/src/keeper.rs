@@ -3,18 +3,18 @@
 //! The Python hook's `_gate.py` mirrors it, and `tests/gates/vectors.toml` holds both to the same
 //! behaviour.
 
-use std::fs::File;
-use std::os::fd::IntoRawFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Notice, Pulse, SLOT_FILE, Slot, Turns, slot_file};
+use crate::held::Held;
+use crate::pieces::Pieces;
+use crate::{Mark, Notice, Pipes, Pulse, SLOT_FILE, Slot, Turns, slot_file};
 
 /// A first notice that is torn is read again, since nothing else says whose the file is.
 const FIRST_READS: usize = 5;
 pub const OUT_OF_BOUNDS: &str =
     "the job's slot has a period that is not between a millisecond and an hour, so it runs free";
+const NO_PIPES: &str = "this gate cannot open the pipes of `stagger run`, so it does not yield";
 
 /// Why this process is not the one that waits.
 type Aside = &'static str;
@@ -24,6 +24,10 @@ pub struct Keeper {
     /// The file is opened at the first pass, so that a process that never passes takes no gate.
     unopened: Option<String>,
     held: Option<Held>,
+    process: u32,
+    /// Where the follower's descriptors are, until its pipes have been tried.
+    folder: Option<PathBuf>,
+    pieces: Option<Pieces>,
     ids: Vec<String>,
     node: Option<String>,
     notice: Notice,
@@ -31,24 +35,6 @@ pub struct Keeper {
     pub(crate) turns: Turns,
     pub(crate) count: u64,
     pub(crate) slot: Option<Slot>,
-}
-
-#[derive(Debug)]
-struct Held {
-    file: File,
-    identity: Option<(u64, u64)>,
-    process: u32,
-}
-
-impl Held {
-    /// A program that closes all its descriptors may use the same number for another file.
-    fn is_open(&self) -> bool {
-        identity(&self.file) == self.identity
-    }
-}
-
-fn identity(file: &File) -> Option<(u64, u64)> {
-    file.metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 /// The job's id and, in a heterogeneous job, those of all its components.
@@ -66,6 +52,9 @@ impl Keeper {
         Self {
             unopened: variable(SLOT_FILE).filter(|_| leads),
             held: None,
+            process: 0,
+            folder: None,
+            pieces: None,
             node: variable("SLURMD_NODENAME"),
             ids: job_ids(variable),
             notice: Notice::default(),
@@ -80,10 +69,10 @@ impl Keeper {
     /// that does not have the gate.
     pub fn pass(&mut self, now_ms: impl Fn() -> f64, say: &mut dyn FnMut(&str)) -> Option<f64> {
         if let Err(why) = self.read() {
-            self.let_go();
+            (self.slot, self.held, self.pieces) = (None, None, None);
             say(&format!("this gate never waits: {why}"));
         }
-        let (file, arrived_ms) = (&self.held.as_ref()?.file, now_ms());
+        let (file, arrived_ms) = (self.held.as_ref()?.file()?, now_ms());
         let Notice { lease, closed, .. } = self.notice;
         let mut lease = lease.filter(|lease| closed && arrived_ms < lease.until_ms as f64);
         let unsound = lease.take_if(|lease| !lease.slot.is_sound()).map(|_| OUT_OF_BOUNDS);
@@ -98,11 +87,18 @@ impl Keeper {
         self.count += 1;
         let (count, missed) = (self.count as f64, self.turns.missed as f64);
         let _ = Pulse { count, arrived_ms, released_ms, missed }.write(file);
+        if let Some(folder) = self.folder.take_if(|_| self.notice.pieces) {
+            self.pieces = Pipes::read(file).and_then(|pipes| Pieces::open(&folder, pipes));
+            if self.pieces.is_none() {
+                say(NO_PIPES);
+            }
+        }
+        self.pieces().inspect(|pieces| pieces.mark(Mark::Lap, arrived_ms));
         Some(released_ms - arrived_ms)
     }
 
     pub(crate) fn has_gate(&self) -> bool {
-        self.held.as_ref().is_some_and(|held| held.process == std::process::id())
+        self.held.is_some() && self.process == std::process::id()
     }
 
     /// The last notice stands while the follower is in the middle of writing one.
@@ -114,22 +110,22 @@ impl Keeper {
         if !self.has_gate() {
             return Err("this process was forked from the one that has the gate");
         }
-        if !held.is_open() {
-            return Err("the program has closed the slot file");
-        }
-        Notice::read(&held.file).map_or(Ok(()), |notice| self.accept(notice))
+        let file = held.file().ok_or("the program has closed the slot file")?;
+        Notice::read(file).map_or(Ok(()), |notice| self.accept(notice))
     }
 
     fn take(&mut self, path: &Path) -> Result<(), Aside> {
-        let file = slot_file::open(path).ok_or(
+        let held = Held::open(path, slot_file::LINK);
+        let file = held.as_ref().and_then(Held::file).ok_or(
             "STAGGER_SLOT_FILE names no slot file on this node; put `stagger run` after srun",
         )?;
         let pause = |_: &_| std::thread::sleep(Duration::from_millis(1));
-        let notice = (0..FIRST_READS).find_map(|_| Notice::read(&file).inspect_err(pause).ok());
+        let notice = (0..FIRST_READS).find_map(|_| Notice::read(file).inspect_err(pause).ok());
         self.accept(notice.ok_or("the slot file cannot be read")?)?;
         // Of several workers on the leader's node, the first takes the gate.
         file.try_lock().or(Err("another gate of this job already waits for its slot"))?;
-        self.held = Some(Held { identity: identity(&file), file, process: std::process::id() });
+        (self.held, self.process) = (held, std::process::id());
+        self.folder = path.parent().map(Path::to_owned);
         Ok(())
     }
 
@@ -144,17 +140,9 @@ impl Keeper {
         Ok(())
     }
 
-    fn let_go(&mut self) {
-        self.slot = None;
-        if let Some(held) = self.held.take().filter(|held| !held.is_open()) {
-            // The number is no longer ours to close.
-            let _ = held.file.into_raw_fd();
-        }
-    }
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        self.let_go();
+    /// `None` unless this process has the gate and the job has neighbours to yield to.
+    pub(crate) fn pieces(&mut self) -> Option<&mut Pieces> {
+        let yields = self.notice.pieces && self.has_gate();
+        self.pieces.as_mut().filter(|_| yields)
     }
 }

@@ -5,7 +5,9 @@
 
 #![warn(unreachable_pub)]
 
+mod held;
 mod keeper;
+mod pieces;
 mod slot;
 #[doc(hidden)]
 pub mod slot_file;
@@ -16,14 +18,15 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 #[doc(hidden)]
 pub use {
     keeper::{Keeper, OUT_OF_BOUNDS},
+    pieces::{MAX_HOLD, Mark},
     slot::{Lease, MAX_PERIOD_MS, Slot, Turns},
-    slot_file::{Notice, Pulse, SLOT_FILE},
+    slot_file::{Notice, Pipes, Pulse, SLOT_FILE},
 };
 
 /// The point in a training loop that waits for the job's slot.
 ///
 /// Every rank may have one. It only ever waits in the process that `stagger run` made the leader,
-/// and only while the job holds a slot that pays. There, when it is dropped, it writes one line to
+/// and only while the job holds a slot or yields. There, when it is dropped, it writes one line to
 /// standard error: iterations, mean time, time spent waiting, and slots missed.
 ///
 /// ```
@@ -31,7 +34,10 @@ pub use {
 /// for _ in 0..3 {
 ///     // forward pass
 ///     gate.wait();
-///     // backward pass, with its all-reduce
+///     for _bucket in 0..4 {
+///         // backward pass
+///         gate.piece(|| { /* this bucket's all-reduce */ });
+///     }
 /// }
 /// ```
 #[derive(Debug)]
@@ -40,6 +46,7 @@ pub struct Gate {
     first_call: Option<Instant>,
     since_first_call: Duration,
     waited: Duration,
+    held: Duration,
 }
 
 impl Default for Gate {
@@ -51,20 +58,36 @@ impl Default for Gate {
 impl Gate {
     pub fn new() -> Self {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let (since_first_call, waited) = Default::default();
-        Self { keeper: Keeper::new(variable), first_call: None, since_first_call, waited }
+        let (since_first_call, waited, held) = Default::default();
+        Self { keeper: Keeper::new(variable), first_call: None, since_first_call, waited, held }
     }
 
     /// Waits for the job's turn, at most one period, and returns how long that was. Call it once
     /// in each iteration, just before communication starts.
     pub fn wait(&mut self) -> Duration {
-        let now_ms = || UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0;
         let Some(wait_ms) = self.keeper.pass(now_ms, &mut say) else { return Duration::ZERO };
         self.since_first_call = self.first_call.get_or_insert_with(Instant::now).elapsed();
         let wait = Duration::from_secs_f64(wait_ms / 1000.0);
         self.waited += wait;
         std::thread::sleep(wait);
         wait
+    }
+
+    /// Runs `send`, which sends one piece of the iteration's traffic and returns when that has
+    /// gone. If the job yields, it first waits while a neighbour that ranks first is sending.
+    /// [`Gate::wait`] must still be called in each iteration.
+    pub fn piece<T>(&mut self, send: impl FnOnce() -> T) -> T {
+        let Some(pieces) = self.keeper.pieces() else { return send() };
+        self.held += pieces.begin(now_ms);
+        let result = send();
+        pieces.mark(Mark::End, now_ms());
+        result
+    }
+
+    /// How long its pieces have waited in all.
+    #[doc(hidden)]
+    pub fn held(&self) -> Duration {
+        self.held
     }
 
     /// The slot that it last kept to.
@@ -87,10 +110,18 @@ impl Drop for Gate {
         let (count, waited_s, missed) =
             (self.keeper.count, self.waited.as_secs_f64(), self.missed());
         let mean_ms = self.since_first_call.as_secs_f64() * 1000.0 / (count - 1).max(1) as f64;
+        let held = match self.held.as_secs_f64() {
+            0.0 => String::new(),
+            held_s => format!(", yielded {held_s:.1} s"),
+        };
         say(&format!(
-            "{count} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {missed} slots"
+            "{count} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {missed} slots{held}"
         ));
     }
+}
+
+fn now_ms() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0
 }
 
 fn say(text: &str) {

@@ -3,6 +3,7 @@
 //! ```text
 //! bytes   0..512   the follower's notice: JSON, padded with spaces, replaced in one write
 //! bytes 512..544   the gate's pulse: four little-endian doubles
+//! bytes 544..576   the follower's pipes, once the job has yielded: four little-endian u64
 //! ```
 //!
 //! It is a file in the follower's memory, and its path is `/proc/PID/fd/N`. On another node, or once
@@ -12,9 +13,7 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,18 +21,9 @@ use crate::Lease;
 
 pub const SLOT_FILE: &str = "STAGGER_SLOT_FILE";
 pub const NAME: &CStr = c"stagger-slot";
-const LINK: &str = "/memfd:stagger-slot (deleted)";
+pub(crate) const LINK: &str = "/memfd:stagger-slot (deleted)";
 const NOTICE_BYTES: usize = 512;
-
-/// `None` unless `path` is a slot file.
-pub(crate) fn open(path: &Path) -> Option<File> {
-    let is_one = |path: &Path| path.read_link().is_ok_and(|link| link.as_os_str() == LINK);
-    // Merely opening a FIFO or a device has effects. The second look is at what was opened.
-    let mut options = File::options();
-    options.read(true).write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
-    let file = is_one(path).then(|| options.open(path).ok())??;
-    is_one(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref()).then_some(file)
-}
+const PIPES_AT: u64 = 544;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Notice {
@@ -47,6 +37,9 @@ pub struct Notice {
     pub say: Option<String>,
     /// The follower's node, if it knows.
     pub node: Option<String>,
+    /// The job has neighbours to yield to, so the gate is to use the pipes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pieces: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -55,6 +48,13 @@ pub struct Pulse {
     pub arrived_ms: f64,
     pub released_ms: f64,
     pub missed: f64,
+}
+
+/// Of each pipe, the follower's descriptor and the inode.
+#[derive(Clone, Copy, Debug)]
+pub struct Pipes {
+    pub marks: [u64; 2],
+    pub holds: [u64; 2],
 }
 
 impl Notice {
@@ -83,5 +83,19 @@ impl Pulse {
         let numbers @ [count, arrived_ms, released_ms, missed] = bytes.map(f64::from_le_bytes);
         let sound = numbers.iter().all(|number| (0.0..1e15).contains(number));
         sound.then_some(Self { count, arrived_ms, released_ms, missed })
+    }
+}
+
+impl Pipes {
+    pub fn write(&self, file: &File) -> io::Result<()> {
+        let bytes = [self.marks, self.holds].map(|pipe| pipe.map(u64::to_le_bytes));
+        file.write_all_at(bytes.as_flattened().as_flattened(), PIPES_AT)
+    }
+
+    pub(crate) fn read(file: &File) -> Option<Self> {
+        let mut bytes = [[[0; 8]; 2]; 2];
+        file.read_exact_at(bytes.as_flattened_mut().as_flattened_mut(), PIPES_AT).ok()?;
+        let [marks, holds] = bytes.map(|pipe| pipe.map(u64::from_le_bytes));
+        Some(Self { marks, holds })
     }
 }

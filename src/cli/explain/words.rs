@@ -1,5 +1,9 @@
 //! A decision in sentences and tables.
 
+use std::fmt::Display;
+
+use itertools::Itertools;
+
 use super::Now;
 use crate::base::time;
 use crate::cli::output::{self, plain};
@@ -7,6 +11,7 @@ use crate::cli::standing::{self, Pace};
 use crate::cli::timeline;
 use crate::config::Policy;
 use crate::message::{Fallback, ReportNote, Token};
+use crate::pace::Reason;
 use crate::place::Source;
 use crate::scheduler::explain::{Candidate, Explanation, Link, User};
 use crate::service::journal::Entry;
@@ -18,7 +23,7 @@ pub(super) fn computed(decision: &Explanation) -> String {
     format!(
         "Computed now from the scenario; this is no record.\n\n{}{}{}",
         placement(decision),
-        paced("is", Pace::of_decision(decision)),
+        paced("is", Pace::of_decision(decision)) + &peers(&decision.yields_with),
         links(decision)
     )
 }
@@ -34,13 +39,13 @@ pub(super) fn record(entries: &[Entry], now: &Now) -> String {
     if entries.len() > 1 {
         let row = |Entry { time_ms, decision, .. }: &Entry| {
             let pace = Pace::of_decision(decision);
-            [time::iso(*time_ms), output::slot(pace.slot), pace.reason.describe().into()]
+            [time::iso(*time_ms), output::slot(pace.slot), output::why(pace.reason, pace.no_yield)]
         };
         let latest = &entries[entries.len().saturating_sub(MAX_HISTORY)..];
         text += &(output::table(["TIME", "SLOT", "WHY"], latest.iter().map(row)) + "\n");
     }
     text += &match now.pace {
-        Some(pace) => paced("is", pace),
+        Some(pace) => paced("is", pace) + &present_peers(now),
         None => format!(
             "{}As last recorded, at {last_time}:\n{}",
             why(now),
@@ -126,17 +131,40 @@ fn placement(decision: &Explanation) -> String {
 }
 
 /// `is` is the verb, in the right tense.
-fn paced(is: &str, Pace { slot, predicted_ms, unpaced_ms, reason }: Pace) -> String {
-    match slot {
+fn paced(is: &str, Pace { slot, predicted_ms, unpaced_ms, reason, no_yield }: Pace) -> String {
+    let predicted = format!(
+        "Predicted: {predicted_ms} ms an iteration, against {unpaced_ms} ms with no one paced.\n"
+    );
+    let text = match slot {
         Some(_) => format!(
-            "It {is} paced: its slot starts each iteration {}.\nPredicted: {predicted_ms} ms an iteration, against {unpaced_ms} ms with no one paced.\n",
+            "It {is} paced: its slot starts each iteration {}.\n{predicted}",
             output::slot(slot)
         ),
+        None if reason == Reason::Yields => {
+            format!("It {is} paced with no slot: {}.\n{predicted}", reason.describe())
+        }
         None => format!(
             "It {is} not paced: {}.\nPredicted: {predicted_ms} ms an iteration.\n",
             reason.describe()
         ),
+    };
+    text + &no_yield
+        .map(|why| format!("It {is} not made to yield: {}.\n", why.describe()))
+        .unwrap_or_default()
+}
+
+fn peers(jobs: impl IntoIterator<Item: Display>) -> String {
+    match jobs.into_iter().join(", ") {
+        none if none.is_empty() => none,
+        jobs => format!("The jobs that it yields with: {}.\n", plain(&jobs)),
     }
+}
+
+/// Those that a running job has now.
+fn present_peers(now: &Now) -> String {
+    let token =
+        now.token.as_ref().filter(|_| now.pace.is_some_and(|it| it.reason == Reason::Yields));
+    peers(token.iter().flat_map(|it| &it.yielding).flat_map(|it| &it.peers).map(|peer| peer.job))
 }
 
 /// What stagger would have done for a job that it only observed.
@@ -145,6 +173,10 @@ fn supposed(decision: &Explanation) -> String {
         Some(_) => format!(
             "If stagger were active, it would be paced: its slot would start each iteration {},\nand an iteration would take a predicted {:.0} ms.\n",
             output::slot(decision.slot),
+            decision.predicted_ms
+        ),
+        None if decision.reason == Reason::Yields => format!(
+            "If stagger were active, it would yield, and an iteration would take a predicted {:.0} ms.\n",
             decision.predicted_ms
         ),
         None => format!(
@@ -215,7 +247,7 @@ pub(super) fn summary(nodes: &str, token: &Token, now: &Now) -> String {
             choice.candidates
         ),
     };
-    text += &now.pace.map_or_else(|| why(now), |pace| paced("is", pace));
+    text += &now.pace.map_or_else(|| why(now), |pace| paced("is", pace) + &present_peers(now));
     text += &notes(None, token.report);
     let rows = token.links.iter().map(|note| {
         [

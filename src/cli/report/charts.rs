@@ -158,9 +158,9 @@ pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
 pub(super) fn timelines(scenario: &Scenario, close_up: &CloseUp) -> String {
     let x = |ms: f64| 150.0 + (WIDTH - 170.0) * ms / close_up.window_ms;
     let paced = if close_up.paced {
-        "with stagger's rank order and time shifts"
+        "with stagger's rank order, taking turns"
     } else {
-        "with stagger's rank order; time shifts would not pay here"
+        "with stagger's rank order; turns would not pay here"
     };
     let (mut content, mut top) = (String::new(), 0.0);
     for (title, spans) in ["running free", paced].into_iter().zip(&close_up.spans) {

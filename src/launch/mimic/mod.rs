@@ -1,5 +1,5 @@
-//! A stand-in trainer: it sleeps where a model would compute, and for each burst sums a tensor
-//! over all ranks and checks the sum. Parameter-server and all-to-all bursts keep their pattern;
+//! A stand-in trainer: it sleeps where a model would compute, and for each piece of a burst sums a
+//! tensor over all ranks and checks the sum. Parameter-server and all-to-all bursts keep their pattern;
 //! all others run as one ring.
 
 mod collectives;
@@ -44,11 +44,13 @@ pub(crate) struct Report {
     pub p99_ms: f64,
     pub waited_ms: f64,
     pub missed: u64,
+    /// What its pieces waited for neighbours.
+    pub yielded_ms: f64,
     /// The last that it kept to in the first half.
     pub slot: Option<Slot>,
 }
 
-/// One burst's data. Rank `r` contributes `base + r + iteration`, so every rank knows the sum.
+/// One piece's data. Rank `r` contributes `base + r + iteration`, so every rank knows the sum.
 struct Tensor {
     base: Vec<u8>,
     data: Vec<u8>,
@@ -109,27 +111,23 @@ impl Mimic {
         let mut iteration_start = computing_since;
         let (mut times_ms, mut waited, mut missed_before, mut slot) =
             (Vec::new(), Duration::ZERO, 0, None);
+        let mut held_before = Duration::ZERO;
         for iteration in 0..self.warmup + self.iterations {
             let mut draw = noise.iteration(&gaps_ms);
-            for (at, (burst, tensor)) in profile.bursts.iter().zip(&mut tensors).enumerate() {
+            for (at, (burst, pieces)) in profile.bursts.iter().zip(&mut tensors).enumerate() {
                 // The last sum is checked only now, since that is work for the compute phase.
-                iteration.checked_sub(1).map(|last| tensor.check(size, last)).transpose()?;
-                tensor.fill(self.rank + iteration);
+                for tensor in pieces.iter_mut() {
+                    iteration.checked_sub(1).map(|last| tensor.check(size, last)).transpose()?;
+                    tensor.fill(self.rank + iteration);
+                }
                 sleep_until(computing_since + ms(draw.next().unwrap_or(0.0)));
                 if at == 0 {
                     waited += gate.wait();
                 }
                 if let Some(mesh) = &mesh {
-                    mesh.follow_leader()?;
-                    // At the node's full rate, the network sets the pace.
-                    let rate =
-                        (burst.gbps < self.node_gbps).then_some(burst.gbps * PAYLOAD * 1e9 / 8.0);
-                    let each = rate.map(|rate| rate / (size - 1) as f64);
-                    match burst.traffic.pattern {
-                        Pattern::ParameterServer => mesh.parameter_server(&mut tensor.data, each),
-                        Pattern::AllToAll => mesh.all_to_all(&mut tensor.data, each),
-                        _ => mesh.ring(&mut tensor.data, rate),
-                    }?;
+                    for tensor in pieces {
+                        gate.piece(|| self.send(mesh, burst, &mut tensor.data))?;
+                    }
                 }
                 computing_since = Instant::now();
             }
@@ -138,6 +136,7 @@ impl Mimic {
             iteration_start = computing_since;
             if iteration + 1 == self.warmup {
                 (times_ms, waited, missed_before) = (Vec::new(), Duration::ZERO, gate.missed());
+                held_before = gate.held();
             }
             // Neighbours may have ended in the second half, and any one lap may be a free one.
             if (self.warmup..=self.warmup + self.iterations / 2).contains(&iteration) {
@@ -146,6 +145,7 @@ impl Mimic {
         }
         tensors
             .iter()
+            .flatten()
             .try_for_each(|tensor| tensor.check(size, self.warmup + self.iterations - 1))?;
         sleep_until(computing_since);
 
@@ -156,11 +156,25 @@ impl Mimic {
             p99_ms: p99(&mut times_ms),
             waited_ms: waited.as_secs_f64() * 1000.0,
             missed: gate.missed() - missed_before,
+            yielded_ms: (gate.held() - held_before).as_secs_f64() * 1000.0,
             slot,
         })
     }
 
-    fn tensors(&self) -> io::Result<Vec<Tensor>> {
+    fn send(&self, mesh: &Mesh, burst: &crate::profile::Burst, data: &mut [u8]) -> io::Result<()> {
+        mesh.follow_leader()?;
+        // At the node's full rate, the network sets the pace.
+        let rate = (burst.gbps < self.node_gbps).then_some(burst.gbps * PAYLOAD * 1e9 / 8.0);
+        let each = rate.map(|rate| rate / (mesh.size - 1) as f64);
+        match burst.traffic.pattern {
+            Pattern::ParameterServer => mesh.parameter_server(data, each),
+            Pattern::AllToAll => mesh.all_to_all(data, each),
+            _ => mesh.ring(data, rate),
+        }
+    }
+
+    /// By burst, and then by piece.
+    fn tensors(&self) -> io::Result<Vec<Vec<Tensor>>> {
         let size = self.hosts.len();
         // A tensor has one chunk for each rank.
         let chunk = |burst: &crate::profile::Burst| {
@@ -179,7 +193,7 @@ impl Mimic {
             )));
         }
         let tensor = |burst: &crate::profile::Burst| {
-            let chunk = (chunk(burst) as usize).max(1);
+            let chunk = (chunk(burst) as usize / self.profile.pieces as usize).max(1);
             let mut base = vec![0; chunk * size];
             let own = self.rank * chunk..(self.rank + 1) * chunk;
             let summed =
@@ -187,7 +201,8 @@ impl Mimic {
             fastrand::Rng::with_seed(self.seed).fill(&mut base);
             Tensor { data: base.clone(), base, summed }
         };
-        Ok(self.profile.bursts.iter().map(tensor).collect())
+        let pieces = |burst| (0..self.profile.pieces).map(|_| tensor(burst)).collect();
+        Ok(self.profile.bursts.iter().map(pieces).collect())
     }
 }
 

@@ -1,8 +1,15 @@
 """The gate of `stagger run`, for training code that is not plain PyTorch."""
 
-import os
+from __future__ import annotations
 
-__all__ = ["gate"]
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+__all__ = ["gate", "piece"]
 
 # Whether the script calls gate() itself.
 _manual = False
@@ -19,6 +26,18 @@ def gate() -> float:
     from . import _gate
 
     return _gate.wait()
+
+
+def piece() -> AbstractContextManager[None]:
+    """Put `with stagger.piece():` around each piece of an iteration's traffic, one at a time.
+
+    The body sends the piece and waits until it has gone. If the job yields, the body first waits
+    while a neighbour that ranks first is sending. gate() must still be called in each iteration.
+    """
+    # An import statement would cost more than all the rest.
+    module = sys.modules.get("stagger._gate") or __import__("stagger._gate")._gate
+    found: AbstractContextManager[None] = module.piece()
+    return found
 
 
 def _leads() -> bool:

@@ -1,4 +1,4 @@
-"""The gate. It mirrors keeper.rs and Turns in slot.rs; slot_file.rs describes the file.
+"""The gate. It mirrors the gate crate, where slot_file.rs describes the file.
 
 tests/gates/vectors.toml holds both gates to the same behaviour.
 """
@@ -12,6 +12,7 @@ import itertools
 import json
 import math
 import os
+import select
 import struct
 import sys
 import time
@@ -23,12 +24,19 @@ from . import _leads
 LINK = "/memfd:stagger-slot (deleted)"
 NOTICE_BYTES = 512
 PULSE = struct.Struct("<4d")
+PIPES = struct.Struct("<4Q")
+MARK = struct.Struct("<2d")
+UNTIL = struct.Struct("<d")
+LAP, HOLD, BEGIN, END = range(4)
+MAX_HOLD_MS = 10_000
 MAX_PERIOD_MS = 3_600_000
 FIRST_READS = 5
 SLOT_KEYS = ("period_ms", "shift_ms", "gate_ms", "early_ms", "late_ms")
 OUT_OF_BOUNDS = (
     "the job's slot has a period that is not between a millisecond and an hour, so it runs free"
 )
+NO_SLOT_FILE = "STAGGER_SLOT_FILE names no slot file on this node; put `stagger run` after srun"
+NO_PIPES = "this gate cannot open the pipes of `stagger run`, so it does not yield"
 
 
 class Aside(Exception):
@@ -47,12 +55,12 @@ def parse(raw: bytes) -> dict[str, Any] | None:
         return type(value) is int and 0 <= value < 1 << bits
 
     try:
-        notice = {"lease": None, "say": None, "node": None, **json.loads(raw.decode())}
+        notice = {"lease": None, "say": None, "node": None, "pieces": False, **json.loads(raw.decode())}
         lease = notice["lease"]
         sound = (
             len(raw) == NOTICE_BYTES
             and whole(notice["job"], 32)
-            and all(isinstance(notice[key], bool) for key in ("closed", "timed"))
+            and all(isinstance(notice[key], bool) for key in ("closed", "timed", "pieces"))
             and all(isinstance(notice[key], (str, type(None))) for key in ("say", "node"))
             and (lease is None or whole(lease["until_ms"], 64))
             and (lease is None or all(whole(lease[key], 32) for key in SLOT_KEYS))
@@ -70,30 +78,20 @@ def job_ids() -> list[str]:
     return components if first in components else [first]
 
 
-def open_slot_file(path: str) -> int:
-    # Merely opening a FIFO or a device has effects. The second look is at what was opened.
-    with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
-        if os.readlink(path) == LINK:
-            descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
-            undo.callback(os.close, descriptor)
-            if os.readlink(f"/proc/self/fd/{descriptor}") == LINK:
-                undo.pop_all()
-                return descriptor
-    raise Aside("STAGGER_SLOT_FILE names no slot file on this node; put `stagger run` after srun")
+class Held:
+    """A descriptor of the gate's, in a program that knows nothing of it."""
 
-
-class Gate:
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor, self.process = descriptor, os.getpid()
-        self.status = os.fstat(descriptor)
-        self.ids, self.node = job_ids(), os.environ.get("SLURMD_NODENAME")
-        self.raw = b""
-        self.notice: dict[str, Any] = {}
-        self.said: str | None = None
-        # The period and opening that were followed last, and the number of the turn taken.
-        self.last: tuple[int, int, int] | None = None
-        self.count = self.missed = 0
-        self.first_s = self.last_s = self.waited_s = 0.0
+    def __init__(self, path: str, link: str, otherwise: str) -> None:
+        # Merely opening a FIFO or a device has effects. The second look is at what was opened.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+            if os.readlink(path) == link:
+                self.descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY)
+                undo.callback(os.close, self.descriptor)
+                if os.readlink(f"/proc/self/fd/{self.descriptor}") == link:
+                    self.status = os.fstat(self.descriptor)
+                    undo.pop_all()
+                    return
+        raise Aside(otherwise)
 
     def is_open(self) -> bool:
         """A program that closes all its descriptors may use the same number for another file."""
@@ -105,6 +103,67 @@ class Gate:
     def close(self) -> None:
         if self.is_open():
             os.close(self.descriptor)
+
+
+class Pieces:
+    """The gate's side of yielding, to be entered for each piece. pieces.rs describes the pipes."""
+
+    def __init__(self, folder: str, record: bytes) -> None:
+        numbers = PIPES.unpack(record.ljust(PIPES.size))
+        self.marks, self.holds = (
+            Held(f"{folder}/{number}", f"pipe:[{inode}]", NO_PIPES)
+            for number, inode in (numbers[:2], numbers[2:])
+        )
+        self.news = select.poll()
+        self.news.register(self.holds.descriptor, select.POLLIN)
+        self.until_ms = self.held_s = 0.0
+
+    def mark(self, kind: int, at_ms: float) -> None:
+        if self.marks.is_open():
+            # Not contextlib.suppress, which costs as much as the write.
+            try:
+                os.write(self.marks.descriptor, MARK.pack(kind, at_ms))
+            except BlockingIOError:
+                return
+
+    def left_ms(self, wait_ms: float) -> float:
+        """What is left of the hold, after waiting so long for news of it."""
+        while self.news.poll(wait_ms):
+            if not self.holds.is_open():
+                return 0.0
+            (self.until_ms,) = UNTIL.unpack(os.read(self.holds.descriptor, 1 << 16)[-UNTIL.size :])
+            wait_ms = 0
+        return self.until_ms - time.time() * 1000
+
+    def __enter__(self) -> None:
+        left_ms = self.left_ms(0)
+        if 0 < left_ms <= MAX_HOLD_MS:
+            since_s = time.monotonic()
+            self.mark(HOLD, time.time() * 1000)
+            while 0 < left_ms <= MAX_HOLD_MS - (time.monotonic() - since_s) * 1000:
+                left_ms = self.left_ms(left_ms)
+            self.held_s += time.monotonic() - since_s
+        self.mark(BEGIN, time.time() * 1000)
+
+    def __exit__(self, *_: object) -> None:
+        self.mark(END, time.time() * 1000)
+
+
+class Gate(Held):
+    def __init__(self, path: str) -> None:
+        super().__init__(path, LINK, NO_SLOT_FILE)
+        self.process = os.getpid()
+        # Where the follower's descriptors are, until its pipes have been tried.
+        self.folder: str | None = os.path.dirname(path)
+        self.pieces: Pieces | None = None
+        self.ids, self.node = job_ids(), os.environ.get("SLURMD_NODENAME")
+        self.raw = b""
+        self.notice: dict[str, Any] = {}
+        self.said: str | None = None
+        # The period and opening that were followed last, and the number of the turn taken.
+        self.last: tuple[int, int, int] | None = None
+        self.count = self.missed = 0
+        self.first_s = self.last_s = self.waited_s = 0.0
 
     def take(self) -> None:
         for _ in range(FIRST_READS):
@@ -171,21 +230,37 @@ class Gate:
         os.pwrite(
             self.descriptor, PULSE.pack(self.count, now_ms, release_ms, self.missed), NOTICE_BYTES
         )
+        if self.notice["pieces"]:
+            self.mark_lap(now_ms)
         self.last_s = time.monotonic()
         self.first_s = self.first_s or self.last_s
         wait_s = (release_ms - now_ms) / 1000
         self.waited_s += wait_s
         return wait_s
 
+    def mark_lap(self, now_ms: float) -> None:
+        folder, self.folder = self.folder, None
+        if folder is not None:
+            record = os.pread(self.descriptor, PIPES.size, NOTICE_BYTES + PULSE.size)
+            try:
+                self.pieces = Pieces(folder, record)
+            except Aside as why:
+                say(str(why))
+        if self.pieces:
+            self.pieces.mark(LAP, now_ms)
+
     def sum_up(self) -> None:
         if self is _gate and self.count and os.getpid() == self.process:
             mean_ms = (self.last_s - self.first_s) * 1000 / max(self.count - 1, 1)
             times = f"mean {mean_ms:.1f} ms, waited {self.waited_s:.1f} s"
-            say(f"{self.count} iterations, {times}, missed {self.missed} slots")
+            held_s = self.pieces and self.pieces.held_s
+            held = f", yielded {held_s:.1f} s" if held_s else ""
+            say(f"{self.count} iterations, {times}, missed {self.missed} slots{held}")
 
 
 _gate: Gate | None = None
 _tried = False
+_at_once = contextlib.nullcontext()
 
 
 def wait(catch_up: Callable[[], None] | None = None) -> float:
@@ -195,7 +270,7 @@ def wait(catch_up: Callable[[], None] | None = None) -> float:
         if not _tried:
             _tried = True
             if _leads():
-                _gate = Gate(open_slot_file(os.environ["STAGGER_SLOT_FILE"]))
+                _gate = Gate(os.environ["STAGGER_SLOT_FILE"])
                 _gate.take()
                 atexit.register(_gate.sum_up)
         wait_s = _gate.wait(catch_up) if _gate else 0.0
@@ -209,3 +284,12 @@ def wait(catch_up: Callable[[], None] | None = None) -> float:
     if wait_s > 0:
         time.sleep(wait_s)
     return wait_s
+
+
+def wants_pieces() -> bool:
+    """Whether this process has the gate and the job has neighbours to yield to."""
+    return bool(_gate and _gate.pieces and _gate.notice["pieces"] and _gate.process == os.getpid())
+
+
+def piece() -> contextlib.AbstractContextManager[None]:
+    return _gate.pieces if _gate and _gate.pieces and wants_pieces() else _at_once
