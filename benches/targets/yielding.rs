@@ -7,8 +7,10 @@ use crate::{each_seed, model, verdict};
 
 const SEEDS: u64 = 10;
 const JOBS: usize = 300;
-/// Periods and bursts, and the share of best fit's slowdown that is to be removed.
-const MODELS: [(&str, [(u32, u32); 7], f64); 2] = [
+/// Periods and bursts.
+type Shapes = [(u32, u32); 7];
+/// With the share of best fit's slowdown that is to be removed.
+const MODELS: [(&str, Shapes, f64); 2] = [
     ("near", [(200, 90), (210, 60), (220, 100), (250, 50), (255, 115), (280, 90), (300, 45)], 0.45),
     (
         "wide",
@@ -53,7 +55,6 @@ fn scenario(fabric: usize, models: &[(u32, u32)], yields: bool, seed: u64) -> Sc
 /// The mean slowdown, the p99 of the jobs' slowdowns and the mean completion time, over all seeds.
 fn measure(fabric: usize, models: &[(u32, u32)], policy: &str, yields: bool) -> [f64; 3] {
     let runs = each_seed(SEEDS, |seed| {
-        let seed = seed + std::env::var("TUNE").map_or(0, |it| it.parse().unwrap());
         let scenario = scenario(fabric, models, yields, seed);
         let options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
         let outcome = simulate(&scenario, options).unwrap();

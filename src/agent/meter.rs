@@ -61,6 +61,8 @@ pub struct Estimate {
     pub own_ms: f64,
     /// More laps would add little. Jobs that start together collide for dozens in a row.
     pub settled: bool,
+    /// Too few laps met no contention, so its bursts may be too long.
+    pub rough: bool,
 }
 
 impl Meter {
@@ -124,10 +126,11 @@ impl Meter {
         let profile = self.profile(&laps, clean);
         let shortest = || quantile(&mut self.each(|lap| lap.length_ms), 0.25);
         let undisturbed = |lap: &&Lap| clean.len() >= CLEAN_LAPS && self.fill(lap) >= FULL;
+        let rough = !laps.get(clean.len() / 2).is_none_or(undisturbed);
         Estimate {
             own_ms: profile.as_ref().map_or_else(shortest, |profile| profile.period_ms),
-            settled: self.laps.len() == KEPT_LAPS
-                || laps.get(clean.len() / 2).is_none_or(undisturbed),
+            settled: self.laps.len() == KEPT_LAPS || !rough,
+            rough,
             profile,
         }
     }

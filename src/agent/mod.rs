@@ -24,6 +24,8 @@ use crate::profile::activity::Stretch;
 const REPORT_EVERY: Duration = Duration::from_secs(60);
 /// How long a job stands by its word that pacing or yielding does not pay.
 const STAY_FREE: Duration = Duration::from_secs(1800);
+/// Strangers can add at most so many polls to each of the usual ones.
+const HURRIED_POLLS: u32 = 4;
 /// The laps that a report rests on, and that a slot gets to prove itself in.
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
 /// A period that was measured wholly in a slot is so exact that this difference is news.
@@ -40,6 +42,8 @@ pub enum Event {
     Mark(Mark, f64),
     /// From a node that the token names for this peer.
     Peer(Announcement),
+    /// An announcement has come that the token does not account for.
+    Stranger,
     /// The job cannot yield, for a reason that the agent cannot see.
     CannotYield(NoYield),
     /// What the node's counters show.
@@ -60,6 +64,8 @@ pub enum Action {
     Hold(f64),
     /// For the peers.
     Announce(Announcement),
+    /// The controller is to be asked for the token now.
+    Poll,
 }
 
 #[derive(Default)]
@@ -81,6 +87,9 @@ pub struct Agent {
     hold_until_ms: f64,
     /// Why it does not yield, and since when.
     no_yield: Option<(NoYield, UnixTime)>,
+    /// The usual time between polls, and when it last asked for one sooner.
+    poll: Duration,
+    hurried: Option<UnixTime>,
     voice: Voice,
     reported: Option<Report>,
     /// When a report was last considered, and when the job last said that it runs free.
@@ -117,6 +126,12 @@ impl Agent {
                 self.yielder.hear(now.ms(), word);
                 return Vec::from_iter(self.hold(now));
             }
+            Event::Stranger => {
+                let is_due =
+                    self.hurried.is_none_or(|then| now.apart(then) >= self.poll / HURRIED_POLLS);
+                self.hurried = is_due.then_some(now).or(self.hurried);
+                return Vec::from_iter(is_due.then_some(Action::Poll));
+            }
             Event::CannotYield(why) => self.give_up_yielding(why, now),
             Event::Say(text) => self.voice.say(text),
             Event::Tick => {}
@@ -136,8 +151,8 @@ impl Agent {
     }
 
     /// Whether it needs its UDP port. A leader whose gate is never passed does not.
-    pub fn has_peers(&self) -> bool {
-        self.notice.pieces && self.pulse.count > 0.0
+    pub fn listens(&self, now: UnixTime) -> bool {
+        self.yielder.listens(now.ms()) && self.pulse.count > 0.0
     }
 
     fn hold(&mut self, now: UnixTime) -> Option<Action> {
@@ -152,6 +167,7 @@ impl Agent {
     }
 
     fn follow(&mut self, token: Option<&Token>) {
+        self.poll = Duration::from_secs(token.map_or(0, |token| token.poll_s).max(1).into());
         let yielding = token.and_then(|token| token.yielding.as_ref());
         self.yielder.follow(yielding.filter(|_| self.no_yield.is_none()));
         self.tagged = token.is_some();
@@ -234,8 +250,10 @@ impl Agent {
     }
 
     fn report(&mut self, now: UnixTime) -> Option<Report> {
-        let profile = self.meter.estimate.profile.clone();
+        let (profile, rough) = (self.meter.estimate.profile.clone(), self.meter.estimate.rough);
         let same = |last: &Report| match (&profile, &last.profile) {
+            (Some(now), Some(then)) if rough && now.is_slowed_measured(then) => true,
+            (Some(_), Some(_)) if last.rough && !rough => false,
             (Some(now), Some(then)) => {
                 let refined = self.slotted_laps as usize > KEPT_LAPS
                     && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT
@@ -261,8 +279,9 @@ impl Agent {
             self.checked = if self.slot(now).is_some() { self.checked } else { Some(now) };
             return None;
         }
-        let profile = last.map_or(profile, |last| last.profile.clone());
-        let report = Report { job: self.notice.job, profile, free, missed, no_yield };
+        let (profile, rough) =
+            last.map_or((profile, rough), |last| (last.profile.clone(), last.rough));
+        let report = Report { job: self.notice.job, profile, rough, free, missed, no_yield };
         (self.reported, self.checked) = (Some(report.clone()), Some(now));
         Some(report)
     }

@@ -35,7 +35,7 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) fn of_token(token: &Token) -> Self {
         let Token { predicted_ms, unpaced_ms, reason, no_yield, .. } = *token;
-        match token.until_ms() {
+        match token.until_ms().filter(|_| token.lease.is_some() || reason == Reason::Yields) {
             Some(until_ms) if until_ms < now().whole_ms() => Self::free(Reason::Lapsed, unpaced_ms),
             None if matches!(reason, Reason::Observed | Reason::Paused) => {
                 Self::free(reason, unpaced_ms)

@@ -134,21 +134,22 @@ impl Controller {
         let mut note = found.as_ref().and_then(|found| found.as_ref().err().copied());
         let report = found.and_then(Result::ok);
 
-        let profile = report.as_ref().and_then(|report| report.profile.as_ref()).map(|claimed| {
-            let known = self.site.config.models.get(&name);
-            let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
-            let carried = match seat.order {
-                // With no capacities there is nothing to hold it against.
-                _ if !seat.fabric.rated => return claimed.clone(),
-                Some(order) => claimed.carried(tagged.as_ref(), seat.fabric, order),
-                None => claimed.clamped(|_| size.gbps),
-            };
-            let mut pairs = claimed.bursts.iter().zip(&carried.bursts);
-            if pairs.any(|(claimed, carried)| claimed.gbps > COARSENESS * carried.gbps) {
-                note = Some(ReportNote::Clamped);
-            }
-            carried
-        });
+        let known = self.site.config.models.get(&name).filter(|_| report.is_some());
+        let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
+        let profile =
+            report.as_ref().and_then(|report| report.news(tagged.as_ref())).map(|claimed| {
+                let carried = match seat.order {
+                    // With no capacities there is nothing to hold it against.
+                    _ if !seat.fabric.rated => return claimed.clone(),
+                    Some(order) => claimed.carried(tagged.as_ref(), seat.fabric, order),
+                    None => claimed.clamped(|_| size.gbps),
+                };
+                let mut pairs = claimed.bursts.iter().zip(&carried.bursts);
+                if pairs.any(|(claimed, carried)| claimed.gbps > COARSENESS * carried.gbps) {
+                    note = Some(ReportNote::Clamped);
+                }
+                carried
+            });
         if (report.is_some() || note.is_some()) && tracked.fingerprint != super::fingerprint(job) {
             let outcome = note.map_or("accepted", Into::into);
             self.metrics.reports.get_or_create(&[("outcome", outcome)]).inc();

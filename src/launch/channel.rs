@@ -29,13 +29,13 @@ pub(super) enum Channel {
 }
 
 impl Channel {
-    /// Polls for ever, and sends what comes from `reports`. It has a thread to itself, since a
-    /// controller that is down keeps Slurm's commands waiting.
+    /// Polls for ever, and at once when anything comes from `reports`, which it sends. It has a
+    /// thread to itself, since a controller that is down keeps Slurm's commands waiting.
     pub(super) fn serve(
         &self,
         job: u32,
         mut poll: Duration,
-        reports: &Receiver<Report>,
+        reports: &Receiver<Option<Report>>,
         news: &dyn Fn(Event),
     ) {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
@@ -69,7 +69,7 @@ impl Channel {
                 }
             }
             match reports.recv_timeout(wait) {
-                Ok(report) => (unsent, next_poll) = (Some(report), Instant::now()),
+                Ok(report) => (unsent, next_poll) = (report.or(unsent), Instant::now()),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }

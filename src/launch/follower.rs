@@ -35,7 +35,7 @@ pub(super) fn follow(
     poll: Duration,
     alive: &dyn Fn() -> bool,
 ) {
-    let ((reports, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
+    let ((errands, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
     if let Some(channel) = channel {
         let job = first.job;
         // Names are looked up on the thread that may wait.
@@ -49,7 +49,7 @@ pub(super) fn follow(
     }
     let (agent, mut counters) = (Agent::new(first.clone()), Counters::open());
     let mut follower =
-        Follower { agent, reports, unwritten: None, peers: Peers::new(), pipes: None };
+        Follower { agent, errands, unwritten: None, peers: Peers::new(), pipes: None };
     while alive() {
         let lap = follower.agent.measuring();
         match lap {
@@ -78,7 +78,7 @@ pub(super) fn follow(
 
 struct Follower {
     agent: Agent,
-    reports: mpsc::Sender<Report>,
+    errands: mpsc::Sender<Option<Report>>,
     unwritten: Option<Notice>,
     peers: Peers,
     /// From the first time that the job has peers.
@@ -90,7 +90,8 @@ impl Follower {
         for action in self.agent.handle(now(), event) {
             match action {
                 Action::Notice(notice) => self.unwritten = Some(notice),
-                Action::Report(report) => _ = self.reports.send(report),
+                Action::Report(report) => _ = self.errands.send(Some(report)),
+                Action::Poll => _ = self.errands.send(None),
                 Action::Hold(until_ms) => self.pipes.iter().for_each(|pipes| pipes.hold(until_ms)),
                 Action::Announce(word) => self.peers.announce(&word),
             }
@@ -105,7 +106,7 @@ impl Follower {
         if self.peers.is_flooded() {
             self.tell(Event::Say(FLOODED));
         }
-        if self.peers.tend(self.agent.has_peers()).is_err() {
+        if self.peers.tend(self.agent.listens(now())).is_err() {
             self.tell(Event::CannotYield(NoYield::NoPort));
         }
         self.unwritten.take_if(|notice| notice.write(file).is_ok());
@@ -120,8 +121,8 @@ impl Follower {
             if ppoll(&mut sources, Some(left.into()), None) == Ok(0) {
                 return;
             }
-            while let Some(word) = self.peers.receive() {
-                self.tell(Event::Peer(word));
+            while let Some(event) = self.peers.receive() {
+                self.tell(event);
             }
             for (mark, at_ms) in self.pipes.as_ref().map(Pipes::marks).unwrap_or_default() {
                 self.tell(Event::Mark(mark, at_ms));

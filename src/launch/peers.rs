@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use crate::agent::Event;
 use crate::message::{Announcement, YieldLease};
 use crate::pace::MAX_PEERS;
 
@@ -85,8 +86,8 @@ impl Peers {
         self.socket.as_ref().filter(|_| !self.is_flooded()).map(AsFd::as_fd)
     }
 
-    /// The next announcement that has come from the node and port that the token gives for its job.
-    pub(super) fn receive(&mut self) -> Option<Announcement> {
+    /// The next announcement. It counts only from the node and port that the token gives for its job.
+    pub(super) fn receive(&mut self) -> Option<Event> {
         let mut bytes = [0; 64];
         while !self.is_flooded() {
             let (length, from) = self.socket.as_ref()?.recv_from(&mut bytes).ok()?;
@@ -100,8 +101,8 @@ impl Peers {
                     .flat_map(|peer| &peer.1)
                     .any(|known| is_host(known, &from) && known.port() == from.port())
             };
-            if let Some(word) = Announcement::parse(&bytes[..length]).filter(is_genuine) {
-                return Some(word);
+            if let Some(word) = Announcement::parse(&bytes[..length]) {
+                return Some(if is_genuine(&word) { Event::Peer(word) } else { Event::Stranger });
             }
         }
         None

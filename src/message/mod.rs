@@ -14,7 +14,7 @@ pub(crate) use token::{Choice, Class, LinkNote};
 pub use token::{Peer, Token, YieldLease};
 
 use crate::pace::NoYield;
-use crate::profile::Measured;
+use crate::profile::{Measured, Profile};
 
 /// What a job says about itself. That there is one at all confirms that the job has a gate.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -22,10 +22,22 @@ pub struct Report {
     pub job: u32,
     /// `None` where it has no port counters to measure with.
     pub profile: Option<Measured>,
+    /// Contention left too few clean iterations, so the profile's bursts may be too long.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rough: bool,
     /// It has found that pacing does not pay.
     pub free: bool,
     pub missed: u32,
     /// Why it is not to be made to yield.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_yield: Option<NoYield>,
+}
+
+impl Report {
+    /// Its profile, unless that says no more than that a job like its tag has met contention.
+    pub fn news(&self, tagged: Option<&Profile>) -> Option<&Measured> {
+        let is_explained =
+            |profile: &Measured| tagged.is_some_and(|tagged| profile.is_slowed(tagged));
+        self.profile.as_ref().filter(|profile| !(self.rough && is_explained(profile)))
+    }
 }

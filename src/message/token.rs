@@ -39,13 +39,14 @@ pub struct Token {
 }
 
 impl Token {
-    /// When its slot or its yielding lapses.
+    /// When its slot lapses, and its leave to yield.
     pub fn until_ms(&self) -> Option<u64> {
         self.lease.map(|lease| lease.until_ms).or(self.yielding.as_ref().map(|it| it.until_ms))
     }
 }
 
-/// Whom a job yields with, and until when. Only here does a job learn of another.
+/// Whom a job yields with, and until when. Only here does a job learn of another. A job that may
+/// yield has one even with no peers, so that it hears a new neighbour.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct YieldLease {
     /// Where its own leader listens.

@@ -21,6 +21,8 @@ const ENDINGS: usize = 3;
 /// does, which hands the same pieces on when it ends; both in `Toll::crowded`. Fitted on traces.
 const BROKEN_LEAF: f64 = 0.9;
 const CROSSING: f64 = 1.0;
+/// A larger leaf has more nodes to spoil, so a crossing counts once for so many, up to that often.
+const NODES_A_CROSSING: f64 = 3.0;
 
 /// The slowdown, summed over the jobs concerned, from one more job on an uplink.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,7 +73,8 @@ impl Terrain {
         let free = pool.free_on(leaf).len();
         let after =
             burden(free.saturating_sub(count), if crosses { toll.later_with } else { toll.later });
-        let crossing = if crosses { CROSSING * toll.crowded } else { 0.0 };
+        let times = (size as f64 / NODES_A_CROSSING).clamp(1.0, NODES_A_CROSSING);
+        let crossing = if crosses { times * CROSSING * toll.crowded } else { 0.0 };
         self.foresight * (after - burden(free, toll.later) + crossing)
     }
 }

@@ -87,14 +87,25 @@ impl Measured {
                 ends.map_or(0.0, |(first, last)| last.start_ms + last.length_ms - first.start_ms);
             [profile.period_ms, profile.duty() * profile.period_ms, reach_ms]
         };
-        let bits =
-            |profile: &Profile| profile.bursts.iter().map(|b| b.gbps * b.length_ms).sum::<f64>();
         let own = self.profile(None);
         outline(&own)
             .iter()
             .zip(outline(other))
             .all(|(a, b)| (a - b).abs() <= 0.03 * other.period_ms)
-            && (bits(&own) - bits(other)).abs() <= 0.2 * bits(other)
+            && sends_as_much(&own, other)
+    }
+
+    /// Whether contention alone could have made this of the other.
+    pub fn is_slowed(&self, other: &Profile) -> bool {
+        let own = self.profile(None);
+        let compute_ms = |profile: &Profile| (1.0 - profile.duty()) * profile.period_ms;
+        own.period_ms > other.period_ms
+            && (compute_ms(&own) - compute_ms(other)).abs() <= 0.06 * other.period_ms
+            && sends_as_much(&own, other)
+    }
+
+    pub fn is_slowed_measured(&self, other: &Self) -> bool {
+        self.is_slowed(&other.profile(None))
     }
 
     pub fn resembles_measured(&self, other: &Self) -> bool {
@@ -115,4 +126,9 @@ impl Measured {
         self.bursts.retain(|burst| burst.length_ms > 0.0 && burst.gbps > 0.0);
         self
     }
+}
+
+fn sends_as_much(profile: &Profile, other: &Profile) -> bool {
+    let bits = |it: &Profile| it.bursts.iter().map(|b| b.gbps * b.length_ms).sum::<f64>();
+    (bits(profile) - bits(other)).abs() <= 0.2 * bits(other)
 }

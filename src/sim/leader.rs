@@ -14,6 +14,8 @@ use crate::profile::activity::{self, Stretch};
 
 /// The counters are read so often in an iteration: as on a node, for one of 200 ms.
 const SAMPLES: usize = 50;
+/// What a poll takes.
+const ASKING_MS: f64 = 100.0;
 
 #[derive(Default)]
 pub(super) struct Leader {
@@ -47,13 +49,14 @@ impl Leader {
     pub(super) fn publish(&mut self, now_ms: f64, slot: Option<Slot>, peers: Option<Peers>) {
         self.poll(now_ms);
         let lease = slot.map(|slot| Lease { slot, until_ms: u64::MAX });
+        let poll_s = (self.poll_ms / 1000.0) as u32;
         let yielding = peers.map(|peers| YieldLease {
             port: 0,
             peers: peers.jobs().map(|job| Peer { job, node: String::new(), port: 0 }).collect(),
             free_stretch: peers.free_stretch,
             until_ms: u64::MAX,
         });
-        self.unread = Some(Box::new(Token { lease, yielding, ..Token::default() }));
+        self.unread = Some(Box::new(Token { lease, yielding, poll_s, ..Token::default() }));
     }
 
     pub(super) fn mark(&mut self, now_ms: f64, mark: Mark, post: &mut Post) {
@@ -66,7 +69,8 @@ impl Leader {
     }
 
     pub(super) fn hear(&mut self, now_ms: f64, word: Announcement) {
-        self.tell(moment(now_ms), Event::Peer(word));
+        let is_peer = self.peers.contains(&word.job);
+        self.tell(moment(now_ms), if is_peer { Event::Peer(word) } else { Event::Stranger });
     }
 
     pub(super) fn sent(&mut self, stretch: Stretch) {
@@ -118,6 +122,7 @@ impl Leader {
                 Action::Report(report) => self.report = Some(report),
                 Action::Hold(until_ms) => self.hold_until_ms = until_ms,
                 Action::Announce(word) => self.announcement = Some(word),
+                Action::Poll => self.next_poll_ms = self.next_poll_ms.min(now.ms() + ASKING_MS),
             }
         }
     }

@@ -189,12 +189,13 @@ impl<'a> World<'a> {
         }
     }
 
-    fn hear(&mut self, &Report { job: id, ref profile, free, no_yield, .. }: &Report) {
+    fn hear(&mut self, report: &Report) {
+        let &Report { job: id, free, no_yield, .. } = report;
         let Request { model, policy } = self.job(id).request(self.options.contender.policy);
         let (fabric, nodes) =
             (&self.scenario.cluster.fabric, &self.outcome.jobs[id as usize].nodes);
         let tagged = self.scheduler.profile(model, nodes);
-        let carried = profile.as_ref().map(|it| it.carried(Some(&tagged), fabric, nodes));
+        let carried = report.news(Some(&tagged)).map(|it| it.carried(Some(&tagged), fabric, nodes));
         let corrected = carried.and_then(|carried| Model::corrected(&carried, Some(&tagged)));
         let policy = if free { policy.unpaced() } else { policy };
         let policy = Policy { yields: policy.yields && no_yield.is_none(), ..policy };

@@ -1,7 +1,6 @@
 """Yielding with real packets: against stock Slurm, against jobs alone, and against the simulator."""
 
 import json
-import os
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -10,9 +9,9 @@ from lab import Lab, lab
 from layout import YIELDING, Layout, even_leaves, model
 from trial import Job, Result, verdict
 
-SEEDS = eval(os.environ.get("SEEDS", "range(1, 6)"))
+SEEDS = range(1, 6)
 # The jobs of a case warm up together and end together.
-WARMUP_MS, RUN_MS = 4_000, 45_000
+WARMUP_MS, RUN_MS = 4_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def five_cases() -> None:
     with lab(Layout(even_leaves("abcdefghij", 3)), "stock") as cluster:
         cluster.write("stagger.toml", cluster.layout.stagger_toml("stagger", SETTINGS))
         # All five at once would keep two cores too busy.
-        for names in (list(CASES)[:3], list(CASES)[3:]):
+        for names in (list(CASES)[:2], list(CASES)[2:]):
             cases = [CASES[name] for name in names]
             cluster.restart("stock")
             alone, stock = in_lab(cluster, cases, apart=True), in_lab(cluster, cases)

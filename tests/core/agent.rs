@@ -159,7 +159,10 @@ fn a_job_with_no_counters_still_confirms_its_gate() {
     let mut job = Job::with(None);
     job.send_ms = 0.0;
     let reports: Vec<_> = job.until(200.0).reports.iter().map(|it| it.1.clone()).collect();
-    assert_eq!(reports, [Report { job: 7, profile: None, free: false, missed: 0, no_yield: None }]);
+    assert_eq!(
+        reports,
+        [Report { job: 7, profile: None, rough: false, free: false, missed: 0, no_yield: None }]
+    );
 }
 
 #[test]

@@ -8,6 +8,9 @@
 //! With each piece that it begins, a job announces its rank. When it holds back or its burst ends,
 //! it announces that it is silent, so no two jobs wait for each other. An announcement lapses by
 //! itself, and an iteration's holds are bounded. [`account`] checks that all this pays.
+//!
+//! A job also announces itself at each gate. So a neighbour that does not know it yet can ask the
+//! controller at once, and one that hears nothing at all can tell that something is in the way.
 
 mod account;
 mod outline;
@@ -29,8 +32,9 @@ const OVERTAKEN: u32 = 64;
 const RECENT: f64 = 0.1;
 /// After so many laps with no piece, the gate is taken to mark none.
 const LAPS_WITHOUT_PIECES: u32 = 8;
-/// After so many laps that were delayed by this share, with no word from a peer, none is expected.
-const LAPS_UNHEARD: u32 = 32;
+/// After so long in laps that were delayed by this share, with no word from a peer, none is expected.
+const UNHEARD_MS: f64 = 15_000.0;
+const UNHEARD_LAPS: f64 = 32.0;
 const DELAYED: f64 = 0.05;
 
 struct Peer {
@@ -78,7 +82,7 @@ pub(super) struct Yielder {
     number: u32,
     is_announced: bool,
     laps_without_pieces: u32,
-    laps_unheard: u32,
+    unheard_ms: f64,
     /// When it last stopped holding back.
     pub held_at_ms: f64,
 }
@@ -91,14 +95,18 @@ impl Yielder {
         if !jobs().eq(self.peers.iter().map(|peer| peer.job)) {
             let peer = |job| Peer { job, number: None, rank: 0.0, sending_until_ms: 0.0 };
             (self.peers, self.account) = (jobs().map(peer).collect(), Account::default());
-            (self.current, self.laps_unheard) = (None, 0);
+            (self.current, self.unheard_ms) = (None, 0.0);
         }
         self.free_stretch = lease.map_or(1.0, |lease| lease.free_stretch);
         self.until_ms = lease.map_or(0.0, |lease| lease.until_ms as f64);
     }
 
+    pub(super) fn listens(&self, now_ms: f64) -> bool {
+        now_ms < self.until_ms
+    }
+
     pub(super) fn has_peers(&self, now_ms: f64) -> bool {
-        !self.peers.is_empty() && now_ms < self.until_ms
+        !self.peers.is_empty() && self.listens(now_ms)
     }
 
     /// Every gate has a pulse, even one that is too old to know of marks.
@@ -110,7 +118,7 @@ impl Yielder {
     pub(super) fn objection(&self) -> Option<NoYield> {
         if self.laps_without_pieces > LAPS_WITHOUT_PIECES {
             Some(NoYield::NoPieces)
-        } else if self.laps_unheard > LAPS_UNHEARD {
+        } else if self.unheard_ms > UNHEARD_MS.max(UNHEARD_LAPS * self.precedence.period_ms) {
             Some(NoYield::Unheard)
         } else {
             self.account.has_failed().then_some(NoYield::DidNotPay)
@@ -122,7 +130,7 @@ impl Yielder {
         if peer.number.is_none_or(|last| last.wrapping_sub(word.number) > OVERTAKEN) {
             (peer.number, peer.rank) = (Some(word.number), word.rank.into());
             peer.sending_until_ms = now_ms + f64::from(word.lasts_ms);
-            self.laps_unheard = 0;
+            self.unheard_ms = 0.0;
         }
     }
 
@@ -160,7 +168,7 @@ impl Yielder {
             (Mark::End, _) => {}
         }
         let was_announced = std::mem::replace(&mut self.is_announced, word.lasts_ms > 0.0);
-        (was_announced || self.is_announced).then(|| {
+        (was_announced || self.is_announced || mark == Mark::Lap).then(|| {
             self.number = word.number;
             word
         })
@@ -221,8 +229,8 @@ impl Yielder {
             known_ms => known_ms + RECENT * (alone_ms.min(2.0 * known_ms) - known_ms),
         };
         let booked = Lap { sending_ms: lap.sending_ms, held_ms: lap.yields.then_some(lap.held_ms) };
-        self.account.book(booked, *period_ms, self.free_stretch * own_ms);
-        self.laps_unheard += u32::from(delay_ms > DELAYED * *period_ms);
+        self.account.book(booked, *period_ms, own_ms, self.free_stretch * own_ms);
+        self.unheard_ms += if delay_ms > DELAYED * *period_ms { length_ms } else { 0.0 };
         self.precedence.note_lap(delay_ms);
     }
 }

@@ -3,13 +3,16 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
 use std::thread::{ScopedJoinHandle, scope};
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, ppoll};
+
 use super::mesh::Mesh;
 
-const PIECE_BYTES: usize = 64 << 10;
+const BLOCK_BYTES: usize = 64 << 10;
 
 impl Mesh {
     fn next(&self) -> &TcpStream {
@@ -32,47 +35,72 @@ impl Mesh {
         Ok(())
     }
 
-    /// Each chunk goes round once gathering its sum, and once more handing it out. The length of
-    /// `data` is a multiple of the number of ranks.
+    /// Each chunk goes round once gathering its sum, and once more handing it out. A byte is passed
+    /// on as soon as it has come, so the link never idles. The length of `data` is a multiple of the
+    /// number of ranks.
     pub(super) fn ring(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
         let (size, chunk) = (self.size, data.len() / self.size);
-        let range = |index: usize| index * chunk..(index + 1) * chunk;
-        for step in 0..2 * (size - 1) {
-            let sent = (self.rank + 2 * size - step) % size;
-            let ranges = [range(sent), range((sent + size - 1) % size)];
-            let [outgoing, incoming] = data.get_disjoint_mut(ranges).map_err(io::Error::other)?;
-            scope(|scope| {
-                let sender = scope.spawn(|| send(self.next(), outgoing.chunks(PIECE_BYTES), rate));
-                if step < size - 1 {
-                    add(self.previous(), incoming)
+        let (mut next, mut previous) = (self.next(), self.previous());
+        // Where the stream that a rank sends has these bytes, as far as they are in one chunk.
+        let place = |rank: usize, from: usize, to: usize| {
+            let start = (rank + 2 * size - from / chunk) % size * chunk + from % chunk;
+            start..start + (to - from).min(chunk - from % chunk).min(BLOCK_BYTES)
+        };
+        let moved = |result: io::Result<usize>| match result {
+            Ok(0) => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
+            other => other,
+        };
+        let (all, mut sent, mut received) = (2 * (size - 1) * chunk, 0, 0);
+        let (start, patience, mut terms) = (Instant::now(), previous.read_timeout()?, [0; BLOCK_BYTES]);
+        [next, previous].iter().try_for_each(|stream| stream.set_nonblocking(true))?;
+        while sent.min(received) < all {
+            let outgoing = place(self.rank, sent, all.min(chunk + received));
+            let due = rate.map(|rate| Duration::from_secs_f64((sent + outgoing.len()) as f64 / rate));
+            let pause = due.and_then(|due| due.checked_sub(start.elapsed())).filter(|_| !outgoing.is_empty());
+            let (sends, receives) = (!outgoing.is_empty() && pause.is_none(), received < all);
+            let wishes = [(next, PollFlags::POLLOUT, sends), (previous, PollFlags::POLLIN, receives)];
+            let wishes = wishes.into_iter().filter(|wish| wish.2);
+            let mut wishes: Vec<_> = wishes.map(|wish| PollFd::new(wish.0.as_fd(), wish.1)).collect();
+            if ppoll(&mut wishes, pause.or(patience).map(Into::into), None) == Ok(0) && pause.is_none() {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            if sends {
+                sent += moved(next.write(&data[outgoing]))?;
+            }
+            if receives {
+                let incoming = &mut data[place(self.rank + size - 1, received, all)];
+                let count = moved(previous.read(&mut terms[..incoming.len()]))?;
+                if received < all / 2 {
+                    add_to(incoming, &terms[..count]);
                 } else {
-                    self.previous().read_exact(incoming)
-                }?;
-                join([sender])
-            })?;
+                    incoming[..count].copy_from_slice(&terms[..count]);
+                }
+                received += count;
+            }
         }
-        Ok(())
+        [next, previous].iter().try_for_each(|stream| stream.set_nonblocking(false))
     }
 
-    /// Rank 0 sums each piece as it has it from all, and sends it back at once.
+    /// Rank 0 sums each block as it has it from all, and sends it back at once.
     pub(super) fn parameter_server(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
         if self.rank > 0 {
             let own = data.to_vec();
             return scope(|scope| {
-                let sender = scope.spawn(|| send(&self.to[&0], own.chunks(PIECE_BYTES), rate));
+                let sender = scope.spawn(|| send(&self.to[&0], own.chunks(BLOCK_BYTES), rate));
                 (&self.from[&0]).read_exact(data)?;
                 join([sender])
             });
         }
         scope(|scope| {
             let sender = |stream| {
-                let (pieces, queue) = mpsc::channel::<Arc<[u8]>>();
-                (pieces, scope.spawn(move || send(stream, queue, rate)))
+                let (blocks, queue) = mpsc::channel::<Arc<[u8]>>();
+                (blocks, scope.spawn(move || send(stream, queue, rate)))
             };
             let (queues, senders): (Vec<_>, Vec<_>) = self.to.values().map(sender).unzip();
-            for piece in data.chunks_mut(PIECE_BYTES) {
-                self.from.values().try_for_each(|stream| add(stream, piece))?;
-                let sum: Arc<[u8]> = Arc::from(&*piece);
+            for block in data.chunks_mut(BLOCK_BYTES) {
+                self.from.values().try_for_each(|stream| add(stream, block))?;
+                let sum: Arc<[u8]> = Arc::from(&*block);
                 queues.iter().for_each(|queue| _ = queue.send(sum.clone()));
             }
             drop(queues);
@@ -88,10 +116,10 @@ impl Mesh {
         scope(|scope| {
             let outgoing = self.to.values().zip(&chunks);
             let senders: Vec<_> = outgoing
-                .map(|(to, chunk)| scope.spawn(move || send(to, chunk.chunks(PIECE_BYTES), rate)))
+                .map(|(to, chunk)| scope.spawn(move || send(to, chunk.chunks(BLOCK_BYTES), rate)))
                 .collect();
-            for piece in own.chunks_mut(PIECE_BYTES) {
-                self.from.values().try_for_each(|stream| add(stream, piece))?;
+            for block in own.chunks_mut(BLOCK_BYTES) {
+                self.from.values().try_for_each(|stream| add(stream, block))?;
             }
             join(senders)
         })
@@ -99,26 +127,30 @@ impl Mesh {
 }
 
 fn add(mut stream: &TcpStream, sums: &mut [u8]) -> io::Result<()> {
-    let mut terms = [0; PIECE_BYTES];
-    for sums in sums.chunks_mut(PIECE_BYTES) {
+    let mut terms = [0; BLOCK_BYTES];
+    for sums in sums.chunks_mut(BLOCK_BYTES) {
         stream.read_exact(&mut terms[..sums.len()])?;
-        sums.iter_mut().zip(&terms).for_each(|(sum, term)| *sum = sum.wrapping_add(*term));
+        add_to(sums, &terms);
     }
     Ok(())
 }
 
+fn add_to(sums: &mut [u8], terms: &[u8]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.wrapping_add(*term));
+}
+
 fn send(
     mut stream: &TcpStream,
-    pieces: impl IntoIterator<Item: AsRef<[u8]>>,
+    blocks: impl IntoIterator<Item: AsRef<[u8]>>,
     rate: Option<f64>,
 ) -> io::Result<()> {
     let mut due = Instant::now();
-    pieces.into_iter().try_for_each(|piece| {
+    blocks.into_iter().try_for_each(|block| {
         if let Some(rate) = rate {
-            due += Duration::from_secs_f64(piece.as_ref().len() as f64 / rate);
+            due += Duration::from_secs_f64(block.as_ref().len() as f64 / rate);
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
         }
-        stream.write_all(piece.as_ref())
+        stream.write_all(block.as_ref())
     })
 }
 

@@ -21,7 +21,7 @@ pub(crate) const PORTS: u16 = 64;
 /// Jobs that get more than this done at once, in all, are better left to share the link.
 const MAX_JOINT_SPEED: f64 = 1.25;
 /// No job may be predicted to be slower than running free by more than this factor.
-const MAX_LOSS: f64 = 1.025;
+const MAX_LOSS: f64 = 1.028;
 /// One rehearsal may take this part of what is left of the budget.
 const SHARE_OF_BUDGET: u64 = 4;
 

@@ -6,7 +6,7 @@
 //! free.
 
 /// A job may be this much slower than running free before it runs into debt.
-pub(crate) const ALLOWANCE: f64 = 0.01;
+pub(crate) const ALLOWANCE: f64 = 0.015;
 /// The weight of the last iteration in a job's slowdown.
 const RECENT: f64 = 0.3;
 const SLOWDOWN_POWER: f64 = 4.0;
