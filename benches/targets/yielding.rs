@@ -71,10 +71,10 @@ fn measure(fabric: usize, models: &[(u32, u32)], policy: &str, yields: bool) -> 
 pub fn on_four_fabrics() {
     println!("simulated, {SEEDS} seeds: mean slowdown, p99 of slowdowns, mean completion in s");
     for (name, models, target) in MODELS {
-        println!("{:8} {:20} {:20} {:20} removed", name, "best fit", "stagger, off", "stagger, on");
+        println!("{name:8} {:20} {:20} removed", "best fit", "stagger");
         let removed = (0..FABRICS.len()).map(|fabric| {
-            let columns = [("slurm+order", false), ("stagger", false), ("stagger", true)];
-            let all @ [fit, _, ours] =
+            let columns = [("slurm+order", false), ("stagger", true)];
+            let all @ [fit, ours] =
                 columns.map(|(policy, yields)| measure(fabric, &models, policy, yields));
             let cells =
                 all.map(|[mean, p99, end_s]| format!("{mean:.3} {p99:.3} {end_s:<8.0}")).join(" ");

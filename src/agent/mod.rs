@@ -187,7 +187,7 @@ impl Agent {
         // A gate that marks no pieces never will.
         self.no_yield
             .take_if(|(why, since)| *why != NoYield::NoPieces && now.apart(*since) >= STAY_FREE);
-        if let Some(why) = self.yielder.objection() {
+        if let Some(why) = self.yielder.objection(self.poll) {
             self.give_up_yielding(why, now);
         }
         // The clock may have been set back, or a pulse missed.

@@ -175,7 +175,7 @@ impl Controller {
                 placing,
             });
         }
-        if slot.is_some() && !terms.confirmed && !observed {
+        if (slot.is_some() || gist.peers.is_some()) && !terms.confirmed && !observed {
             tracked.unconfirmed_since.get_or_insert(now);
         }
         let text = (!observed).then(|| token::text(&token));

@@ -40,7 +40,7 @@ pub unsafe extern "C" fn stagger_gate_wait(gate: *mut StaggerGate) -> StaggerRes
 /// Calls `send(data)`, which sends one piece of the iteration's traffic and returns when that has
 /// gone. If the job yields, it first waits while a neighbour that ranks first is sending.
 /// `stagger_gate_wait` must still be called in each iteration. With a NULL gate, `send` is called
-/// all the same, since the other ranks wait for it.
+/// all the same, since the other ranks wait for it. Since ABI version 2.
 ///
 /// # Safety
 /// `gate` is NULL or came from `stagger_gate_new`. `send` does not use the gate, and it returns:

@@ -1,6 +1,7 @@
 //! What the leader's companion does: it gives the [`Agent`] its clock, its counters, the slot file,
 //! a channel to the controller and, while the job yields, its peers.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -39,10 +40,12 @@ pub(super) fn follow(
     if let Some(channel) = channel {
         let job = first.job;
         // Names are looked up on the thread that may wait.
+        let known = RefCell::new(Addresses::default());
         let tell = move |event: Event| {
             let lease =
                 if let Event::Token(Some(token)) = &event { token.yielding.as_ref() } else { None };
-            let addresses = lease.map(Addresses::of);
+            let addresses = lease.map(|lease| known.borrow().renewed(lease));
+            known.replace(addresses.clone().unwrap_or_default());
             let _ = inbox.send((event, addresses));
         };
         std::thread::spawn(move || channel.serve(job, poll, &outbox, &tell));

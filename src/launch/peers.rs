@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use crate::agent::Event;
-use crate::message::{Announcement, YieldLease};
+use crate::message::{Announcement, Peer, YieldLease};
 use crate::pace::MAX_PEERS;
 
 /// More datagrams than this in one window are a flood. The socket is then left unread for a while,
@@ -19,18 +19,18 @@ const DEAF: Duration = Duration::from_secs(2);
 #[derive(Clone, Default)]
 pub(super) struct Addresses {
     port: u16,
-    /// Each job with its leader's addresses, of which the first is written to.
-    peers: Vec<(u32, Vec<SocketAddr>)>,
+    /// Each with its addresses, of which the first is written to.
+    peers: Vec<(Peer, Vec<SocketAddr>)>,
 }
 
 impl Addresses {
-    /// It waits for the name service.
-    pub(super) fn of(lease: &YieldLease) -> Self {
-        let peers = lease.peers.iter().take(MAX_PEERS);
-        Self {
-            port: lease.port,
-            peers: peers.map(|it| (it.job, look_up(&it.node, it.port))).collect(),
-        }
+    /// It waits for the name service, for the peers that are not among these.
+    pub(super) fn renewed(&self, lease: &YieldLease) -> Self {
+        let found = |peer: &Peer| {
+            let known = self.peers.iter().find(|known| known.0 == *peer && !known.1.is_empty());
+            known.cloned().unwrap_or_else(|| (peer.clone(), look_up(&peer.node, peer.port)))
+        };
+        Self { port: lease.port, peers: lease.peers.iter().take(MAX_PEERS).map(found).collect() }
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -96,7 +96,7 @@ impl Peers {
             }
             self.window.1 += 1;
             let is_genuine = |word: &Announcement| {
-                let peers = self.addresses.peers.iter().filter(|peer| peer.0 == word.job);
+                let peers = self.addresses.peers.iter().filter(|peer| peer.0.job == word.job);
                 peers
                     .flat_map(|peer| &peer.1)
                     .any(|known| is_host(known, &from) && known.port() == from.port())

@@ -50,6 +50,18 @@ impl Verdict {
         self.slot.is_some() || self.peers.is_some()
     }
 
+    pub(crate) fn drop_peer(&mut self, peer: JobId) {
+        let Some(peers) = self.peers else { return };
+        let rest = Peers::new(peers.jobs().filter(|&job| job != peer), peers.free_stretch);
+        *self = match rest.jobs().next() {
+            Some(_) => Self { peers: Some(rest), ..*self },
+            None => Self {
+                no_yield: Some(NoYield::Crowded),
+                ..Self::free(Reason::Crowded, self.unpaced_ms)
+            },
+        };
+    }
+
     pub fn free(reason: Reason, unpaced_ms: f64) -> Self {
         Self {
             slot: None,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Scheduler;
 use crate::base::budget::Budget;
 use crate::config::Cluster;
@@ -9,7 +11,8 @@ use crate::fabric::LinkId;
 use crate::pace::circle::{self, Keeps};
 use crate::pace::group::Group;
 use crate::pace::{
-    ALLOWANCE_BUDGETS, JobId, Pacer, Problem, Reach, Reason, Role, SharedLink, Sharing, Verdict,
+    ALLOWANCE_BUDGETS, JobId, Pacer, Peers, Problem, Reach, Reason, Role, SharedLink, Sharing,
+    Verdict,
 };
 
 pub struct Task {
@@ -140,16 +143,31 @@ impl Scheduler {
         }
         self.revision += 1;
         self.occupancy.scores.extend(scores);
-        for ((id, verdict), member) in
-            task.ids.into_iter().zip(task.verdicts).zip(task.sharing.jobs)
-        {
+        let mut dropped = Vec::new();
+        for ((&id, verdict), member) in task.ids.iter().zip(task.verdicts).zip(task.sharing.jobs) {
             if member.role == Role::Context {
                 continue;
             }
-            self.occupancy.jobs.get_mut(&id).expect("checked above").verdict = verdict;
+            let job = self.occupancy.jobs.get_mut(&id).expect("checked above");
+            let before = std::mem::replace(&mut job.verdict, verdict).peers;
+            let is_kept = |peer: &JobId| verdict.peers.is_some_and(|now| now.jobs().contains(peer));
+            dropped.extend(
+                before
+                    .into_iter()
+                    .flat_map(Peers::jobs)
+                    .filter(|peer| !is_kept(peer))
+                    .map(|peer| (peer, id)),
+            );
             self.marks.entry(id).and_modify(|mark| mark.revision = self.revision);
             if !is_final || member.role == Role::Movable {
                 self.set_stale(id, !is_final);
+            }
+        }
+        // A job at the edge has no new verdict, and would go on waiting to hear from these.
+        for (id, peer) in dropped {
+            if let Some(job) = self.occupancy.jobs.get_mut(&id) {
+                job.verdict.drop_peer(peer);
+                self.marks.entry(id).and_modify(|mark| mark.revision = self.revision);
             }
         }
     }

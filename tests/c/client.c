@@ -133,12 +133,18 @@ static long now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+static void count_piece(void *pieces)
+{
+	++*(int *)pieces;
+}
+
 /* Steps of 85 ms in a slot of 100. The gate closes once it has seen that they fit. */
 static void test_gate(void)
 {
 	const struct timespec step = { .tv_nsec = 85000000 };
 	StaggerGate *gate = NULL;
 	long waited_ms = 0;
+	int pieces = 0;
 
 	CHECK(stagger_gate_wait(NULL) == STAGGER_RESULT_NULL);
 	CHECK(stagger_gate_new(&gate) == STAGGER_RESULT_OK);
@@ -150,6 +156,9 @@ static void test_gate(void)
 		nanosleep(&step, NULL);
 	}
 	CHECK(waited_ms >= 150);
+	CHECK(stagger_gate_piece(gate, NULL, NULL) == STAGGER_RESULT_NULL);
+	CHECK(stagger_gate_piece(gate, count_piece, &pieces) == STAGGER_RESULT_OK && pieces == 1);
+	CHECK(stagger_gate_piece(NULL, count_piece, &pieces) == STAGGER_RESULT_NULL && pieces == 2);
 	stagger_gate_free(gate);
 }
 

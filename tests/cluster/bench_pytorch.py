@@ -4,11 +4,13 @@ import statistics
 import subprocess
 import sys
 import time
+from typing import Any
 
+import leader
 import pytorch
 from cluster import ROOT
 from lab import Lab, lab
-from layout import Layout, even_leaves, shuffled_leaves
+from layout import YIELDING, Layout, even_leaves, shuffled_leaves
 from trial import verdict
 
 SEEDS = range(1, 6)
@@ -24,6 +26,27 @@ for _ in range(100_000):
     steps.stepped(steps)
 print((time.perf_counter() - started) * 10)
 """
+PIECES = """
+times = []
+for lap in range(300):
+    stagger.gate()
+    for _ in range(8):
+        time.sleep(0.001)
+        started = time.perf_counter()
+        with stagger.piece():
+            begun = time.perf_counter()
+            time.sleep(0.001)
+            ended = time.perf_counter()
+        times.append(begun - started + time.perf_counter() - ended)
+print(sorted(times[400:])[1000] * 1e6)
+"""
+# Two jobs, each with its rough period.
+UNLIKE = (("--width=400 --compute-ms=140", 200), ("--width=480 --compute-ms=215", 300))
+
+
+def piece() -> None:
+    piece_us = float(leader.run(PIECES).stdout)
+    print(f"a piece that does not wait: {piece_us:.1f} us (target 20): {verdict(piece_us < 20)}")
 
 
 def overheads() -> None:
@@ -94,3 +117,45 @@ def rank_order() -> None:
     with lab(Layout(shuffled_leaves("ab", 2)), "stock") as cluster:
         ratio = compare(cluster, [("n1,n2,n3,n4", 180)], SEEDS[:1], "--warmup=3 --steps=30")
     print(f"one job on shuffled names: {ratio:.2f}x (target 1.2x): {verdict(ratio >= 1.2)}")
+
+
+def unlike_pair(cluster: Lab, nodes: list[str], wrapper: str, seed: int) -> list[dict[str, Any]]:
+    """Both warm up for 10 s, in which they measure themselves, and then run for 30 s."""
+    cluster.stop_controller()
+    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
+    cluster.restart("sched" if wrapper else "stock")
+    begin, ids = time.time() + 6, []
+    for number, (on, (model, period_ms)) in enumerate(zip(nodes, UNLIKE, strict=True)):
+        arguments = f"{model} --layers=8 --bucket-mb=0.5 --backward-share=0.33 --begin={begin}"
+        arguments += f" --warmup={10_000 // period_ms} --steps={30_000 // period_ms}"
+        script = pytorch.script(f"{arguments} --seed={10 * seed + number}", "srun", wrapper)
+        ids.append(cluster.start(f"--exclusive --comment=model:auto -w {on}", script))
+    return [pytorch.result(cluster, job) for job in ids]
+
+
+def yielding() -> None:
+    apart, across, seeds = ["a1,a2", "b1,b2"], ["a1,b1", "a2,b2"], SEEDS[:3]
+    with lab(Layout(even_leaves("ab", 2)), "stock") as cluster:
+        cluster.write("stagger.toml", cluster.layout.stagger_toml(more=YIELDING))
+        runs = {
+            name: [unlike_pair(cluster, nodes, wrapper, seed) for seed in its_seeds]
+            for name, nodes, wrapper, its_seeds in (
+                ("alone", apart, "", seeds[:1]),
+                ("alone under stagger", apart, "stagger run", seeds[:1]),
+                ("stock", across, "", seeds),
+                ("stagger", across, "stagger run", seeds),
+            )
+        }
+    means = {
+        name: [statistics.fmean(run[at]["mean_ms"] for run in each) for at in (0, 1)]
+        for name, each in runs.items()
+    }
+    lost = {}
+    for name, times in means.items():
+        lost[name] = statistics.fmean(a / b - 1 for a, b in zip(times, means["alone"], strict=True))
+        print(f"{name:20} {times[0]:.1f} and {times[1]:.1f} ms, {lost[name]:+.2%}")
+    removed = 1 - lost["stagger"] / lost["stock"]
+    losses = {tuple(job["loss"] for job in run) for each in runs.values() for run in each}
+    print(f"removed {removed:.0%} (target 25%): {verdict(removed >= 0.25)}")
+    print(f"alone under 0.5%: {verdict(lost['alone under stagger'] < 0.005)}")
+    print(f"the same loss in every run: {verdict(len(losses) == 1)}")

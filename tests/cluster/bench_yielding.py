@@ -1,9 +1,10 @@
-"""Yielding with real packets: against stock Slurm, against jobs alone, and against the simulator."""
+"""Yielding with real packets: against stock Slurm, jobs alone and the simulator."""
 
 import json
 from dataclasses import dataclass
 from statistics import fmean
 
+import neighbours
 import trial
 from lab import Lab, lab
 from layout import YIELDING, Layout, even_leaves, model
@@ -22,6 +23,8 @@ class Case:
     # The share of the slowdown that is to be removed.
     target: float = -1
     jitter: float = 0.03
+    # Each job is to be within 2% of alone, with a p99 no worse than stock's.
+    as_if_alone: bool = False
 
     def name(self, period: int) -> str:
         return f"{self.leaves}{period}"
@@ -31,7 +34,7 @@ class Case:
 
     def nodes(self, number: int, apart: bool = False) -> str:
         """Jobs that are apart each have a leaf to themselves."""
-        first, second = self.leaves
+        first, second = tuple(self.leaves)
         if apart:
             return [f"{first}1,{first}2", f"{second}1,{second}2", f"{first}3,{second}3"][number]
         return f"{first}{number + 1},{second}{number + 1}"
@@ -44,7 +47,7 @@ class Case:
 
 
 CASES = {
-    "three of 200 ms": Case("ab", [(200, 60)] * 3),
+    "three of 200 ms": Case("ab", [(200, 60)] * 3, as_if_alone=True),
     "200 and 290 ms": Case("cd", [(200, 90), (290, 130)], 0.3),
     "200 and 950 ms": Case("ef", [(200, 90), (950, 400)]),
     "three with 20% jitter": Case("gh", [(200, 60)] * 3, 0.55, jitter=0.2),
@@ -80,19 +83,23 @@ def show(cluster: Lab, name: str, case: Case, alone: Runs, stock: Runs, ours: Ru
     def slowdowns(runs: Runs) -> list[float]:
         return [trial.mean_ms(a) / trial.mean_ms(b) for a, b in zip(runs, alone, strict=True)]
 
+    def p99_ms(runs: Runs) -> float:
+        return fmean(run.p99_ms for job in runs for run in job)
+
     print(f"{name}; alone {', '.join(f'{trial.mean_ms(job):.1f}' for job in alone)} ms")
     for policy, runs in (("slurm", stock), ("stagger", ours)):
         pairs = zip(simulated(cluster, policy, case), runs, strict=True)
         error = max((model_ms / trial.mean_ms(job) - 1 for model_ms, job in pairs), key=abs)
-        p99_ms = fmean(run.p99_ms for job in runs for run in job)
         print(
             f"  {policy:8} slowdowns {', '.join(f'{each:.3f}' for each in slowdowns(runs))};"
-            f" p99 {p99_ms:.0f} ms; simulator off by {error:+.1%}: {verdict(abs(error) <= 0.05)}"
+            f" p99 {p99_ms(runs):.0f} ms;"
+            f" simulator off by {error:+.1%}: {verdict(abs(error) <= 0.05)}"
         )
     before, after = slowdowns(stock), slowdowns(ours)
     removed = (fmean(before) - fmean(after)) / (fmean(before) - 1)
     loss = max(a / b - 1 for a, b in zip(after, before, strict=True))
-    met = verdict(removed >= case.target and loss <= 0.03)
+    is_near = max(after) <= 1.02 and p99_ms(ours) <= p99_ms(stock)
+    met = verdict(removed >= case.target and loss <= 0.03 and (is_near or not case.as_if_alone))
     print(f"  removed {removed:.0%}; the worst served job {loss:+.1%}: {met}", flush=True)
 
 
@@ -108,3 +115,17 @@ def five_cases() -> None:
             cluster.restart("sched")
             for each in zip(names, cases, alone, stock, in_lab(cluster, cases), strict=True):
                 show(cluster, *each)
+
+
+def bad_neighbours() -> None:
+    print("mean ms of a job of 200 ms, over 2 seeds of 200 iterations; target: at most +3%")
+    kinds = list(neighbours.SCRIPTS)
+    with neighbours.street() as cluster:
+        off, on = (
+            [neighbours.beside(cluster, kinds, yielding, 200, seed) for seed in (1, 2)]
+            for yielding in (False, True)
+        )
+    for kind in kinds:
+        before, after = (trial.mean_ms(run[kind] for run in runs) for runs in (off, on))
+        times = f"off {before:.1f}, on {after:.1f}, {after / before - 1:+.1%}"
+        print(f"a neighbour that {kind:21} {times}: {verdict(after <= 1.03 * before)}")

@@ -13,12 +13,14 @@ LAB_ONLY = {
     "test_harmless.py",
     "test_history.py",
     "test_hook.py",
+    "test_leader.py",
     "test_memory.py",
     "test_mishaps.py",
     "test_pieces.py",
     "test_pytorch.py",
     "test_ration.py",
     "test_words.py",
+    "test_yielding.py",
 }
 
 

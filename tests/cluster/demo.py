@@ -35,7 +35,8 @@ class Case:
             for number in range(len(self.jobs)):
                 runs = results[number :: len(self.jobs)]
                 slot = runs[-1].slot
-                shown = trial.opening(slot) if slot else "at any time"
+                free = "when others let it" if runs[-1].yielded_ms else "at any time"
+                shown = trial.opening(slot) if slot else free
                 p99_ms = statistics.fmean(run.p99_ms for run in runs)
                 print(
                     f"  {name:8} {number + 1:3}  {','.join(runs[-1].nodes):13} {shown:24}"
@@ -62,15 +63,23 @@ def main() -> None:
     placement = Case(
         "1. Placement: two jobs of 4 nodes, each sending 45% of the time, on leaves of 3 nodes",
         "abcd",
-        [Job("half", "-N4 --exclude=e[1-3],f[1-3]")] * 2,
+        [Job("half", "-N4 --exclude=e[1-3],f[1-3],g[1-3],h[1-3]")] * 2,
     )
     shifts = Case(
         "2. Time shifts: three jobs, each sending 30% of the time, that must share the link e-f",
         "ef",
         [Job("third", f"-N2 --nodelist=e{number},f{number}") for number in (1, 2, 3)],
     )
-    print(f"Starting Slurm on 18 nodes and 6 leaves, with {LINK_MBIT} Mbit/s links", flush=True)
-    with lab(Layout(even_leaves("abcdef", 3)), "stock") as cluster:
+    unlike = Case(
+        "3. Yielding: jobs of 200 and 290 ms on the link g-h, which no slots can fit together",
+        "gh",
+        [Job("half", "-p turns -w g1,h1"), Job("slower", "-p turns -w g2,h2", 69, warmup=10)],
+    )
+    layout = Layout(even_leaves("abcdefgh", 3), more="PartitionName=turns Nodes=g[1-3],h[1-3]\n")
+    print(f"Starting Slurm on 24 nodes and 8 leaves, with {LINK_MBIT} Mbit/s links", flush=True)
+    with lab(layout, "stock") as cluster:
+        yielding = "[partitions.turns.yielding]\nenabled = true\n"
+        cluster.write("stagger.toml", layout.stagger_toml(more=yielding))
         print("jobs alone", flush=True)
         apart = [Job("third", f"--nodelist={nodes}") for nodes in ("a1,b1", "c1,d1", "e1,f1")]
         alone = trial.start(cluster, apart, SEEDS[0])
@@ -78,13 +87,14 @@ def main() -> None:
         forms: dict[str, Form] = {"stock": "stock", "stagger": "sched"}
         for name, form in forms.items():
             cluster.restart(form)
-            measure(cluster, name, [placement, shifts])
+            measure(cluster, name, [placement, shifts, unlike])
 
-    print(f"\nReal TCP; {len(SEEDS)} seeds of 100 iterations: random phases, jitter, stragglers.")
+    print(f"\nReal TCP; {len(SEEDS)} seeds of about 20 s: random phases, jitter, stragglers.")
     placement.show()
     shifts.show()
     over = trial.mean_ms(shifts.results["stagger"]) / alone_ms - 1
     print(f"  alone: {alone_ms:.1f} ms, so stagger is {over:.1%} above that")
+    unlike.show()
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ impl Job {
     fn tell(&mut self, event: Event) {
         for action in self.agent.handle(UnixTime::from_ms(self.now_ms as u64), event) {
             match action {
-                Action::Hold(_) | Action::Announce(_) => panic!("it has no peers"),
+                Action::Hold(_) | Action::Announce(_) | Action::Poll => panic!("it has no peers"),
                 Action::Notice(notice) => {
                     assert_ne!(notice, self.notice);
                     self.said.extend(notice.say.clone().filter(|_| notice.say != self.notice.say));

@@ -32,3 +32,5 @@ mod simulator;
 mod story;
 mod topology;
 mod words;
+mod yielding;
+mod yielding_agent;

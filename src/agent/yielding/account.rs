@@ -21,9 +21,11 @@ const MAX_DEBT: f64 = 1.25;
 const NEGLIGIBLE: f64 = 0.02;
 /// The periods of holding back from one free lap to the next.
 const SPACING: std::ops::RangeInclusive<f64> = 1.0..=8.0;
-/// The free laps that count, and by how many standard errors they may differ from the prediction.
+/// The last free laps, and by how many standard errors they may differ from the prediction.
 const KEPT_FREE_LAPS: usize = 8;
 const ERRORS: f64 = 1.5;
+/// With more free laps than that, the prediction may exceed their mean by this share of a period.
+const TRUST: f64 = 0.01;
 /// Yielding has failed if most of so many laps had to be free.
 const FAILING_LAPS: usize = 128;
 
@@ -40,16 +42,26 @@ pub(super) struct Account {
     laps: VecDeque<Lap>,
     /// In periods.
     pub debt: f64,
+    /// The debt before the first of these laps.
+    opening: f64,
     /// In periods of holding back: from the last free lap to the next, and what is left of that.
     spacing: f64,
     until_check: f64,
 }
 
 impl Account {
+    /// With other peers, the times so far say nothing. The debt stays, or a neighbour that came and
+    /// went could run it up again and again.
+    pub(super) fn reopen(&mut self) {
+        let debt = self.debt.min(2.0 * MAX_DEBT);
+        *self = Self { debt, opening: debt, ..Self::default() };
+    }
+
     /// `own_ms` is a lap's sending with no contention, and `predicted_ms` that of a free lap.
     pub(super) fn book(&mut self, lap: Lap, period_ms: f64, own_ms: f64, predicted_ms: f64) {
         if self.laps.len() == KEPT_LAPS {
             self.laps.pop_front();
+            self.opening = 0.0;
         }
         self.laps.push_back(lap);
         match lap.held_ms {
@@ -61,11 +73,17 @@ impl Account {
                 self.until_check = self.spacing;
             }
         }
-        let free = self.laps.iter().rev().filter(|lap| lap.held_ms.is_none()).take(KEPT_FREE_LAPS);
-        let free_ms = likeliest(&Vec::from_iter(free.map(|lap| lap.sending_ms)), predicted_ms);
+        let free = self.laps.iter().rev().filter(|lap| lap.held_ms.is_none());
+        let free: Vec<f64> = free.map(|lap| lap.sending_ms).collect();
+        let (recent, older) = free.split_at(free.len().min(KEPT_FREE_LAPS));
+        let mut free_ms = likeliest(recent, predicted_ms);
+        if !older.is_empty() {
+            // The prediction rests on what the neighbours report, so it must not count for ever.
+            free_ms = free_ms.min(mean(free.iter().copied()) + TRUST * period_ms);
+        }
 
         // Yielding cannot have cost more than the holds, whatever else has slowed the job.
-        let (mut lost, mut held) = (0.0_f64, 0.0_f64);
+        let (mut lost, mut held) = (self.opening, self.opening);
         for lap in &self.laps {
             let over_ms = lap.held_ms.map_or(0.0, |_| lap.sending_ms - free_ms);
             lost = (lost + over_ms / period_ms - ALLOWANCE).max(0.0);

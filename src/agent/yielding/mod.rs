@@ -15,6 +15,8 @@
 mod account;
 mod outline;
 
+use std::time::Duration;
+
 use account::{Account, Lap};
 use outline::Outline;
 use stagger_gate::Mark;
@@ -33,7 +35,7 @@ const RECENT: f64 = 0.1;
 /// After so many laps with no piece, the gate is taken to mark none.
 const LAPS_WITHOUT_PIECES: u32 = 8;
 /// After so long in laps that were delayed by this share, with no word from a peer, none is expected.
-const UNHEARD_MS: f64 = 15_000.0;
+const UNHEARD_POLLS: u32 = 3;
 const UNHEARD_LAPS: f64 = 32.0;
 const DELAYED: f64 = 0.05;
 
@@ -88,13 +90,13 @@ pub(super) struct Yielder {
 }
 
 impl Yielder {
-    /// With other peers, the times so far say nothing.
     pub(super) fn follow(&mut self, lease: Option<&YieldLease>) {
         let jobs =
             || lease.iter().flat_map(|lease| &lease.peers).take(MAX_PEERS).map(|peer| peer.job);
         if !jobs().eq(self.peers.iter().map(|peer| peer.job)) {
             let peer = |job| Peer { job, number: None, rank: 0.0, sending_until_ms: 0.0 };
-            (self.peers, self.account) = (jobs().map(peer).collect(), Account::default());
+            self.peers = jobs().map(peer).collect();
+            self.account.reopen();
             (self.current, self.unheard_ms) = (None, 0.0);
         }
         self.free_stretch = lease.map_or(1.0, |lease| lease.free_stretch);
@@ -111,14 +113,18 @@ impl Yielder {
 
     /// Every gate has a pulse, even one that is too old to know of marks.
     pub(super) fn note_pulse(&mut self, now_ms: f64) {
-        self.laps_without_pieces += u32::from(self.has_peers(now_ms));
+        match self.has_peers(now_ms) {
+            true => self.laps_without_pieces += 1,
+            false => self.current = None,
+        }
     }
 
     /// Why the job is of no use as a peer, or has no use for its own.
-    pub(super) fn objection(&self) -> Option<NoYield> {
+    pub(super) fn objection(&self, poll: Duration) -> Option<NoYield> {
+        let patience_ms = (UNHEARD_POLLS * poll).as_millis() as f64;
         if self.laps_without_pieces > LAPS_WITHOUT_PIECES {
             Some(NoYield::NoPieces)
-        } else if self.unheard_ms > UNHEARD_MS.max(UNHEARD_LAPS * self.precedence.period_ms) {
+        } else if self.unheard_ms > patience_ms.max(UNHEARD_LAPS * self.precedence.period_ms) {
             Some(NoYield::Unheard)
         } else {
             self.account.has_failed().then_some(NoYield::DidNotPay)
@@ -230,7 +236,8 @@ impl Yielder {
         };
         let booked = Lap { sending_ms: lap.sending_ms, held_ms: lap.yields.then_some(lap.held_ms) };
         self.account.book(booked, *period_ms, own_ms, self.free_stretch * own_ms);
-        self.unheard_ms += if delay_ms > DELAYED * *period_ms { length_ms } else { 0.0 };
+        self.unheard_ms +=
+            if delay_ms > DELAYED * *period_ms { length_ms.min(2.0 * *period_ms) } else { 0.0 };
         self.precedence.note_lap(delay_ms);
     }
 }

@@ -52,17 +52,25 @@ impl Mesh {
             other => other,
         };
         let (all, mut sent, mut received) = (2 * (size - 1) * chunk, 0, 0);
-        let (start, patience, mut terms) = (Instant::now(), previous.read_timeout()?, [0; BLOCK_BYTES]);
+        let (start, patience, mut terms) =
+            (Instant::now(), previous.read_timeout()?, [0; BLOCK_BYTES]);
         [next, previous].iter().try_for_each(|stream| stream.set_nonblocking(true))?;
         while sent.min(received) < all {
             let outgoing = place(self.rank, sent, all.min(chunk + received));
-            let due = rate.map(|rate| Duration::from_secs_f64((sent + outgoing.len()) as f64 / rate));
-            let pause = due.and_then(|due| due.checked_sub(start.elapsed())).filter(|_| !outgoing.is_empty());
+            let due =
+                rate.map(|rate| Duration::from_secs_f64((sent + outgoing.len()) as f64 / rate));
+            let pause = due
+                .and_then(|due| due.checked_sub(start.elapsed()))
+                .filter(|_| !outgoing.is_empty());
             let (sends, receives) = (!outgoing.is_empty() && pause.is_none(), received < all);
-            let wishes = [(next, PollFlags::POLLOUT, sends), (previous, PollFlags::POLLIN, receives)];
+            let wishes =
+                [(next, PollFlags::POLLOUT, sends), (previous, PollFlags::POLLIN, receives)];
             let wishes = wishes.into_iter().filter(|wish| wish.2);
-            let mut wishes: Vec<_> = wishes.map(|wish| PollFd::new(wish.0.as_fd(), wish.1)).collect();
-            if ppoll(&mut wishes, pause.or(patience).map(Into::into), None) == Ok(0) && pause.is_none() {
+            let mut wishes: Vec<_> =
+                wishes.map(|wish| PollFd::new(wish.0.as_fd(), wish.1)).collect();
+            if ppoll(&mut wishes, pause.or(patience).map(Into::into), None) == Ok(0)
+                && pause.is_none()
+            {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             if sends {

@@ -29,18 +29,21 @@ impl Pacer for Stagger {
 }
 
 fn choose(problem: &Problem, verdicts: &mut [Verdict], budget: &Budget) -> Option<()> {
-    let group = problem.predict(verdicts, budget)?;
-    let may_yield = |&at: &usize| problem.sharing.jobs[at].unled.is_some();
-    let yielding = problem.inner().any(|at| may_yield(&at)).then(|| yielding::Plan::new(&group));
-    // A first plan can seldom afford a rehearsal, and must not undo the worker's.
-    let is_unrehearsed =
-        |plan: &yielding::Plan| !plan.has_peers() && plan.left_out.contains(&NoYield::Crowded);
-    if problem.is_first && yielding.as_ref().is_some_and(is_unrehearsed) {
-        return None;
+    // A first plan has no time for a rehearsal, and must not undo the worker's.
+    if problem.is_first && problem.inner().any(|at| verdicts[at].peers.is_some()) {
+        return Some(());
     }
+    // Yielding has a budget of its own, so that switching it on never makes the slots worse.
+    let for_yielding = Budget::new(budget.left());
+    let group = problem.predict(verdicts, budget)?;
     let slots = solver::solve(&group, problem.focus)?;
     give_slots(problem, &group, &slots, verdicts);
-    let Some(yielding) = yielding else { return Some(()) };
+    let may_yield = |&at: &usize| problem.sharing.jobs[at].unled.is_some();
+    if problem.is_first || !problem.inner().any(|at| may_yield(&at)) {
+        return Some(());
+    }
+    let yielding =
+        yielding::Plan::new(&Group::new(problem.sharing, problem.pacing, &for_yielding)?);
 
     // A job that keeps step with one beyond the edge must keep its slot, and so must its mates.
     let is_bound = |at: usize| group.role(at) == Role::Fixed && slots.timings[at].is_some();

@@ -5,11 +5,10 @@
 
 use super::precedence::{ALLOWANCE, Precedence, gives_way};
 use crate::base::budget::Budget;
-use crate::pace::Role;
 use crate::pace::group::{Group, Mask};
 use crate::profile::noise::Noise;
 
-/// The iterations of the slowest job: as many as are wanted, and the least that will do.
+/// The iterations of the slowest job that yields: as many as are wanted, and the least that will do.
 const LAPS: f64 = 200.0;
 const LEAST_LAPS: f64 = 25.0;
 /// A job that is owed more cannot be repaid. In periods.
@@ -57,14 +56,14 @@ struct Stage<'a> {
 /// The mean iteration of each job, if it yields with `peers`. It takes about `units` of work at
 /// most, and gives `None` if that is too little.
 pub(super) fn rehearse(group: &Group, peers: &[Vec<usize>], units: u64) -> Option<Vec<f64>> {
-    let inner = || group.jobs().filter(|&job| group.role(job) != Role::Context);
+    let yielders = || group.jobs().filter(|&job| !peers[job].is_empty());
     let work = |job: usize| 6 + group.jobs().len() / 6 + 2 * group.neighbours[job].len();
     let mut stage = Stage::new(group, peers);
     let work_a_ms = |job: usize| {
         let events = group.demand(job).bursts.len() * (1 + stage.pieces(job) as usize);
         (events * work(job)) as f64 / group.demand(job).period_ms
     };
-    let longest_ms = inner().map(|job| group.unpaced_ms[job]).fold(0.0, f64::max);
+    let longest_ms = yielders().map(|job| group.unpaced_ms[job]).fold(0.0, f64::max);
     let affordable_ms = units as f64 / group.jobs().map(work_a_ms).sum::<f64>();
     if affordable_ms < LEAST_LAPS * longest_ms {
         return None;

@@ -55,7 +55,13 @@ def parse(raw: bytes) -> dict[str, Any] | None:
         return type(value) is int and 0 <= value < 1 << bits
 
     try:
-        notice = {"lease": None, "say": None, "node": None, "pieces": False, **json.loads(raw.decode())}
+        notice = {
+            "lease": None,
+            "say": None,
+            "node": None,
+            "pieces": False,
+            **json.loads(raw.decode()),
+        }
         lease = notice["lease"]
         sound = (
             len(raw) == NOTICE_BYTES
@@ -131,7 +137,10 @@ class Pieces:
         while self.news.poll(wait_ms):
             if not self.holds.is_open():
                 return 0.0
-            (self.until_ms,) = UNTIL.unpack(os.read(self.holds.descriptor, 1 << 16)[-UNTIL.size :])
+            # The follower empties a pipe that is full.
+            with contextlib.suppress(BlockingIOError):
+                news = os.read(self.holds.descriptor, 1 << 16)
+                (self.until_ms,) = UNTIL.unpack(news[-UNTIL.size :])
             wait_ms = 0
         return self.until_ms - time.time() * 1000
 
