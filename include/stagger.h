@@ -262,6 +262,20 @@ enum StaggerResult stagger_gate_new(struct StaggerGate **gate);
 enum StaggerResult stagger_gate_wait(struct StaggerGate *gate);
 
 /**
+ * Calls `send(data)`, which sends one piece of the iteration's traffic and returns when that has
+ * gone. If the job yields, it first waits while a neighbour that ranks first is sending.
+ * `stagger_gate_wait` must still be called in each iteration. With a NULL gate, `send` is called
+ * all the same, since the other ranks wait for it. Since ABI version 2.
+ *
+ * # Safety
+ * `gate` is NULL or came from `stagger_gate_new`. `send` does not use the gate, and it returns:
+ * it neither throws nor jumps.
+ */
+enum StaggerResult stagger_gate_piece(struct StaggerGate *gate,
+                                      void (*send)(void *data),
+                                      void *data);
+
+/**
  * # Safety
  * `gate` is NULL or came from `stagger_gate_new`, and is not used again.
  */

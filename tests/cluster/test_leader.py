@@ -8,8 +8,9 @@ LAPS = """
 def laps(count, before=lambda: None):
     for _ in range(count):
         stagger.gate()
-        before()
         time.sleep(0.03)
+        before()
+        time.sleep(0.005)
         with stagger.piece():
             time.sleep(0.02)
 

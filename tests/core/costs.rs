@@ -9,6 +9,8 @@ const STRAGGLERS_MS: f64 = 2.2;
 /// The rough price of an uplink that has room for one job, which sends 45% of the time. Both jobs
 /// then lose 45% of an iteration, in 45% of their bursts.
 const TOLL: f64 = 2.0 * 0.45 * 0.45;
+/// How often the crossing of a leaf of four nodes counts.
+const CROSSING: f64 = 4.0 / 3.0;
 
 fn first(story: &Story, stock: &str, free: &str) -> (String, Appraisal) {
     let (nodes, appraisal) = ranking(&mut story.plan(Policy::DEFAULT), "m", stock, free).remove(0);
@@ -40,7 +42,7 @@ fn a_job_is_charged_for_the_leaves_that_it_breaks_and_the_uplinks_that_it_crosse
     assert_near(charge("a[1-4]", "a[1-4]"), 0.0, 1e-9);
     assert_near(charge("a[1-2]", "a[1-4]"), 0.9 * weight(2.0), 1e-9);
     assert_near(charge("a[1-2]", "a[1-2]"), -0.9 * weight(0.0), 1e-9);
-    assert_near(charge("a[1-4],b[1-4]", "a[1-4],b[1-4]"), 2.0 * weight(0.0), 1e-9);
+    assert_near(charge("a[1-4],b[1-4]", "a[1-4],b[1-4]"), 2.0 * CROSSING * weight(0.0), 1e-9);
 }
 
 #[test]
@@ -49,7 +51,7 @@ fn an_uplink_with_room_for_two_jobs_is_priced_by_the_third() {
     story.settings = story.settings.replace("oversubscription = 4", "oversubscription = 2");
     let (_, cost) = first(&story, "a[1-4],b[1-4]", "a[1-4],b[1-4]");
     // Three jobs lose half of a burst each, when both of the others send.
-    assert_near(cost.fragments, 2.0 * 0.6 * (3.0 * 0.45 * 0.45 * 0.45 * 0.5), 1e-9);
+    assert_near(cost.fragments, 2.0 * CROSSING * 0.6 * (3.0 * 0.45 * 0.45 * 0.45 * 0.5), 1e-9);
 }
 
 #[test]
