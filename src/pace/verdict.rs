@@ -104,7 +104,7 @@ impl Reason {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Paced => "it takes turns with its neighbours",
-            Self::Yields => "it yields, which is predicted to beat both slots and running free",
+            Self::Yields => "it yields, which is predicted to be best for the jobs together",
             Self::Alone => "no other job contends for its links",
             Self::NoCapacities => "stagger.toml gives no capacities",
             Self::Periods => "no neighbour that can be paced has a period that fits its own",
@@ -150,8 +150,8 @@ impl NoYield {
             Self::NoGain => "no gain is predicted",
             Self::Unfair => "it or a neighbour would be slower than with all running free",
             Self::Unled => "some of its traffic on a shared link does not wait for rank 0",
-            Self::NoPeer => "no neighbour that can yield needs the same link to itself",
-            Self::Crowded => "too many jobs share its links",
+            Self::NoPeer => "no neighbour that can yield slows it enough to wait for",
+            Self::Crowded => "it has too many neighbours, or the planner's budget ran out",
             Self::NoPieces => "its gate marks no pieces",
             Self::NoPort => "its leader cannot open its UDP port",
             Self::Unheard => "no notices reach it; `stagger doctor --nodes` looks for a firewall",

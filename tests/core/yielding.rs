@@ -10,7 +10,7 @@ use stagger::internal::{
 };
 
 use crate::story::{
-    Story, assert_near, assert_says, json, pair, seeded, stagger, stdout, verdicts,
+    Story, assert_near, assert_says, json, pair, refusal, seeded, stagger, stdout, verdicts,
 };
 
 const ON: &str = "[yielding]\nenabled = true";
@@ -51,6 +51,15 @@ fn jobs_whose_periods_do_not_fit_yield_only_if_that_is_switched_on() {
     }
     let published = verdicts(&unlike_pair().set(ON).plan(Policy::PUBLISHED));
     assert!(published.iter().all(|verdict| verdict.peers.is_none()));
+}
+
+#[test]
+fn a_port_that_jobs_cannot_open_is_refused() {
+    let folder = unlike_pair().set("[yielding]\nport = 80").folder();
+    assert_says(
+        refusal(stagger().arg("plan").arg(folder.path("stagger.toml"))),
+        &["at least 1024"],
+    );
 }
 
 #[test]
