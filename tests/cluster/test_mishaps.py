@@ -136,6 +136,8 @@ def test_nodes_come_and_go_and_one_on_no_switch_gets_stock_placement(cluster, jo
         known, lost = (cluster.start(f"{TAG} -w {nodes}") for nodes in ("e[1-2]", "lost"))
         assert cluster.token(known)["reason"] == "alone"
         assert (cluster.nodes(lost), cluster.token(lost)) == (["lost"], {})
+        # sinfo hides a cloud node until Slurm has begun to power it up.
+        wait_for("sinfo to show it", lambda: cluster.run("sinfo -h -n lost -o %N"))
         assert "lost: on no switch" in cluster.run("stagger doctor", "ctl", check=False)
         cluster.run(f"scancel {known} {lost}")
         # With or without stagger, Slurm 22.05 deletes them and may never answer.
