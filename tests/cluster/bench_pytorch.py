@@ -40,8 +40,11 @@ for lap in range(300):
         times.append(begun - started + time.perf_counter() - ended)
 print(sorted(times[400:])[1000] * 1e6)
 """
-# Two jobs, each with its rough period.
-UNLIKE = (("--width=400 --compute-ms=140", 200), ("--width=480 --compute-ms=215", 300))
+# Two jobs, each with a tag that is about right, and its rough period.
+UNLIKE = (
+    ("--width=400 --compute-ms=140", "half", 200),
+    ("--width=480 --compute-ms=215", "slower", 300),
+)
 
 
 def piece() -> None:
@@ -120,16 +123,16 @@ def rank_order() -> None:
 
 
 def unlike_pair(cluster: Lab, nodes: list[str], wrapper: str, seed: int) -> list[dict[str, Any]]:
-    """Both warm up for 10 s, in which they measure themselves, and then run for 30 s."""
+    """Both warm up for 10 s, and then run for 30 s."""
     cluster.stop_controller()
     (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
     cluster.restart("sched" if wrapper else "stock")
     begin, ids = time.time() + 6, []
-    for number, (on, (model, period_ms)) in enumerate(zip(nodes, UNLIKE, strict=True)):
+    for number, (on, (model, tag, period_ms)) in enumerate(zip(nodes, UNLIKE, strict=True)):
         arguments = f"{model} --layers=8 --bucket-mb=0.5 --backward-share=0.33 --begin={begin}"
         arguments += f" --warmup={10_000 // period_ms} --steps={30_000 // period_ms}"
         script = pytorch.script(f"{arguments} --seed={10 * seed + number}", "srun", wrapper)
-        ids.append(cluster.start(f"--exclusive --comment=model:auto -w {on}", script))
+        ids.append(cluster.start(f"--exclusive --comment=model:{tag} -w {on}", script))
     return [pytorch.result(cluster, job) for job in ids]
 
 

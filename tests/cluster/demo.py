@@ -12,6 +12,9 @@ from layout import LINK_MBIT, Layout, even_leaves
 from trial import Job, Result
 
 SEEDS = (1, 2, 3)
+# The first case is kept off the others' nodes, so the placer takes the cluster to be fuller than it
+# is, and would pack jobs too tightly.
+SETTINGS = "[placement]\nfragment_charge = 0.45\n[partitions.turns.yielding]\nenabled = true\n"
 
 
 @dataclass
@@ -78,8 +81,7 @@ def main() -> None:
     layout = Layout(even_leaves("abcdefgh", 3), more="PartitionName=turns Nodes=g[1-3],h[1-3]\n")
     print(f"Starting Slurm on 24 nodes and 8 leaves, with {LINK_MBIT} Mbit/s links", flush=True)
     with lab(layout, "stock") as cluster:
-        yielding = "[partitions.turns.yielding]\nenabled = true\n"
-        cluster.write("stagger.toml", layout.stagger_toml(more=yielding))
+        cluster.write("stagger.toml", layout.stagger_toml(more=SETTINGS))
         print("jobs alone", flush=True)
         apart = [Job("third", f"--nodelist={nodes}") for nodes in ("a1,b1", "c1,d1", "e1,f1")]
         alone = trial.start(cluster, apart, SEEDS[0])
