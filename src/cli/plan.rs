@@ -8,7 +8,7 @@ use stagger_gate::Slot;
 use super::output::{self, Format, Link};
 use crate::base::hostlist;
 use crate::config::Policy;
-use crate::pace::{JobId, NoYield, Peers, Reason};
+use crate::pace::{JobId, NoYield, Reason};
 use crate::sim::scenario::Scenario;
 
 /// Place and pace the jobs of a scenario, as the plugin would
@@ -72,7 +72,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
             predicted_ms: Some(output::rounded(job.verdict.predicted_ms, 1)),
             unpaced_ms: Some(output::rounded(job.verdict.unpaced_ms, 1)),
             reason: job.verdict.reason,
-            yields_with: job.verdict.peers.into_iter().flat_map(Peers::jobs).map(name).collect(),
+            yields_with: job.verdict.peer_jobs().map(name).collect(),
             no_yield: job.verdict.no_yield,
             class: job.verdict.class,
             start_s: None,

@@ -103,10 +103,10 @@ impl Controller {
             let node = fabric.tree.node_name(*scheduler.job(id)?.nodes.first()?).to_owned();
             Some(Peer { job: id, node, port: config.yielding.port_of(id) })
         };
-        let yielding = |peers: Option<Peers>| YieldLease {
+        let yielding = || YieldLease {
             port: config.yielding.port_of(id),
-            peers: peers.into_iter().flat_map(Peers::jobs).filter_map(peer).collect(),
-            free_stretch: peers.map_or(1.0, |peers| rounded(peers.free_stretch)),
+            peers: job.verdict.peer_jobs().filter_map(peer).collect(),
+            free_stretch: job.verdict.peers.map_or(1.0, |peers| rounded(peers.free_stretch)),
             until_ms,
         };
         Some(Token {
@@ -127,7 +127,7 @@ impl Controller {
             choice: tracked.choice,
             fallback: tracked.fallback,
             report: terms.note,
-            yielding: job.unled.is_some().then(|| yielding(job.verdict.peers)),
+            yielding: job.unled.is_some().then(yielding),
             no_yield: terms.no_yield.or(job.verdict.no_yield),
         })
     }

@@ -50,6 +50,11 @@ impl Verdict {
         self.slot.is_some() || self.peers.is_some()
     }
 
+    /// The jobs that it yields with.
+    pub fn peer_jobs(self) -> impl Iterator<Item = JobId> {
+        self.peers.into_iter().flat_map(Peers::jobs)
+    }
+
     pub(crate) fn drop_peer(&mut self, peer: JobId) {
         let Some(peers) = self.peers else { return };
         let rest = Peers::new(peers.jobs().filter(|&job| job != peer), peers.free_stretch);

@@ -6,7 +6,7 @@ use stagger_gate::Slot;
 use super::{Neighbour, Placing, View};
 use crate::config::Policy;
 use crate::message::{Fallback, ReportNote};
-use crate::pace::{JobId, LinkUse, NoYield, Peers, Reason};
+use crate::pace::{JobId, LinkUse, NoYield, Reason};
 use crate::place::{Appraisal, Source};
 use crate::profile::MeasuredBurst;
 
@@ -156,7 +156,7 @@ impl Explanation {
             links: view.links.iter().map(link).collect(),
             fallback: None,
             report: None,
-            yields_with: job.verdict.peers.into_iter().flat_map(Peers::jobs).map(&name).collect(),
+            yields_with: job.verdict.peer_jobs().map(&name).collect(),
             no_yield: job.verdict.no_yield,
         }
     }

@@ -11,8 +11,7 @@ use crate::fabric::LinkId;
 use crate::pace::circle::{self, Keeps};
 use crate::pace::group::Group;
 use crate::pace::{
-    ALLOWANCE_BUDGETS, JobId, Pacer, Peers, Problem, Reach, Reason, Role, SharedLink, Sharing,
-    Verdict,
+    ALLOWANCE_BUDGETS, JobId, Pacer, Problem, Reach, Reason, Role, SharedLink, Sharing, Verdict,
 };
 
 pub struct Task {
@@ -149,15 +148,9 @@ impl Scheduler {
                 continue;
             }
             let job = self.occupancy.jobs.get_mut(&id).expect("checked above");
-            let before = std::mem::replace(&mut job.verdict, verdict).peers;
-            let is_kept = |peer: &JobId| verdict.peers.is_some_and(|now| now.jobs().contains(peer));
-            dropped.extend(
-                before
-                    .into_iter()
-                    .flat_map(Peers::jobs)
-                    .filter(|peer| !is_kept(peer))
-                    .map(|peer| (peer, id)),
-            );
+            let before = std::mem::replace(&mut job.verdict, verdict);
+            let gone = before.peer_jobs().filter(|peer| !verdict.peer_jobs().contains(peer));
+            dropped.extend(gone.map(|peer| (peer, id)));
             self.marks.entry(id).and_modify(|mark| mark.revision = self.revision);
             if !is_final || member.role == Role::Movable {
                 self.set_stale(id, !is_final);

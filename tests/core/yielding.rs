@@ -24,7 +24,7 @@ fn planned(story: &Story) -> Vec<Verdict> {
 }
 
 fn peers(verdict: &Verdict) -> Vec<u32> {
-    verdict.peers.into_iter().flat_map(|peers| peers.jobs()).collect()
+    verdict.peer_jobs().collect()
 }
 
 /// Each is a period and a burst, across the same two leaves, for about ten minutes.
