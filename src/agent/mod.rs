@@ -155,6 +155,12 @@ impl Agent {
         self.yielder.listens(now.ms()) && self.pulse.count > 0.0
     }
 
+    /// How many of the gate's next beginnings and ends of pieces it need not hear of at once, and
+    /// for how long they can wait.
+    pub fn patience(&self, now: UnixTime) -> (usize, Duration) {
+        self.yielder.patience(now.ms())
+    }
+
     fn hold(&mut self, now: UnixTime) -> Option<Action> {
         let until_ms = self.yielder.hold_until_ms(now.ms());
         let told_ms = std::mem::replace(&mut self.hold_until_ms, until_ms);

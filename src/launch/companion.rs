@@ -10,6 +10,7 @@ use std::os::fd::AsRawFd;
 use std::panic::AssertUnwindSafe;
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::wait::{self, WaitPidFlag};
 use nix::sys::{prctl, signal};
@@ -24,7 +25,10 @@ pub(super) fn spawn(
     first: &Notice,
     body: impl FnOnce(&File, &dyn Fn() -> bool),
 ) -> io::Result<String> {
-    let file = File::from(memfd_create(slot_file::NAME, MFdFlags::MFD_CLOEXEC)?);
+    let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
+    let file = File::from(memfd_create(slot_file::NAME, flags)?);
+    // To touch a mapped file beyond its end would kill the trainer.
+    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
     first.write(&file)?;
     let (command, descriptor) = (Pid::this(), file.as_raw_fd());
     let (mut from_follower, mut to_command) = io::pipe()?;

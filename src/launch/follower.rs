@@ -11,8 +11,8 @@ use stagger_gate::{Notice, Pulse};
 
 use super::channel::Channel;
 use super::counters::Counters;
+use super::gate_link::GateLink;
 use super::peers::{Addresses, Peers};
-use super::pipes::Pipes;
 use crate::agent::{Action, Agent, Event};
 use crate::base::clock::now;
 use crate::message::Report;
@@ -52,7 +52,7 @@ pub(super) fn follow(
     }
     let (agent, mut counters) = (Agent::new(first.clone()), Counters::open());
     let mut follower =
-        Follower { agent, errands, unwritten: None, peers: Peers::new(), pipes: None };
+        Follower { agent, errands, unwritten: None, peers: Peers::new(), gate: None };
     while alive() {
         let lap = follower.agent.measuring();
         match lap {
@@ -85,7 +85,7 @@ struct Follower {
     unwritten: Option<Notice>,
     peers: Peers,
     /// From the first time that the job has peers.
-    pipes: Option<Pipes>,
+    gate: Option<GateLink>,
 }
 
 impl Follower {
@@ -95,16 +95,16 @@ impl Follower {
                 Action::Notice(notice) => self.unwritten = Some(notice),
                 Action::Report(report) => _ = self.errands.send(Some(report)),
                 Action::Poll => _ = self.errands.send(None),
-                Action::Hold(until_ms) => self.pipes.iter().for_each(|pipes| pipes.hold(until_ms)),
+                Action::Hold(until_ms) => self.gate.iter().for_each(|gate| gate.hold(until_ms)),
                 Action::Announce(word) => self.peers.announce(&word),
             }
         }
     }
 
     fn tend(&mut self, file: &File) {
-        if self.pipes.is_none() && self.unwritten.as_ref().is_some_and(|notice| notice.pieces) {
-            // Without them, the gate says so.
-            self.pipes = Pipes::new(file).ok();
+        if self.gate.is_none() && self.unwritten.as_ref().is_some_and(|notice| notice.pieces) {
+            // Without it, the gate says so.
+            self.gate = GateLink::new(file).ok();
         }
         if self.peers.is_flooded() {
             self.tell(Event::Say(FLOODED));
@@ -118,17 +118,19 @@ impl Follower {
     /// Hands the agent the gate's marks and the peers' announcements as they come.
     fn relay(&mut self, until: Instant) {
         while let Some(left) = until.checked_duration_since(Instant::now()) {
-            let sources = self.pipes.iter().map(Pipes::descriptor).chain(self.peers.descriptor());
+            let (marks, patience) = self.agent.patience(now());
+            let has_news = self.gate.as_ref().is_some_and(|gate| gate.hush(marks));
+            let wait = if has_news { Duration::ZERO } else { left.min(patience) };
+            let sources = self.gate.iter().map(GateLink::descriptor).chain(self.peers.descriptor());
             let mut sources: Vec<_> =
                 sources.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
-            if ppoll(&mut sources, Some(left.into()), None) == Ok(0) {
-                return;
+            let _ = ppoll(&mut sources, Some(wait.into()), None);
+            // A peer's word is to be weighed against the piece that the job is at by now.
+            for (mark, at_ms) in self.gate.as_mut().map(GateLink::marks).unwrap_or_default() {
+                self.tell(Event::Mark(mark, at_ms));
             }
             while let Some(event) = self.peers.receive() {
                 self.tell(event);
-            }
-            for (mark, at_ms) in self.pipes.as_ref().map(Pipes::marks).unwrap_or_default() {
-                self.tell(Event::Mark(mark, at_ms));
             }
         }
     }

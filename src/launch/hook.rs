@@ -11,9 +11,10 @@ use rustc_hash::FxBuildHasher;
 
 use super::job;
 
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("stagger/__init__.py", include_str!("python/stagger/__init__.py")),
+    ("stagger/_board.py", include_str!("python/stagger/_board.py")),
     ("stagger/_gate.py", include_str!("python/stagger/_gate.py")),
     ("stagger/_imports.py", include_str!("python/stagger/_imports.py")),
     ("stagger/_pieces.py", include_str!("python/stagger/_pieces.py")),

@@ -1,10 +1,8 @@
 //! Every iteration of every job, from event to event.
 //!
 //! A job computes, passes its gate, sends, computes again, and so on. One that yields sends in
-//! pieces, and may hold back before each.
-//!
-//! Whenever one starts or stops
-//! sending, the rates of all that it is connected to through busy lanes are shared out anew.
+//! pieces, and may hold back before each. Whenever one starts or stops sending, the rates of all
+//! that it is connected to through busy lanes are shared out anew.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,5 +1,6 @@
 """Unmodified PyTorch on CPUs, with gloo, through sbatch and torchrun."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -26,19 +27,22 @@ for _ in range(100_000):
     steps.stepped(steps)
 print((time.perf_counter() - started) * 10)
 """
+# Bursts of 8 pieces. A sleep in each stands for the sending, and leaves the caches cold.
 PIECES = """
 times = []
 for lap in range(300):
     stagger.gate()
+    time.sleep(0.005)
     for _ in range(8):
-        time.sleep(0.001)
+        {between}
         started = time.perf_counter()
         with stagger.piece():
             begun = time.perf_counter()
-            time.sleep(0.001)
+            {sending}
             ended = time.perf_counter()
         times.append(begun - started + time.perf_counter() - ended)
-print(sorted(times[400:])[1000] * 1e6)
+times = sorted(times[400:])
+print(times[1000] * 1e6, sum(times) / 2000 * 1e6)
 """
 # Two jobs, each with a tag that is about right, and its rough period.
 UNLIKE = (
@@ -48,8 +52,16 @@ UNLIKE = (
 
 
 def piece() -> None:
-    piece_us = float(leader.run(PIECES).stdout)
-    print(f"a piece that does not wait: {piece_us:.1f} us (target 20): {verdict(piece_us < 20)}")
+    print("a piece that does not wait; target: 20 us")
+    pause = "time.sleep(0.001)"
+    for name, sending, between in (
+        ("empty", "pass", "pass"),
+        ("of 1 ms", pause, "pass"),
+        ("of 1 ms, each after a pause", pause, pause),
+    ):
+        code = PIECES.format(sending=sending, between=between)
+        median_us, mean_us = map(float, leader.run(code).stdout.split())
+        print(f"{name}: median {median_us:.1f} us, mean {mean_us:.1f}: {verdict(median_us < 20)}")
 
 
 def overheads() -> None:
@@ -137,18 +149,22 @@ def unlike_pair(cluster: Lab, nodes: list[str], wrapper: str, seed: int) -> list
 
 
 def yielding() -> None:
-    apart, across, seeds = ["a1,a2", "b1,b2"], ["a1,b1", "a2,b2"], SEEDS[:3]
+    apart, across = ["a1,a2", "b1,b2"], ["a1,b1", "a2,b2"]
+    ways = {
+        "alone": (apart, "", SEEDS[:2]),
+        "alone under stagger": (apart, "stagger run", SEEDS[:2]),
+        "stock": (across, "", SEEDS),
+        "stagger": (across, "stagger run", SEEDS),
+    }
+    runs: dict[str, list[list[dict[str, Any]]]] = {name: [] for name in ways}
     with lab(Layout(even_leaves("ab", 2)), "stock") as cluster:
         cluster.write("stagger.toml", cluster.layout.stagger_toml(more=YIELDING))
-        runs = {
-            name: [unlike_pair(cluster, nodes, wrapper, seed) for seed in its_seeds]
-            for name, nodes, wrapper, its_seeds in (
-                ("alone", apart, "", seeds[:1]),
-                ("alone under stagger", apart, "stagger run", seeds[:1]),
-                ("stock", across, "", seeds),
-                ("stagger", across, "stagger run", seeds),
-            )
-        }
+        # Seed by seed, so that a busy spell of the machine falls on all alike.
+        for seed, (name, (nodes, wrapper, seeds)) in itertools.product(SEEDS, ways.items()):
+            if seed in seeds:
+                runs[name].append(unlike_pair(cluster, nodes, wrapper, seed))
+                both = " and ".join(f"{job['mean_ms']:.1f}" for job in runs[name][-1])
+                print(f"  seed {seed}, {name}: {both} ms", flush=True)
     means = {
         name: [statistics.fmean(run[at]["mean_ms"] for run in each) for at in (0, 1)]
         for name, each in runs.items()

@@ -34,6 +34,78 @@ def test_a_piece_waits_for_the_peer_and_the_peer_is_told():
     assert ", yielded " in output
 
 
+def test_a_burst_is_announced_to_its_end_though_few_of_its_pieces_wake_the_leader():
+    burst = """
+import os
+rung, write = [], os.write
+os.write = lambda *args: rung.append(1) or write(*args)
+peer.setblocking(False)
+for _ in range(5):
+    stagger.gate()
+    time.sleep(0.1)
+    while select.select([peer], [], [], 0)[0]:
+        peer.recv(99)
+    rung.clear()
+    for _ in range(8):
+        with stagger.piece():
+            time.sleep(0.05)
+peer.settimeout(5)
+print([struct.unpack("<f", peer.recv(99)[-4:])[0] > 0 for _ in range(9)], len(rung) < 8)
+"""
+    assert f"{[True] * 8 + [False]} True" in said(f"import select{burst}")
+
+
+def test_more_pieces_than_the_board_holds_do_not_stop_the_yielding():
+    many = "for _ in range(5000):\n    with stagger.piece():\n        pass\n"
+    assert ", yielded " in said(f"{many}laps(3)\nlaps(10, lambda: claim(peer))")
+
+
+@pytest.mark.parametrize("step", [-40, -1, 1000])
+def test_the_leader_catches_up_with_a_count_of_marks_that_has_jumped(step):
+    """As when two threads mark at once, or a gate is killed as it marks."""
+    jumped = f"""
+from stagger._board import NEXT, RING
+words = stagger.piece().words
+words[NEXT] += {step}
+laps(3)
+stagger.gate()
+time.sleep(0.5)
+print("left", sum(map(bool, words[RING:])))
+"""
+    assert "left 0" in said(jumped)
+
+
+def test_a_gate_that_has_closed_its_descriptor_leaves_the_lock_free():
+    closed = """
+import fcntl, os
+os.close(stagger._gate._gate.descriptor)
+fcntl.flock(open(os.environ["STAGGER_SLOT_FILE"]), fcntl.LOCK_EX | fcntl.LOCK_NB)
+print(stagger.piece() is not stagger._at_once)
+"""
+    assert said(closed).startswith("True")
+
+
+def test_a_script_that_empties_the_slot_file_is_refused_and_not_killed():
+    emptied = """
+import os
+try:
+    open(os.environ["STAGGER_SLOT_FILE"], "w")
+except PermissionError:
+    laps(3)
+"""
+    assert "23 iterations" in said(emptied)
+
+
+def test_a_forked_child_marks_no_pieces():
+    forked = """
+import os
+if not os.fork():
+    os._exit(stagger.piece() is stagger._at_once)
+print(os.waitstatus_to_exitcode(os.wait()[1]), stagger.piece() is stagger._at_once)
+"""
+    assert said(forked).startswith("1 False")
+
+
 @pytest.mark.parametrize(
     "sender",
     [

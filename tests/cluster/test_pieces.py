@@ -43,7 +43,8 @@ def piece():
         alone.release()
 
 alone = threading.Lock()
-_gate.wait, _gate.wants_pieces, _gate.piece = lambda *_: 0.0, wants_pieces, piece
+_gate.wait = lambda *_: 0.0
+stagger.piece = lambda: piece() if wants_pieces() else stagger._at_once
 _gate.say = lambda text: seen["said"].append(text)
 
 import torch

@@ -1,5 +1,7 @@
 //! One job's agent beside a neighbour that a test plays.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
 use stagger::internal::{
     Action, Agent, Announcement, Event, NoYield, Peer, Token, UnixTime, YieldLease,
@@ -99,7 +101,7 @@ fn a_job_holds_back_only_for_one_that_ranks_first_and_never_for_long() {
         job.lap(10, claim)
     };
     assert_eq!(held_ms(u64::MAX, Some((FIRST, 3.0))), 8 * 3);
-    assert_eq!(held_ms(u64::MAX, Some((FIRST, 60_000.0))), 80);
+    assert_eq!(held_ms(u64::MAX, Some((FIRST, 60_000.0))), 160);
     assert_eq!(held_ms(u64::MAX, Some((FIRST, 0.0))), 0);
     assert_eq!(held_ms(u64::MAX, Some((1e9, 30.0))), 0);
     assert_eq!(held_ms(300, Some((FIRST, 30.0))), 0);
@@ -117,6 +119,42 @@ fn a_job_announces_its_gate_each_piece_with_a_better_rank_and_the_end() {
     let sending: Vec<_> = words.iter().map(|word| word.lasts_ms > 10.0).collect();
     assert_eq!(sending, [&[false][..], &[true; 8], &[false]].concat());
     assert!(words[1..9].is_sorted_by(|a, b| a.rank > b.rank));
+}
+
+#[test]
+fn only_the_marks_inside_a_burst_can_wait_and_only_for_half_a_piece() {
+    let patience = |job: &Job| job.agent.patience(UnixTime::from_ms(job.now_ms));
+    let mut job = Job::new(u64::MAX);
+    job.lap(10, None);
+    job.reach_gate();
+    assert_eq!(patience(&job).0, 0);
+    job.mark(Mark::Begin);
+    assert_eq!(patience(&job), (14, Duration::from_millis(5)));
+    job.now_ms += 10;
+    job.mark(Mark::End);
+    assert_eq!(patience(&job).0, 13);
+    job.mark(Mark::Hold);
+    assert_eq!(patience(&job).0, 0);
+
+    // The leader looks before its announcement lapses, and not again while the job hangs.
+    job.mark(Mark::Begin);
+    job.now_ms += 25;
+    assert_eq!(patience(&job).1, Duration::from_millis(2));
+    job.now_ms += 100;
+    assert_eq!(patience(&job), (0, Duration::MAX));
+}
+
+#[test]
+fn the_restart_of_a_gate_that_died_in_a_hold_is_no_debt() {
+    let mut job = Job::new(u64::MAX);
+    job.lap(10, None);
+    job.reach_gate();
+    job.mark(Mark::Hold);
+    job.now_ms += 30_000;
+    for _ in 0..3 {
+        job.lap(10, None);
+    }
+    assert_eq!(job.lap(10, Some((FIRST, 3.0))), 8 * 3);
 }
 
 #[test]

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use crate::held::Held;
 use crate::pieces::Pieces;
-use crate::{Mark, Notice, Pipes, Pulse, SLOT_FILE, Slot, Turns, slot_file};
+use crate::{Mark, Notice, Pulse, SLOT_FILE, Slot, Turns, slot_file};
 
 /// A first notice that is torn is read again, since nothing else says whose the file is.
 const FIRST_READS: usize = 5;
 pub const OUT_OF_BOUNDS: &str =
     "the job's slot has a period that is not between a millisecond and an hour, so it runs free";
-const NO_PIPES: &str = "this gate cannot open the pipes of `stagger run`, so it does not yield";
+const NO_BOARD: &str =
+    "this gate cannot share memory and pipes with `stagger run`, so it does not yield";
 
 /// Why this process is not the one that waits.
 type Aside = &'static str;
@@ -25,7 +26,7 @@ pub struct Keeper {
     unopened: Option<String>,
     held: Option<Held>,
     process: u32,
-    /// Where the follower's descriptors are, until its pipes have been tried.
+    /// Where the follower's descriptors are, until its bells have been tried.
     folder: Option<PathBuf>,
     pieces: Option<Pieces>,
     ids: Vec<String>,
@@ -88,9 +89,9 @@ impl Keeper {
         let (count, missed) = (self.count as f64, self.turns.missed as f64);
         let _ = Pulse { count, arrived_ms, released_ms, missed }.write(file);
         if let Some(folder) = self.folder.take_if(|_| self.notice.pieces) {
-            self.pieces = Pipes::read(file).and_then(|pipes| Pieces::open(&folder, pipes));
+            self.pieces = Pieces::open(&folder, file);
             if self.pieces.is_none() {
-                say(NO_PIPES);
+                say(NO_BOARD);
             }
         }
         self.pieces().inspect(|pieces| pieces.mark(Mark::Lap, arrived_ms));
@@ -141,8 +142,7 @@ impl Keeper {
     }
 
     /// `None` unless this process has the gate and the job has neighbours to yield to.
-    pub(crate) fn pieces(&mut self) -> Option<&mut Pieces> {
-        let yields = self.notice.pieces && self.has_gate();
-        self.pieces.as_mut().filter(|_| yields)
+    pub(crate) fn pieces(&self) -> Option<&Pieces> {
+        self.pieces.as_ref().filter(|_| self.notice.pieces && self.has_gate())
     }
 }

@@ -5,6 +5,7 @@
 
 #![warn(unreachable_pub)]
 
+mod board;
 mod held;
 mod keeper;
 mod pieces;
@@ -17,10 +18,10 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 #[doc(hidden)]
 pub use {
+    board::{Board, Mark},
     keeper::{Keeper, OUT_OF_BOUNDS},
-    pieces::{MAX_HOLD, Mark},
     slot::{Lease, MAX_PERIOD_MS, Slot, Turns},
-    slot_file::{Notice, Pipes, Pulse, SLOT_FILE},
+    slot_file::{Bells, Notice, Pulse, SLOT_FILE},
 };
 
 /// The point in a training loop that waits for the job's slot.

@@ -1,79 +1,55 @@
-//! The gate's side of yielding. The Python hook's `_gate.py` mirrors it.
+//! The gate's side of yielding. The Python hook's `_board.py` mirrors it.
 //!
-//! The follower decides, and keeps the gate told in advance whether the next piece is to be held.
-//! So a piece that need not wait asks no one. They talk through two pipes, in little-endian doubles:
-//!
-//! ```text
-//! marks, from the gate      the number of a `Mark`, and its Unix time in ms
-//! holds, from the follower  the Unix time in ms until which the next piece waits; the last counts
-//! ```
+//! The follower decides, and keeps the [`Board`] saying in advance whether the next piece is to be
+//! held. So a piece that need not wait asks no one. Each side wakes the other through a *bell*: a
+//! pipe whose bytes mean nothing.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::board::{Board, Mark};
 use crate::held::Held;
-use crate::slot_file::Pipes;
+use crate::slot_file::Bells;
 
 /// No piece waits longer, whatever the follower or the clock says.
-pub const MAX_HOLD: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mark {
-    /// The job has reached its gate.
-    Lap,
-    /// A piece is ready, and waits.
-    Hold,
-    Begin,
-    End,
-}
-
-impl Mark {
-    pub const BYTES: usize = 16;
-
-    pub fn parse(bytes: &[u8; Self::BYTES]) -> Option<(Self, f64)> {
-        let [kind, at_ms] = [0, 1].map(|at| f64::from_le_bytes(bytes.as_chunks().0[at]));
-        let marks = [Self::Lap, Self::Hold, Self::Begin, Self::End];
-        let mark = marks.into_iter().find(|&mark| f64::from(mark as u8) == kind)?;
-        (0.0..1e15).contains(&at_ms).then_some((mark, at_ms))
-    }
-}
+const MAX_HOLD: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(crate) struct Pieces {
+    board: Board,
     marks: Held,
     holds: Held,
-    until_ms: f64,
 }
 
 impl Pieces {
     /// `folder` has the follower's descriptors.
-    pub(crate) fn open(folder: &Path, pipes: Pipes) -> Option<Self> {
+    pub(crate) fn open(folder: &Path, slot_file: &File) -> Option<Self> {
+        let Bells { marks, holds } = Bells::read(slot_file)?;
         let open = |[number, inode]: [u64; 2]| {
             Held::open(&folder.join(number.to_string()), &format!("pipe:[{inode}]"))
         };
-        Some(Self { marks: open(pipes.marks)?, holds: open(pipes.holds)?, until_ms: 0.0 })
+        Some(Self { board: Board::map(slot_file)?, marks: open(marks)?, holds: open(holds)? })
     }
 
-    /// A follower that has stopped reading loses the mark.
     pub(crate) fn mark(&self, mark: Mark, at_ms: f64) {
-        let bytes = [f64::from(mark as u8), at_ms].map(f64::to_le_bytes);
-        let _ = self.marks.file().map(|mut file| file.write(bytes.as_flattened()));
+        if self.board.put(mark, at_ms) {
+            let _ = self.marks.file().map(|mut bell| bell.write(&[0]));
+        }
     }
 
     /// Waits until the next piece may go, and returns how long that was.
-    pub(crate) fn begin(&mut self, now_ms: impl Fn() -> f64) -> Duration {
+    pub(crate) fn begin(&self, now_ms: impl Fn() -> f64) -> Duration {
         let mut since = None;
-        while let Some(mut file) = self.holds.file() {
-            let mut news = [[0; 8]; 64];
-            while let Ok(length @ 8..) = file.read(news.as_flattened_mut()) {
-                self.until_ms = f64::from_le_bytes(news[length / 8 - 1]);
-            }
-            let asked = Duration::try_from_secs_f64((self.until_ms - now_ms()) / 1000.0);
+        loop {
+            let asked = Duration::try_from_secs_f64((self.board.hold_until_ms() - now_ms()) / 1e3);
             let allowed =
                 MAX_HOLD.saturating_sub(since.as_ref().map_or(Duration::ZERO, Instant::elapsed));
-            let Some(left) = asked.ok().filter(|left| !left.is_zero() && *left <= allowed) else {
+            let left = asked.ok().filter(|left| !left.is_zero() && *left <= allowed);
+            let Some((left, mut bell)) = left.and_then(|left| Some((left, self.holds.file()?)))
+            else {
                 break;
             };
             since.get_or_insert_with(|| {
@@ -81,9 +57,10 @@ impl Pieces {
                 Instant::now()
             });
             let mut wanted =
-                libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+                libc::pollfd { fd: bell.as_raw_fd(), events: libc::POLLIN, revents: 0 };
             // SAFETY: it points to one entry, whose descriptor is open.
             unsafe { libc::poll(&mut wanted, 1, left.as_millis() as libc::c_int + 1) };
+            let _ = self.holds.file().map(|_| bell.read(&mut [0; 4096]));
         }
         self.mark(Mark::Begin, now_ms());
         since.map_or(Duration::ZERO, |since| since.elapsed())

@@ -3,7 +3,8 @@
 //! ```text
 //! bytes   0..512   the follower's notice: JSON, padded with spaces, replaced in one write
 //! bytes 512..544   the gate's pulse: four little-endian doubles
-//! bytes 544..576   the follower's pipes, once the job has yielded: four little-endian u64
+//! bytes 544..576   the follower's bells, once the job has yielded: four little-endian u64
+//! bytes 576..4096  from then on, the board
 //! ```
 //!
 //! It is a file in the follower's memory, and its path is `/proc/PID/fd/N`. On another node, or once
@@ -23,7 +24,7 @@ pub const SLOT_FILE: &str = "STAGGER_SLOT_FILE";
 pub const NAME: &CStr = c"stagger-slot";
 pub(crate) const LINK: &str = "/memfd:stagger-slot (deleted)";
 const NOTICE_BYTES: usize = 512;
-const PIPES_AT: u64 = 544;
+const BELLS_AT: u64 = 544;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Notice {
@@ -37,7 +38,7 @@ pub struct Notice {
     pub say: Option<String>,
     /// The follower's node, if it knows.
     pub node: Option<String>,
-    /// The job has neighbours to yield to, so the gate is to use the pipes.
+    /// The job has neighbours to yield to, so the gate is to use the board.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pieces: bool,
 }
@@ -52,7 +53,7 @@ pub struct Pulse {
 
 /// Of each pipe, the follower's descriptor and the inode.
 #[derive(Clone, Copy, Debug)]
-pub struct Pipes {
+pub struct Bells {
     pub marks: [u64; 2],
     pub holds: [u64; 2],
 }
@@ -86,15 +87,15 @@ impl Pulse {
     }
 }
 
-impl Pipes {
+impl Bells {
     pub fn write(&self, file: &File) -> io::Result<()> {
         let bytes = [self.marks, self.holds].map(|pipe| pipe.map(u64::to_le_bytes));
-        file.write_all_at(bytes.as_flattened().as_flattened(), PIPES_AT)
+        file.write_all_at(bytes.as_flattened().as_flattened(), BELLS_AT)
     }
 
     pub(crate) fn read(file: &File) -> Option<Self> {
         let mut bytes = [[[0; 8]; 2]; 2];
-        file.read_exact_at(bytes.as_flattened_mut().as_flattened_mut(), PIPES_AT).ok()?;
+        file.read_exact_at(bytes.as_flattened_mut().as_flattened_mut(), BELLS_AT).ok()?;
         let [marks, holds] = bytes.map(|pipe| pipe.map(u64::from_le_bytes));
         Some(Self { marks, holds })
     }

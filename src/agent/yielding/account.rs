@@ -12,15 +12,14 @@
 use std::collections::VecDeque;
 
 use crate::base::stats::mean;
-use crate::pace::yielding::precedence::ALLOWANCE;
+use crate::pace::yielding::precedence::{ALLOWANCE, MAX_DEBT};
 
 const KEPT_LAPS: usize = 512;
-/// In periods.
-const MAX_DEBT: f64 = 1.25;
 /// Holding back for less than this share of the time is too cheap to need checking.
 const NEGLIGIBLE: f64 = 0.02;
-/// The periods of holding back from one free lap to the next.
-const SPACING: std::ops::RangeInclusive<f64> = 1.0..=8.0;
+/// The periods of holding back from one free lap to the next. Each upsets the turns that the jobs
+/// have fallen into.
+const SPACING: std::ops::RangeInclusive<f64> = 2.5..=12.0;
 /// The last free laps, and by how many standard errors they may differ from the prediction.
 const KEPT_FREE_LAPS: usize = 8;
 const ERRORS: f64 = 1.5;

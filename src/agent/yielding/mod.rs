@@ -28,6 +28,8 @@ use crate::pace::{MAX_PEERS, NoYield};
 /// An announcement lasts for so many times its piece, which contention may stretch, and a little.
 const LASTS: f64 = 2.5;
 const LATENCY_MS: f64 = 2.0;
+/// Within a burst, the gate's marks can wait for this share of a piece, or half the latency.
+const PATIENCE: f64 = 0.5;
 /// An announcement whose number is at most so far behind the last has been overtaken.
 const OVERTAKEN: u32 = 64;
 /// The weight of the last iteration in the job's period.
@@ -52,7 +54,6 @@ struct Current {
     begun_ms: f64,
     yields: bool,
     sending_ms: f64,
-    delay_ms: f64,
     held_ms: f64,
     /// What it may hold back in all.
     bound_ms: f64,
@@ -82,7 +83,8 @@ pub(super) struct Yielder {
     current: Option<Current>,
     gate: Gate,
     number: u32,
-    is_announced: bool,
+    /// When its own last announcement lapses; 0 if that said that it is silent.
+    announced_until_ms: f64,
     laps_without_pieces: u32,
     unheard_ms: f64,
     /// When it last stopped holding back.
@@ -155,10 +157,9 @@ impl Yielder {
                 self.laps_without_pieces = 0;
                 let current = self.current.as_mut()?;
                 current.held_ms += at_ms - ready_ms;
-                current.delay_ms += at_ms - ready_ms;
                 self.held_at_ms = if ready_ms < at_ms { at_ms } else { self.held_at_ms };
                 let piece = piece.filter(|_| current.yields)?;
-                word.rank = self.precedence.rank(piece.left_ms, current.delay_ms) as f32;
+                word.rank = self.precedence.rank(piece.left_ms) as f32;
                 word.lasts_ms = (LASTS * piece.length_ms + LATENCY_MS) as f32;
             }
             (Mark::End, Gate::Sending { ready_ms, begun_ms }) => {
@@ -167,17 +168,32 @@ impl Yielder {
                 self.outline.note(ready_ms, begun_ms, ended_ms);
                 let current = self.current.as_mut()?;
                 current.sending_ms += ended_ms - ready_ms;
-                current.delay_ms +=
-                    piece.map_or(0.0, |piece| ended_ms - begun_ms - piece.length_ms);
-                piece.filter(|piece| !piece.is_followed_at_once())?;
+                piece.filter(|piece| piece.followers == 0)?;
             }
             (Mark::End, _) => {}
         }
-        let was_announced = std::mem::replace(&mut self.is_announced, word.lasts_ms > 0.0);
-        (was_announced || self.is_announced || mark == Mark::Lap).then(|| {
+        let until_ms = if word.lasts_ms > 0.0 { at_ms + f64::from(word.lasts_ms) } else { 0.0 };
+        let before_ms = std::mem::replace(&mut self.announced_until_ms, until_ms);
+        (before_ms > 0.0 || until_ms > 0.0 || mark == Mark::Lap).then(|| {
             self.number = word.number;
             word
         })
+    }
+
+    /// Only a change between sending and silence is urgent. To wake the leader for every mark would
+    /// cost the gate more than all else that it does.
+    pub(super) fn patience(&self, now_ms: f64) -> (usize, Duration) {
+        if !self.current.as_ref().is_some_and(|current| current.yields) {
+            return (usize::MAX, Duration::MAX);
+        }
+        let Some(piece) = self.outline.ahead(0).filter(|_| now_ms < self.announced_until_ms) else {
+            return (0, Duration::MAX);
+        };
+        let marks = 2 * piece.followers + usize::from(matches!(self.gate, Gate::Idle));
+        let wait_ms = (PATIENCE * piece.length_ms).max(LATENCY_MS / 2.0);
+        // The last announcement may have been for a much shorter piece.
+        let wait_ms = wait_ms.min(self.announced_until_ms - now_ms);
+        (marks, Duration::try_from_secs_f64(wait_ms / 1000.0).unwrap_or(Duration::MAX))
     }
 
     /// The time until which the gate is to hold its next piece; 0 if it may go.
@@ -195,7 +211,7 @@ impl Yielder {
         let Some(piece) = senders.peek().and_then(|_| self.outline.ahead(ahead)) else {
             return 0.0;
         };
-        let rank = self.precedence.rank(piece.left_ms, current.delay_ms + waited_ms);
+        let rank = self.precedence.rank(piece.left_ms);
         let first = senders.filter(|peer| gives_way(rank, peer.rank));
         let until_ms = first.map(|peer| peer.sending_until_ms).fold(0.0, f64::max);
         let until_ms = until_ms
@@ -205,6 +221,10 @@ impl Yielder {
     }
 
     fn turn_lap(&mut self, at_ms: f64) {
+        // A gate that was killed as it held back has a successor, whose start is no hold.
+        if let Gate::Holding { .. } = self.gate {
+            self.gate = Gate::Idle;
+        }
         // The first lap with these peers began before their pieces were marked.
         let whole = self.current.take().filter(|lap| at_ms > lap.begun_ms && lap.sending_ms > 0.0);
         match whole {
@@ -219,8 +239,8 @@ impl Yielder {
         self.current = Some(Current {
             begun_ms: at_ms,
             yields: own_ms > 0.0 && self.account.allows_yielding(),
-            // The most that sharing the links could cost it.
-            bound_ms: (own_ms * self.peers.len() as f64).min(period_ms),
+            // Twice what sharing the links could cost it, as it may owe its peers a turn.
+            bound_ms: (2.0 * own_ms * self.peers.len() as f64).min(period_ms),
             ..Current::default()
         });
     }
@@ -238,6 +258,5 @@ impl Yielder {
         self.account.book(booked, *period_ms, own_ms, self.free_stretch * own_ms);
         self.unheard_ms +=
             if delay_ms > DELAYED * *period_ms { length_ms.min(2.0 * *period_ms) } else { 0.0 };
-        self.precedence.note_lap(delay_ms);
     }
 }

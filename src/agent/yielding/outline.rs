@@ -6,8 +6,10 @@ const MAX_PIECES: usize = 1024;
 /// So it stays near the times that met no contention, and still follows a job that has changed.
 const FALL: f64 = 0.7;
 const RISE: f64 = 1.01;
-/// The next piece follows at once if it is ready within this share of the piece's time.
+/// The next piece follows at once if it is ready within this share of the piece's time, and the
+/// time that a peer would take to hear of the gap.
 const AT_ONCE: f64 = 0.25;
+const HEARING_MS: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Piece {
@@ -15,14 +17,8 @@ pub(super) struct Piece {
     pub length_ms: f64,
     /// Of its burst, from its start.
     pub left_ms: f64,
-    /// Until the next is ready.
-    gap_ms: f64,
-}
-
-impl Piece {
-    pub(super) fn is_followed_at_once(&self) -> bool {
-        self.gap_ms < AT_ONCE * self.length_ms
-    }
+    /// The pieces after it that each follow at once.
+    pub followers: usize,
 }
 
 #[derive(Default)]
@@ -60,7 +56,7 @@ impl Outline {
         if self.known.len() != self.sent.len() {
             self.known = vec![unknown; self.sent.len()];
         }
-        let (mut next_ms, mut left_ms) = (f64::INFINITY, 0.0);
+        let (mut next_ms, mut left_ms, mut followers) = (f64::INFINITY, 0.0, 0);
         for (piece, [ready_ms, begun_ms, ended_ms]) in
             self.known.iter_mut().zip(self.sent.drain(..)).rev()
         {
@@ -72,7 +68,8 @@ impl Outline {
             };
             let gap_ms = std::mem::replace(&mut next_ms, ready_ms) - ended_ms;
             left_ms = length_ms + if gap_ms < length_ms { left_ms } else { 0.0 };
-            *piece = Piece { length_ms, left_ms, gap_ms };
+            followers = if gap_ms < AT_ONCE * length_ms + HEARING_MS { followers + 1 } else { 0 };
+            *piece = Piece { length_ms, left_ms, followers };
         }
     }
 }

@@ -3,7 +3,7 @@
 //! Who waits for whom depends on the order of events, which no formula follows. So the group is
 //! played through, piece by piece, with noise from a fixed seed and with notices that take no time.
 
-use super::precedence::{ALLOWANCE, Precedence, gives_way};
+use super::precedence::{ALLOWANCE, MAX_DEBT, Precedence, gives_way};
 use crate::base::budget::Budget;
 use crate::pace::group::{Group, Mask};
 use crate::profile::noise::Noise;
@@ -12,7 +12,7 @@ use crate::profile::noise::Noise;
 const LAPS: f64 = 200.0;
 const LEAST_LAPS: f64 = 25.0;
 /// A job that is owed more cannot be repaid. In periods.
-const MAX_DEBT: f64 = 2.0;
+const MOST_OWED: f64 = 2.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -166,9 +166,13 @@ impl<'a> Stage<'a> {
         let (piece_ms, player) = (self.piece_ms(job), &self.players[job]);
         let left_ms = f64::from(player.pieces_left) * piece_ms;
         let delay_ms = player.delay_ms + self.now_ms + left_ms - player.due_ms;
-        let rank = player.precedence.rank(left_ms, delay_ms);
-        let mut peers = self.peers[job].iter().map(|&peer| &self.players[peer]);
-        let holds = peers.any(|peer| peer.state == State::Sending && gives_way(rank, peer.rank));
+        let rank = player.precedence.rank(left_ms);
+        let yields = |player: &Player| player.precedence.debt < MAX_DEBT;
+        let peers = self.peers[job].iter().map(|&peer| &self.players[peer]);
+        let mut senders = peers.filter(|peer| peer.state == State::Sending && yields(peer));
+        let holds = yields(player)
+            && delay_ms < player.precedence.period_ms
+            && senders.any(|peer| gives_way(rank, peer.rank));
         let stretch = self.stretch(job);
         let player = &mut self.players[job];
         (player.rank, player.left_ms, player.since_ms, player.stretch) =
@@ -190,8 +194,7 @@ impl<'a> Stage<'a> {
                 (std::mem::take(&mut player.delay_ms), &mut player.precedence);
             let lap_ms = precedence.period_ms + delay_ms + group.pacing.stragglers.mean_ms();
             let owed = (lap_ms - group.unpaced_ms[job]) / precedence.period_ms - ALLOWANCE;
-            precedence.debt = (precedence.debt + owed).clamp(0.0, MAX_DEBT);
-            precedence.note_lap(delay_ms);
+            precedence.debt = (precedence.debt + owed).clamp(0.0, MOST_OWED);
             (player.laps, player.all_delay_ms) =
                 (player.laps + 1.0, player.all_delay_ms + delay_ms);
             player.gaps_ms.clear();

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +12,19 @@ __all__ = ["gate", "piece"]
 
 # Whether the script calls gate() itself.
 _manual = False
+
+
+class _AtOnce:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        pass
+
+
+_at_once = _AtOnce()
+# What a piece enters. The gate sets it for each iteration.
+_piece: AbstractContextManager[None] = _at_once
 
 
 def gate() -> float:
@@ -34,10 +46,7 @@ def piece() -> AbstractContextManager[None]:
     The body sends the piece and waits until it has gone. If the job yields, the body first waits
     while a neighbour that ranks first is sending. gate() must still be called in each iteration.
     """
-    # An import statement would cost more than all the rest.
-    module = sys.modules.get("stagger._gate") or __import__("stagger._gate")._gate
-    found: AbstractContextManager[None] = module.piece()
-    return found
+    return _piece
 
 
 def _leads() -> bool:

@@ -12,23 +12,21 @@ import itertools
 import json
 import math
 import os
-import select
 import struct
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-from . import _leads
+import stagger
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._board import Pieces
 
 LINK = "/memfd:stagger-slot (deleted)"
 NOTICE_BYTES = 512
 PULSE = struct.Struct("<4d")
-PIPES = struct.Struct("<4Q")
-MARK = struct.Struct("<2d")
-UNTIL = struct.Struct("<d")
-LAP, HOLD, BEGIN, END = range(4)
-MAX_HOLD_MS = 10_000
 MAX_PERIOD_MS = 3_600_000
 FIRST_READS = 5
 SLOT_KEYS = ("period_ms", "shift_ms", "gate_ms", "early_ms", "late_ms")
@@ -36,7 +34,7 @@ OUT_OF_BOUNDS = (
     "the job's slot has a period that is not between a millisecond and an hour, so it runs free"
 )
 NO_SLOT_FILE = "STAGGER_SLOT_FILE names no slot file on this node; put `stagger run` after srun"
-NO_PIPES = "this gate cannot open the pipes of `stagger run`, so it does not yield"
+NO_BOARD = "this gate cannot share memory and pipes with `stagger run`, so it does not yield"
 
 
 class Aside(Exception):
@@ -102,67 +100,21 @@ class Held:
     def is_open(self) -> bool:
         """A program that closes all its descriptors may use the same number for another file."""
         try:
-            return os.path.samestat(self.status, os.fstat(self.descriptor))
+            status = os.fstat(self.descriptor)
         except OSError:
             return False
+        return status.st_ino == self.status.st_ino and status.st_dev == self.status.st_dev
 
     def close(self) -> None:
         if self.is_open():
             os.close(self.descriptor)
 
 
-class Pieces:
-    """The gate's side of yielding, to be entered for each piece. pieces.rs describes the pipes."""
-
-    def __init__(self, folder: str, record: bytes) -> None:
-        numbers = PIPES.unpack(record.ljust(PIPES.size))
-        self.marks, self.holds = (
-            Held(f"{folder}/{number}", f"pipe:[{inode}]", NO_PIPES)
-            for number, inode in (numbers[:2], numbers[2:])
-        )
-        self.news = select.poll()
-        self.news.register(self.holds.descriptor, select.POLLIN)
-        self.until_ms = self.held_s = 0.0
-
-    def mark(self, kind: int, at_ms: float) -> None:
-        if self.marks.is_open():
-            # Not contextlib.suppress, which costs as much as the write.
-            try:
-                os.write(self.marks.descriptor, MARK.pack(kind, at_ms))
-            except BlockingIOError:
-                return
-
-    def left_ms(self, wait_ms: float) -> float:
-        """What is left of the hold, after waiting so long for news of it."""
-        while self.news.poll(wait_ms):
-            if not self.holds.is_open():
-                return 0.0
-            # The follower empties a pipe that is full.
-            with contextlib.suppress(BlockingIOError):
-                news = os.read(self.holds.descriptor, 1 << 16)
-                (self.until_ms,) = UNTIL.unpack(news[-UNTIL.size :])
-            wait_ms = 0
-        return self.until_ms - time.time() * 1000
-
-    def __enter__(self) -> None:
-        left_ms = self.left_ms(0)
-        if 0 < left_ms <= MAX_HOLD_MS:
-            since_s = time.monotonic()
-            self.mark(HOLD, time.time() * 1000)
-            while 0 < left_ms <= MAX_HOLD_MS - (time.monotonic() - since_s) * 1000:
-                left_ms = self.left_ms(left_ms)
-            self.held_s += time.monotonic() - since_s
-        self.mark(BEGIN, time.time() * 1000)
-
-    def __exit__(self, *_: object) -> None:
-        self.mark(END, time.time() * 1000)
-
-
 class Gate(Held):
     def __init__(self, path: str) -> None:
         super().__init__(path, LINK, NO_SLOT_FILE)
         self.process = os.getpid()
-        # Where the follower's descriptors are, until its pipes have been tried.
+        # Where the follower's descriptors are, until its bells have been tried.
         self.folder: str | None = os.path.dirname(path)
         self.pieces: Pieces | None = None
         self.ids, self.node = job_ids(), os.environ.get("SLURMD_NODENAME")
@@ -239,24 +191,27 @@ class Gate(Held):
         os.pwrite(
             self.descriptor, PULSE.pack(self.count, now_ms, release_ms, self.missed), NOTICE_BYTES
         )
-        if self.notice["pieces"]:
-            self.mark_lap(now_ms)
+        stagger._piece = self.begin_lap() if self.notice["pieces"] else stagger._at_once
         self.last_s = time.monotonic()
         self.first_s = self.first_s or self.last_s
         wait_s = (release_ms - now_ms) / 1000
         self.waited_s += wait_s
         return wait_s
 
-    def mark_lap(self, now_ms: float) -> None:
+    def begin_lap(self) -> contextlib.AbstractContextManager[None]:
+        """Returns what this iteration's pieces are to enter."""
         folder, self.folder = self.folder, None
         if folder is not None:
-            record = os.pread(self.descriptor, PIPES.size, NOTICE_BYTES + PULSE.size)
             try:
-                self.pieces = Pieces(folder, record)
-            except Aside as why:
-                say(str(why))
-        if self.pieces:
-            self.pieces.mark(LAP, now_ms)
+                from ._board import Pieces
+
+                self.pieces = Pieces(folder, self.descriptor)
+            except (Aside, ImportError, OSError):
+                say(NO_BOARD)
+        if not self.pieces:
+            return stagger._at_once
+        self.pieces.lap()
+        return self.pieces
 
     def sum_up(self) -> None:
         if self is _gate and self.count and os.getpid() == self.process:
@@ -269,7 +224,6 @@ class Gate(Held):
 
 _gate: Gate | None = None
 _tried = False
-_at_once = contextlib.nullcontext()
 
 
 def wait(catch_up: Callable[[], None] | None = None) -> float:
@@ -278,7 +232,7 @@ def wait(catch_up: Callable[[], None] | None = None) -> float:
     try:
         if not _tried:
             _tried = True
-            if _leads():
+            if stagger._leads():
                 _gate = Gate(os.environ["STAGGER_SLOT_FILE"])
                 _gate.take()
                 atexit.register(_gate.sum_up)
@@ -286,19 +240,10 @@ def wait(catch_up: Callable[[], None] | None = None) -> float:
     except (Aside, OSError) as why:
         if _gate:
             _gate.close()
-        _gate = None
+        _gate, stagger._piece = None, stagger._at_once
         say(f"this gate never waits: {why}")
         return 0.0
     # Outside the try: what a signal's handler raises meanwhile is the script's own.
     if wait_s > 0:
         time.sleep(wait_s)
     return wait_s
-
-
-def wants_pieces() -> bool:
-    """Whether this process has the gate and the job has neighbours to yield to."""
-    return bool(_gate and _gate.pieces and _gate.notice["pieces"] and _gate.process == os.getpid())
-
-
-def piece() -> contextlib.AbstractContextManager[None]:
-    return _gate.pieces if _gate and _gate.pieces and wants_pieces() else _at_once

@@ -36,7 +36,7 @@ def say_once(text: str) -> None:
 
 
 def wanted() -> bool:
-    return not stagger._manual and _gate.wants_pieces()
+    return not stagger._manual and stagger.piece() is not stagger._at_once
 
 
 class Bucket:
@@ -167,7 +167,7 @@ class Sender:
                 # The reducer's small map of used parameters only keeps its place in the line.
                 if bucket.work is None and bucket.tensors[0].dtype != self.torch.int32:
                     stack.enter_context(_turn)
-                    stack.enter_context(_gate.piece())
+                    stack.enter_context(stagger.piece())
                 self.flush(bucket)
                 bucket.complete()
         except Exception as error:
@@ -185,7 +185,7 @@ def layer(collective: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         say_once("FSDP2's asynchronous all-gathers do not yield")
     elif wanted() and _turn.acquire(blocking=False):
         try:
-            with _gate.piece():
+            with stagger.piece():
                 return collective(*args, **kwargs)
         finally:
             _turn.release()
