@@ -45,9 +45,10 @@ fn jobs_whose_periods_do_not_fit_yield_only_if_that_is_switched_on() {
     }
     let on = planned(&unlike_pair().set(ON));
     assert_eq!([peers(&on[0]), peers(&on[1])], [[1], [0]]);
-    for verdict in on {
+    // The job with the shorter period gets most of the gain.
+    for (verdict, most) in on.iter().zip([0.92, 1.0]) {
         assert_eq!((verdict.reason, verdict.slot), (Reason::Yields, None));
-        assert!(verdict.predicted_ms < 0.98 * verdict.unpaced_ms);
+        assert!(verdict.predicted_ms < most * verdict.unpaced_ms);
     }
     let published = verdicts(&unlike_pair().set(ON).plan(Policy::PUBLISHED));
     assert!(published.iter().all(|verdict| verdict.peers.is_none()));
