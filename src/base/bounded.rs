@@ -49,12 +49,12 @@ bounded!(
 bounded!(Ratio, 0.01..=1e4);
 bounded!(Degrees, 0.1..=90.0);
 
-/// A whole number from 1 to `MAX`.
+/// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(try_from = "i64")]
-pub struct Count<const MAX: u32>(pub(crate) u32);
+pub struct Count<const MAX: u32, const MIN: u32 = 1>(pub(crate) u32);
 
-impl<const MAX: u32> Count<MAX> {
+impl<const MAX: u32, const MIN: u32> Count<MAX, MIN> {
     pub fn get(self) -> u32 {
         self.0
     }
@@ -64,11 +64,11 @@ impl<const MAX: u32> Count<MAX> {
     }
 }
 
-impl<const MAX: u32> TryFrom<i64> for Count<MAX> {
+impl<const MAX: u32, const MIN: u32> TryFrom<i64> for Count<MAX, MIN> {
     type Error = String;
 
     fn try_from(value: i64) -> Result<Self, String> {
-        let count = u32::try_from(value).ok().filter(|count| (1..=MAX).contains(count));
-        count.map(Self).ok_or_else(|| format!("{value} is not between 1 and {MAX}"))
+        let count = u32::try_from(value).ok().filter(|count| (MIN..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| format!("{value} is not between {MIN} and {MAX}"))
     }
 }

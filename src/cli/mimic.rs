@@ -1,3 +1,4 @@
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -83,7 +84,11 @@ pub(super) fn main(args: &Args) -> Result<()> {
         warmup: args.warmup.into(),
         iterations: args.iterations as usize,
     };
-    let report = mimic.run().with_context(|| format!("rank {rank}"))?;
+    let report = mimic.run().map_err(|cause| {
+        let is_cut = matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof);
+        anyhow!(cause)
+            .context(format!("rank {rank}{}", if is_cut { " lost another rank" } else { "" }))
+    })?;
     if rank > 0 {
         return Ok(());
     }

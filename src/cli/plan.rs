@@ -38,6 +38,9 @@ struct Job<'a> {
     slot: Option<Slot>,
     predicted_ms: Option<f64>,
     unpaced_ms: Option<f64>,
+    /// Both, rounded once, as `status` and `explain` show them.
+    #[serde(skip)]
+    whole_ms: Option<[f64; 2]>,
     reason: Reason,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     yields_with: Vec<&'a str>,
@@ -71,6 +74,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
             slot: job.verdict.slot,
             predicted_ms: Some(output::rounded(job.verdict.predicted_ms, 1)),
             unpaced_ms: Some(output::rounded(job.verdict.unpaced_ms, 1)),
+            whole_ms: Some([job.verdict.predicted_ms, job.verdict.unpaced_ms].map(f64::round)),
             reason: job.verdict.reason,
             yields_with: job.verdict.peer_jobs().map(name).collect(),
             no_yield: job.verdict.no_yield,
@@ -93,8 +97,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
     };
     args.format.print(&plan, |plan| {
         let row = |job: &Job| {
-            let [predicted, unpaced] = [job.predicted_ms, job.unpaced_ms]
-                .map(|ms| ms.map(|ms| format!("{ms:.0}")).unwrap_or_default());
+            let [predicted, unpaced] =
+                job.whole_ms.map(|both| both.map(|ms| ms.to_string())).unwrap_or_default();
             [
                 job.name.to_owned(),
                 hostlist::compress(&job.nodes),

@@ -119,8 +119,6 @@ impl Config {
             "[controller] lease_s must be at least 4 times poll_s, or slots lapse between polls"
         } else if self.classes.len() > 8 || self.classes.iter().any(|class| !class.is_sound()) {
             "[[classes]]: at most 8, with dscp below 64 and nccl_sl below 16"
-        } else if self.yielding.port.get() < 1024 {
-            "[yielding] port must be at least 1024, since jobs cannot open a lower one"
         } else if self.rules.len() > 1000 {
             "[[rules]]: at most 1000"
         } else {

@@ -113,7 +113,7 @@ impl Reason {
             Self::Alone => "no other job contends for its links",
             Self::NoCapacities => "stagger.toml gives no capacities",
             Self::Periods => "no neighbour that can be paced has a period that fits its own",
-            Self::NoGain => "taking turns would not make it and its neighbours faster",
+            Self::NoGain => "slots would not make it and its neighbours faster",
             Self::Loop => "its affinity graph has a loop, which the policy cannot solve",
             Self::Policy => "it has no tag, or the policy does not pace",
             Self::Lapsed => "its turns have lapsed: the controller no longer renews them",

@@ -55,6 +55,52 @@ print([struct.unpack("<f", peer.recv(99)[-4:])[0] > 0 for _ in range(9)], len(ru
     assert f"{[True] * 8 + [False]} True" in said(f"import select{burst}")
 
 
+def test_threads_that_are_held_together_all_send_and_make_one_piece():
+    threads = """
+import threading
+from stagger._board import BEGIN, END, Pieces
+marks, mark, together = [], Pieces.mark, threading.Barrier(4)
+Pieces.mark = lambda self, kind: marks.append(kind) or mark(self, kind)
+
+def send():
+    with stagger.piece():
+        together.wait(5)
+        time.sleep(0.02)
+
+for _ in range(10):
+    stagger.gate()
+    time.sleep(0.03)
+    claim(peer)
+    time.sleep(0.005)
+    threads = [threading.Thread(target=send) for _ in range(4)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+print([kind for kind in marks if kind >= BEGIN] == [BEGIN, END] * 10)
+"""
+    output = said(threads)
+    assert output.startswith("True")
+    assert ", yielded " in output
+    assert "Traceback" not in output
+
+
+def test_a_signals_handler_may_send_a_piece_during_a_hold():
+    alarmed = """
+import signal
+def send(*_):
+    with stagger.piece():
+        pass
+signal.signal(signal.SIGALRM, send)
+laps(10, lambda: (claim(peer), signal.setitimer(signal.ITIMER_REAL, 0.015)))
+"""
+    assert ", yielded " in said(alarmed)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_pieces_without_a_gate_are_named(gated):
+    done = leader.run("with stagger.piece():\n    pass\n" + gated * "stagger.gate()")
+    assert ("never called stagger.gate()" in done.stderr) != gated
+
+
 def test_more_pieces_than_the_board_holds_do_not_stop_the_yielding():
     many = "for _ in range(5000):\n    with stagger.piece():\n        pass\n"
     assert ", yielded " in said(f"{many}laps(3)\nlaps(10, lambda: claim(peer))")
@@ -62,7 +108,7 @@ def test_more_pieces_than_the_board_holds_do_not_stop_the_yielding():
 
 @pytest.mark.parametrize("step", [-40, -1, 1000])
 def test_the_leader_catches_up_with_a_count_of_marks_that_has_jumped(step):
-    """As when two threads mark at once, or a gate is killed as it marks."""
+    """As when two threads mark at once, or a gate is killed as it marks. The first are lost."""
     jumped = f"""
 from stagger._board import NEXT, RING
 words = stagger.piece().words
@@ -70,7 +116,7 @@ words[NEXT] += {step}
 laps(3)
 stagger.gate()
 time.sleep(0.5)
-print("left", sum(map(bool, words[RING:])))
+print("left", sum(bool(words[RING + (words[NEXT] - back) % RING]) for back in range(1, 7)))
 """
     assert "left 0" in said(jumped)
 
@@ -104,6 +150,22 @@ if not os.fork():
 print(os.waitstatus_to_exitcode(os.wait()[1]), stagger.piece() is stagger._at_once)
 """
     assert said(forked).startswith("1 False")
+
+
+def test_a_child_that_is_forked_in_a_piece_does_not_end_it():
+    forked = """
+import os
+from stagger._board import NEXT
+with stagger.piece():
+    words = stagger.piece().words
+    before, child = words[NEXT], os.fork()
+    if child:
+        os.wait()
+        print("marks:", words[NEXT] - before)
+if not child:
+    os._exit(0)
+"""
+    assert said(forked).startswith("marks: 0")
 
 
 @pytest.mark.parametrize(

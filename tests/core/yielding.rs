@@ -59,7 +59,7 @@ fn a_port_that_jobs_cannot_open_is_refused() {
     let folder = unlike_pair().set("[yielding]\nport = 80").folder();
     assert_says(
         refusal(stagger().arg("plan").arg(folder.path("stagger.toml"))),
-        &["at least 1024"],
+        &["80 is not between 1024 and 65472"],
     );
 }
 

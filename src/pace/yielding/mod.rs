@@ -30,9 +30,9 @@ const SHARE_OF_BUDGET: u64 = 4;
 #[serde(default, deny_unknown_fields)]
 pub struct Yielding {
     pub enabled: bool,
-    /// The first of the UDP ports.
+    /// The first of the UDP ports. Jobs cannot open one below 1024.
     #[default(Count(7460))]
-    pub port: Count<65_472>,
+    pub port: Count<65_472, 1024>,
 }
 
 impl Yielding {

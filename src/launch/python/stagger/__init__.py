@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 
 TYPE_CHECKING = False
@@ -15,8 +16,14 @@ _manual = False
 
 
 class _AtOnce:
+    entered = False
+
     def __enter__(self) -> None:
-        pass
+        if not self.entered and _leads():
+            from . import _gate
+
+            atexit.register(_gate.say_if_unused)
+        self.entered = True
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         pass
@@ -41,10 +48,11 @@ def gate() -> float:
 
 
 def piece() -> AbstractContextManager[None]:
-    """Put `with stagger.piece():` around each piece of an iteration's traffic, one at a time.
+    """Put `with stagger.piece():` around each piece of an iteration's traffic.
 
     The body sends the piece and waits until it has gone. If the job yields, the body first waits
     while a neighbour that ranks first is sending. gate() must still be called in each iteration.
+    Pieces that overlap count as one.
     """
     return _piece
 

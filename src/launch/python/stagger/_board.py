@@ -11,6 +11,7 @@ import mmap
 import os
 import select
 import struct
+import threading
 import time
 
 import stagger
@@ -39,7 +40,10 @@ def mapped(descriptor: int) -> memoryview:
 
 
 class Pieces:
-    """To be entered for each piece. `folder` has the follower's descriptors."""
+    """To be entered for each piece. `folder` has the follower's descriptors.
+
+    Pieces that overlap, being nested or in several threads, are marked as one.
+    """
 
     def __init__(self, folder: str, slot_file: int) -> None:
         self.words = mapped(slot_file)
@@ -48,10 +52,15 @@ class Pieces:
             Held(f"{folder}/{number}", f"pipe:[{inode}]", NO_BOARD)
             for number, inode in (numbers[:2], numbers[2:])
         )
-        self.news = select.poll()
-        self.news.register(self.holds.descriptor, select.POLLIN)
         self.held_s = 0.0
-        os.register_at_fork(after_in_child=lambda: setattr(stagger, "_piece", stagger._at_once))
+        # A signal's handler may enter a piece on the thread that has the lock.
+        self.lock, self.entered = threading.RLock(), 0
+        os.register_at_fork(after_in_child=self.disown)
+
+    def disown(self) -> None:
+        """A forked child may be in a piece, or have kept one. Its count must never reach 0."""
+        stagger._piece = stagger._at_once
+        self.lock, self.entered = threading.RLock(), self.entered + 1
 
     def mark(self, kind: int) -> None:
         words = self.words
@@ -69,7 +78,8 @@ class Pieces:
         self.mark(LAP)
 
     def hold(self) -> None:
-        since_ns, held = time.monotonic_ns(), False
+        since_ns, held, news = time.monotonic_ns(), False, select.poll()
+        news.register(self.holds.descriptor, select.POLLIN)
         while True:
             left_ns = self.words[HOLD_UNTIL] - time.time_ns()
             held_ns = time.monotonic_ns() - since_ns
@@ -78,15 +88,21 @@ class Pieces:
             if not held:
                 held = True
                 self.mark(HOLD)
-            if self.news.poll(left_ns / 1e6) and self.holds.is_open():
+            if news.poll(left_ns / 1e6) and self.holds.is_open():
                 with contextlib.suppress(BlockingIOError):
                     os.read(self.holds.descriptor, 1 << 16)
         self.held_s += held * held_ns / 1e9
 
     def __enter__(self) -> None:
-        if self.words[HOLD_UNTIL]:
-            self.hold()
-        self.mark(BEGIN)
+        with self.lock:
+            if not self.entered:
+                if self.words[HOLD_UNTIL]:
+                    self.hold()
+                self.mark(BEGIN)
+            self.entered += 1
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.mark(END)
+        with self.lock:
+            self.entered -= 1
+            if not self.entered:
+                self.mark(END)

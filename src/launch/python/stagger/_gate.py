@@ -226,6 +226,11 @@ _gate: Gate | None = None
 _tried = False
 
 
+def say_if_unused() -> None:
+    if not _tried:
+        say("this program marked pieces but never called stagger.gate(), so it could not yield")
+
+
 def wait(catch_up: Callable[[], None] | None = None) -> float:
     """`catch_up` waits until the device has done all that the host has asked of it."""
     global _gate, _tried
