@@ -53,14 +53,16 @@ class Pieces:
             for number, inode in (numbers[:2], numbers[2:])
         )
         self.held_s = 0.0
-        # A signal's handler may enter a piece on the thread that has the lock.
-        self.lock, self.entered = threading.RLock(), 0
+        # One item for each piece that is under way. A list stays right with no lock.
+        self.entered: list[None] = []
+        # For the one thread that waits on the bell. A signal's handler may interrupt that one.
+        self.lock = threading.RLock()
         os.register_at_fork(after_in_child=self.disown)
 
     def disown(self) -> None:
-        """A forked child may be in a piece, or have kept one. Its count must never reach 0."""
+        """A forked child may be in a piece, or have kept one. It is never to be first or last."""
         stagger._piece = stagger._at_once
-        self.lock, self.entered = threading.RLock(), self.entered + 1
+        self.entered.append(None)
 
     def mark(self, kind: int) -> None:
         words = self.words
@@ -83,7 +85,7 @@ class Pieces:
         while True:
             left_ns = self.words[HOLD_UNTIL] - time.time_ns()
             held_ns = time.monotonic_ns() - since_ns
-            if not (0 < left_ns <= MAX_HOLD_NS - held_ns and self.holds.is_open()):
+            if self.entered or not (0 < left_ns <= MAX_HOLD_NS - held_ns and self.holds.is_open()):
                 break
             if not held:
                 held = True
@@ -94,15 +96,15 @@ class Pieces:
         self.held_s += held * held_ns / 1e9
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.entered:
-                if self.words[HOLD_UNTIL]:
-                    self.hold()
-                self.mark(BEGIN)
-            self.entered += 1
+        if self.words[HOLD_UNTIL] and not self.entered:
+            with self.lock:
+                self.hold()
+        first = not self.entered
+        self.entered.append(None)
+        if first:
+            self.mark(BEGIN)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        with self.lock:
-            self.entered -= 1
-            if not self.entered:
-                self.mark(END)
+        self.entered.pop()
+        if not self.entered:
+            self.mark(END)
