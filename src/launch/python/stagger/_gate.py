@@ -100,10 +100,9 @@ class Held:
     def is_open(self) -> bool:
         """A program that closes all its descriptors may use the same number for another file."""
         try:
-            status = os.fstat(self.descriptor)
+            return os.path.samestat(self.status, os.fstat(self.descriptor))
         except OSError:
             return False
-        return status.st_ino == self.status.st_ino and status.st_dev == self.status.st_dev
 
     def close(self) -> None:
         if self.is_open():
