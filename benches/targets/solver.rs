@@ -38,7 +38,7 @@ fn case(seed: u64) -> Sharing {
     let jobs: Vec<Member> = (0..jobs).map(job).collect();
     let link = |id| {
         let on_it = |&job: &usize| jobs[job].demand.bursts[0].load(id).is_some();
-        let link = Link { gbps: 50.0, lanes: 1 };
+        let link = Link::pooled(50.0);
         SharedLink { id, link, jobs: (0..jobs.len()).filter(on_it).collect() }
     };
     let links = (0..leaves).map(LinkId).map(link).filter(|link| link.jobs.len() > 1).collect();

@@ -44,13 +44,42 @@ fn open_any(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let file = if is_from_shell(path) { open_any(path)? } else { open_regular(path)? };
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    Start::of(Box::new(open_safely(path)?))?.whole()
+}
+
+/// As much of a file as may be read whole, for a reader that must look before it knows the form.
+pub(crate) struct Start {
+    pub bytes: Vec<u8>,
+    rest: Box<dyn Read>,
+}
+
+impl Start {
+    /// It may be gzipped.
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        Self::of(unzipped(open_safely(path)?)?)
     }
-    Ok(bytes)
+
+    fn of(mut rest: Box<dyn Read>) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        rest.by_ref().take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(Self { bytes, rest })
+    }
+
+    pub(crate) fn whole(self) -> io::Result<Vec<u8>> {
+        if self.bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        Ok(self.bytes)
+    }
+
+    /// The text from its first line.
+    pub(crate) fn stream(self) -> Box<dyn BufRead> {
+        decoded(io::Cursor::new(self.bytes).chain(self.rest))
+    }
+}
+
+fn open_safely(path: &Path) -> io::Result<File> {
+    if is_from_shell(path) { open_any(path) } else { open_regular(path) }
 }
 
 /// A pipe or a device could hang the worker, and with it the controller's shutdown.
@@ -64,17 +93,21 @@ fn open_regular(path: &Path) -> io::Result<File> {
 
 /// A file's text as a stream, gzipped or not. It may block, so it is for commands only.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead>, InputError> {
-    let opened = || {
-        let mut file = BufReader::new(open_any(path)?);
-        io::Result::Ok(match file.fill_buf()? {
-            [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-            _ => Box::new(file) as Box<dyn Read>,
-        })
-    };
-    let bytes = opened().map_err(|error| Origin::file(path).error(error))?;
+    open_any(path).and_then(unzipped).map(decoded).map_err(|error| Origin::file(path).error(error))
+}
+
+fn unzipped(file: File) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::new(file);
+    Ok(match file.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        _ => Box::new(file),
+    })
+}
+
+fn decoded(bytes: impl Read + 'static) -> Box<dyn BufRead> {
     let text =
         DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(bytes);
-    Ok(Box::new(BufReader::new(text)))
+    Box::new(BufReader::new(text))
 }
 
 /// The lines of a text, which end in LF, CR or both.

@@ -1,5 +1,7 @@
 //! Means, tails and distributions of measurements.
 
+use itertools::Itertools;
+
 /// Counts of positive values, in bins that are 1% wide.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
@@ -53,4 +55,15 @@ pub(crate) fn p99(values: &mut [f64]) -> f64 {
 
 pub fn median(values: &mut [f64]) -> f64 {
     quantile(values, 0.5)
+}
+
+/// The most common value, and of several such the greatest.
+pub(crate) fn usual<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let counted = values.into_iter().sorted_unstable().dedup_with_count();
+    counted.max_by_key(|counted| counted.0).map(|counted| counted.1)
+}
+
+/// The same for numbers that are not negative, which sort as their bits do.
+pub(crate) fn usual_rate(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    usual(values.into_iter().map(f64::to_bits)).map(f64::from_bits)
 }

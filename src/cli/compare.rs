@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::output::{self, rounded};
-use crate::base::stats::mean;
+use crate::base::stats::{mean, usual};
 use crate::base::threads;
 use crate::sim::paired::Saving;
 use crate::sim::scenario::Scenario;
@@ -228,11 +228,18 @@ pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
         crate::fabric::Routing::Ideal => "Parallel uplinks share the load perfectly",
         crate::fabric::Routing::Ecmp => "Flows are hashed over parallel uplinks",
     };
+    let built = &scenario.cluster.fabric;
+    let leaves = match (fabric.oversubscription, built.wires.is_cabled()) {
+        (None, true) => "switches have the uplinks of the dump".into(),
+        (ratio, _) => format!("leaves are oversubscribed {}:1", ratio.map_or(1.0, |it| it.get())),
+    };
+    let adapters = usual(built.tree.node_ids().map(|node| built.adapters(node))).filter(|&n| n > 1);
+    let adapters = adapters.map(|count| format!(" over {count} adapters")).unwrap_or_default();
+    let nvlink = if fabric.nvlink { " Traffic inside an NVLink domain loads no link." } else { "" };
     vec![
         format!(
-            "Nodes send at {} Gbit/s, and leaves are oversubscribed {}:1, apart from any overrides. {routing}.",
-            fabric.node_gbps.map_or(100.0, |gbps| gbps.get()),
-            fabric.oversubscription.map_or(1.0, |ratio| ratio.get())
+            "Nodes send at {} Gbit/s{adapters}, and {leaves}, apart from any overrides. {routing}.{nvlink}",
+            fabric.node_gbps.map_or_else(|| built.usual_node_gbps(), |gbps| gbps.get()),
         ),
         format!(
             "Flows share links max-min fairly. Compute time jitters, and {}% of iterations are held up for {} to {} ms.",

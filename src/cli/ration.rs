@@ -19,7 +19,7 @@ pub(super) struct Args {
     /// The network device of the training traffic
     #[arg(long)]
     device: String,
-    /// Its rate [default: node_gbps of stagger.toml]
+    /// Its rate [default: one adapter's part of node_gbps in stagger.toml]
     #[arg(long, value_parser = site::bounded::<Gbps>)]
     gbps: Option<Gbps>,
     /// The share of the link that the task first in line is sure of
@@ -57,9 +57,13 @@ pub(super) fn main(args: &Args) -> Result<()> {
         let config = site::config(None)?;
         let gbps = args
             .gbps
-            .or(config.fabric.node_gbps)
-            .context("give --gbps, or node_gbps in stagger.toml")?
-            .get();
+            .map(Gbps::get)
+            .or(config
+                .fabric
+                .node_gbps
+                .map(Gbps::get)
+                .map(|all| all / f64::from(config.fabric.written_adapters())))
+            .context("give --gbps, or node_gbps in stagger.toml")?;
         let poll = (!config.classes.is_empty())
             .then(|| Duration::from_secs(config.controller.poll_s.get().into()));
         anyhow::Ok(Settings {

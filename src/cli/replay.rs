@@ -29,7 +29,7 @@ const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
 pub(super) struct Args {
     /// What sacct --parsable2 printed
     history: PathBuf,
-    /// A topology.conf or topology.yaml, or what `scontrol show topology` printed
+    /// A topology.conf or topology.yaml, or what `ibnetdiscover` or `scontrol show topology` printed
     topology: PathBuf,
     /// The models that untagged jobs are drawn from, such as bert,gpt2. Give it again for a range;
     /// the first is shown in full [default: all 13, then a light and a heavy mix]

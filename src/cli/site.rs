@@ -7,16 +7,20 @@ use anyhow::{Result, ensure};
 
 use crate::base::bounded::{Count, Gbps, Ratio};
 use crate::config::{Cluster, Config};
-use crate::slurm::conf::{self, SlurmFiles};
-use crate::slurm::site;
+use crate::slurm::{conf, site};
 
-/// The file that is named, or else the cluster's stagger.toml, or else the defaults.
+/// The file that is named, or else the cluster's stagger.toml, or else the defaults. Its cables are
+/// read only if nothing else gives a node's rate.
 pub(super) fn config(file: Option<&Path>) -> Result<Config> {
-    Ok(match (file, conf::find()) {
-        (Some(file), _) => site::load_config(file)?,
-        (None, Some(slurm_conf)) => site::config_beside(&slurm_conf)?,
-        (None, None) => Config::parse("", "stagger.toml".as_ref())?,
-    })
+    let (mut config, file) = match (file, conf::find()) {
+        (Some(file), _) => (site::load_config(file)?, file.to_owned()),
+        (None, Some(it)) => (site::config_beside(&it)?, it.with_file_name("stagger.toml")),
+        (None, None) => return Ok(Config::parse("", "stagger.toml".as_ref())?),
+    };
+    if config.fabric.node_gbps.is_none() {
+        site::load_cables(&mut config.fabric, &file)?;
+    }
+    Ok(config)
 }
 
 /// stagger's folder in the controller's StateSaveLocation.
@@ -42,10 +46,10 @@ pub(super) struct Fabric {
     /// Capacities and models [default: the stagger.toml beside the topology]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The speed of each node's link, in Gbit/s [default: from stagger.toml, or 100]
+    /// The speed of a node's adapters together, in Gbit/s [default: from stagger.toml or a dump, or 100]
     #[arg(long, value_name = "GBPS", value_parser = bounded::<Gbps>)]
     node_gbps: Option<Gbps>,
-    /// A leaf's nodes' rates over its uplink's [default: from stagger.toml, or 2]
+    /// A leaf's nodes' rates over its uplink's [default: from stagger.toml or a dump, or 2]
     #[arg(long, value_name = "RATIO", value_parser = bounded::<Ratio>)]
     oversubscription: Option<Ratio>,
     /// The GPUs in each node [default: from stagger.toml, or 8]
@@ -63,19 +67,21 @@ impl Fabric {
             site::config_beside(topology)
         }?;
         let (fabric, mut assumed) = (&mut config.fabric, Vec::new());
+        let files = site::load_fabric(fabric, &file, topology, None)?;
+        let tree = files.tree(files.choose(self.topology_name.as_deref())?)?;
+        ensure!(tree.node_count() > 0, "{}: it has no nodes", topology.display());
+        let is_dumped = fabric.cabled.as_ref().unwrap_or(&tree).is_cabled();
         fabric.oversubscription = self.oversubscription.or(fabric.oversubscription);
-        if fabric.node_gbps.is_none() && fabric.oversubscription.is_none() {
+        if fabric.node_gbps.is_none() && fabric.oversubscription.is_none() && !is_dumped {
             fabric.oversubscription = Ratio::try_from(2.0).ok();
             assumed.push("Leaves are ASSUMED to be oversubscribed 2:1. Give --oversubscription: it decides the result.".into());
         }
-        fabric.node_gbps = self.node_gbps.or(fabric.node_gbps).or_else(|| {
+        fabric.node_gbps = self.node_gbps.or(fabric.node_gbps);
+        if fabric.node_gbps.is_none() && !is_dumped {
+            fabric.node_gbps = Gbps::try_from(100.0).ok();
             assumed.push("Nodes are ASSUMED to send at 100 Gbit/s. Give --node-gbps.".into());
-            Gbps::try_from(100.0).ok()
-        });
+        }
         config.placement.node_gpus = self.node_gpus.unwrap_or(config.placement.node_gpus);
-        let files = SlurmFiles::load(topology, None)?;
-        let tree = files.tree(files.choose(self.topology_name.as_deref())?)?;
-        ensure!(tree.node_count() > 0, "{}: it has no nodes", topology.display());
         Ok((Arc::new(Cluster::new(config, &file, tree, &[])?), assumed))
     }
 }

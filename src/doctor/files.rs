@@ -15,8 +15,8 @@ const SHIMS: [&str; 4] =
 
 pub(super) fn configuration(files: &Files, found: &mut Findings) {
     let (slurm, config) = (&files.slurm, &files.config);
-    if config.fabric.node_gbps.is_none() {
-        let advice = "Set node_gbps and oversubscription under [fabric] in stagger.toml.";
+    if config.fabric.usual_node_gbps().is_none() {
+        let advice = "Under [fabric] in stagger.toml, set node_gbps and oversubscription, or name a dump as cables.";
         found.add(
             Warning,
             "capacities",
@@ -46,6 +46,7 @@ pub(super) fn configuration(files: &Files, found: &mut Findings) {
         );
     }
     off_switch(files, slurm.nodes.iter().map(String::as_str), found);
+    super::cables::check(files, found);
 }
 
 pub(super) fn off_switch<'a>(

@@ -1,6 +1,7 @@
 //! Checks of a site's files and of its live cluster. Each finding says what to do.
 
 mod backfill;
+mod cables;
 mod files;
 pub(crate) mod in_force;
 mod live;

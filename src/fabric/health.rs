@@ -103,6 +103,10 @@ impl Hosts {
         *forms.find_map(|form| self.0.get(form))?
     }
 
+    pub(super) fn node(&self, name: &str) -> Option<NodeId> {
+        self.find(name)?.1
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.find(name).is_some()
     }

@@ -1,101 +1,17 @@
 //! Which links a job loads, given its nodes in rank order and who sends to whom.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
-use super::{Fabric, LinkId, NodeId, SwitchId};
+use super::{Fabric, LinkId, NodeId, Pattern, SwitchId, Traffic};
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, Hash, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Pattern {
-    #[default]
-    Ring,
-    Tree,
-    HalvingDoubling,
-    AllToAll,
-    Pipeline,
-    ParameterServer,
-}
-
-impl Pattern {
-    /// What the busiest of `n` nodes sends for each byte of the tensor that they exchange.
-    pub fn volume(self, n: usize) -> f64 {
-        let others = n.saturating_sub(1) as f64;
-        match self {
-            Self::Ring | Self::HalvingDoubling => 2.0 * others / n as f64,
-            Self::AllToAll => others / n as f64,
-            Self::Tree => others.min(3.0),
-            Self::Pipeline => others.min(2.0),
-            Self::ParameterServer => others,
-        }
-    }
-
-    /// Calls `flow(from, to, rate)` for each flow among `n` ranks. The busiest rank sends at 1.
-    pub(crate) fn flows(self, n: usize, mut flow: impl FnMut(usize, usize, f64)) {
-        if self == Self::Ring {
-            return (0..n).for_each(|rank| flow(rank, (rank + 1) % n, 1.0));
-        }
-        let mut exchange = |a, b, rate| {
-            flow(a, b, rate);
-            flow(b, a, rate);
-        };
-        let even = 1.0 / self.volume(n);
-        match self {
-            Self::Pipeline => (1..n).for_each(|rank| exchange(rank - 1, rank, even)),
-            Self::ParameterServer => (1..n).for_each(|rank| exchange(0, rank, even)),
-            // In order, as NCCL lays a tree out: a subtree is a run of neighbouring ranks.
-            Self::Tree => (1..n).for_each(|rank| {
-                let low = 1 << rank.trailing_zeros();
-                let above = (rank ^ low) | (low << 1);
-                exchange(if above < n { above } else { rank ^ low }, rank, even);
-            }),
-            // Each round exchanges half as much as the last, with a rank twice as far away.
-            Self::HalvingDoubling => {
-                let distances =
-                    || (0..).map(|round| 1 << round).take_while(|&distance| distance < n);
-                let total: f64 = distances().map(|distance| 1.0 / distance as f64).sum();
-                for distance in distances() {
-                    for rank in (0..n - distance).filter(|rank| rank & distance == 0) {
-                        exchange(rank, rank + distance, 1.0 / distance as f64 / total);
-                    }
-                }
-            }
-            Self::Ring | Self::AllToAll => unreachable!("counted without listing pairs"),
-        }
-    }
-}
-
-/// Who sends to whom in one burst. In hybrid parallelism the ranks form groups of `group` ranks,
-/// `stride` apart, and each group runs the pattern by itself.
-#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
-pub struct Traffic {
-    pub pattern: Pattern,
-    pub group: Option<u32>,
-    pub stride: u32,
-}
-
-impl Traffic {
-    pub fn whole(pattern: Pattern) -> Self {
-        Self { pattern, group: None, stride: 1 }
-    }
-
-    /// The size of the largest group in a job of `n` nodes.
-    pub fn group_size(&self, n: usize) -> usize {
-        let available = n.div_ceil(self.stride as usize);
-        self.group.map_or(available, |group| available.min(group as usize))
-    }
-
-    /// The ranks of each group that has anyone to talk to.
-    pub fn groups(&self, n: usize) -> impl Iterator<Item = Vec<usize>> + use<> {
-        let stride = self.stride as usize;
-        let block = (self.group_size(n) * stride).max(1);
-        let groups = (0..n).step_by(block).flat_map(move |start| {
-            let end = n.min(start + block);
-            (start..end.min(start + stride))
-                .map(move |first| (first..end).step_by(stride).collect())
-        });
-        groups.filter(|ranks: &Vec<usize>| ranks.len() > 1)
-    }
+/// The flows from one rank to another on one uplink, when the busiest rank sends at 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Crossing {
+    pub ranks: (usize, usize),
+    pub load: Load,
+    /// They come down this link, to the receiver.
+    pub down: bool,
 }
 
 /// What one job puts on one link, in each direction.
@@ -162,6 +78,27 @@ impl Fabric {
         loads.into_iter().map(|load| load.link).collect()
     }
 
+    /// Every crossing of an uplink, in both directions. All-to-all has too many to list.
+    pub(crate) fn crossings(&self, nodes: &[NodeId], traffic: Traffic) -> Option<Vec<Crossing>> {
+        let mut crossings = Vec::new();
+        for group in traffic.groups(nodes.len()) {
+            if traffic.pattern == Pattern::AllToAll {
+                return None;
+            }
+            self.transfers(nodes, &group, traffic, |ranks, rate, adapters| {
+                let (from, to) = (nodes[ranks.0], nodes[ranks.1]);
+                for (down, near, far) in [(false, from, to), (true, to, from)] {
+                    self.climb(near, far, |link, share| {
+                        let flows = flows(adapters, share) as u32;
+                        let load = Load { link, gbps: rate * share, flows };
+                        crossings.push(Crossing { ranks, load, down });
+                    });
+                }
+            });
+        }
+        Some(crossings)
+    }
+
     /// Leaves out the first `skipped` groups. Returns the uplinks' loads, and
     /// calls `sends(rank, rate, flows)` for the nodes'.
     fn spread(
@@ -172,63 +109,126 @@ impl Fabric {
         gbps: f64,
         mut sends: impl FnMut(usize, f64, u32),
     ) -> Vec<Load> {
-        let mut uplinks: FxHashMap<LinkId, Load> = FxHashMap::default();
-        let mut add = |link: LinkId, rate: f64, flows: u32| {
-            if rate * gbps > 1e-12 && self.link(link).is_some() {
-                let load = uplinks.entry(link).or_insert(Load { link, gbps: 0.0, flows: 0 });
-                load.gbps += rate * gbps;
-                load.flows = load.flows.saturating_add(flows);
-            }
+        let mut uplinks: FxHashMap<LinkId, (f64, f64)> = FxHashMap::default();
+        let mut add = |link: LinkId, rate: f64, flows: f64| {
+            let sum = uplinks.entry(link).or_default();
+            *sum = (sum.0 + rate * gbps, sum.1 + flows);
         };
-        for ranks in traffic.groups(nodes.len()).skip(skipped) {
-            if traffic.pattern == Pattern::AllToAll {
-                ranks.iter().for_each(|&rank| sends(rank, 1.0, ranks.len() as u32 - 1));
-                self.all_to_all(ranks.iter().map(|&rank| nodes[rank]), &mut add);
+        for group in traffic.groups(nodes.len()).skip(skipped) {
+            if traffic.pattern != Pattern::AllToAll {
+                self.transfers(nodes, &group, traffic, |(from, to), rate, adapters| {
+                    sends(from, rate, adapters);
+                    self.climb(nodes[from], nodes[to], |link, share| {
+                        add(link, rate * share, flows(adapters, share));
+                    });
+                });
                 continue;
             }
-            traffic.pattern.flows(ranks.len(), |from, to, rate| {
-                sends(ranks[from], rate, 1);
-                let (from, to) = (nodes[ranks[from]], nodes[ranks[to]]);
-                self.climb(from, to, |link, share| add(link, rate * share, 1));
-            });
+            let (others, adapters) = (group.len() - 1, self.used(nodes[group[0]], traffic));
+            let mut exchange = |ranks: &[usize], sign: f64| {
+                self.all_to_all(
+                    ranks.iter().map(|&rank| nodes[rank]),
+                    adapters,
+                    |link, sum, flows| {
+                        add(link, sign * sum / others as f64, sign * flows);
+                    },
+                );
+            };
+            exchange(&group, 1.0);
+            // What stays in an NVLink domain is taken off again.
+            let domain = |rank: &usize| self.domain(nodes[*rank]);
+            let by_domain = group.iter().copied().sorted_by_key(domain).collect::<Vec<_>>();
+            for near in by_domain.chunk_by(|a, b| domain(a).is_some() && domain(a) == domain(b)) {
+                let far = (group.len() - near.len()) as u32;
+                let rate = f64::from(far) / others as f64;
+                near.iter().for_each(|&rank| sends(rank, rate, far.saturating_mul(adapters)));
+                if near.len() > 1 {
+                    exchange(near, -1.0);
+                }
+            }
         }
-        let mut loads: Vec<Load> = uplinks.into_values().collect();
-        loads.sort_unstable_by_key(|load| load.link);
-        loads
+        let load = |(link, (sum, flows)): (LinkId, (f64, f64))| {
+            (sum > 1e-9 * gbps && gbps > 0.0).then_some(Load {
+                link,
+                gbps: sum,
+                flows: (flows as u32).max(1),
+            })
+        };
+        uplinks.into_iter().filter_map(load).sorted_unstable_by_key(|load| load.link).collect()
+    }
+
+    /// Calls `transfer(ranks, rate, adapters)` for what a group sends through its adapters.
+    fn transfers(
+        &self,
+        nodes: &[NodeId],
+        group: &[usize],
+        traffic: Traffic,
+        mut transfer: impl FnMut((usize, usize), f64, u32),
+    ) {
+        traffic.pattern.flows(group.len(), |from, to, rate| {
+            let (from, to) = (group[from], group[to]);
+            let domain = self.domain(nodes[from]);
+            if domain.is_none() || domain != self.domain(nodes[to]) {
+                transfer((from, to), rate, self.used(nodes[from], traffic));
+            }
+        });
+    }
+
+    /// The adapters that a node sends on.
+    pub(crate) fn used(&self, node: NodeId, traffic: Traffic) -> u32 {
+        self.adapters(node).min(traffic.adapters.unwrap_or(u32::MAX))
     }
 
     /// The uplinks that a flow climbs: above each switch, whatever share of it arrives there
     /// beyond the share that can reach the receiver from there.
     fn climb(&self, from: NodeId, to: NodeId, mut add: impl FnMut(LinkId, f64)) {
-        let (up, down) = (self.tree.route(from), self.tree.route(to));
+        let (up, down) = (self.wires.route(from), self.wires.route(to));
         if std::ptr::eq(up, down) {
             return;
         }
-        for &(switch, share) in up {
+        for &(switch, share) in up.iter().filter(|step| self.can_block(step.0)) {
             let below = down.binary_search_by_key(&switch, |step| step.0);
-            add(self.uplink(switch), share - below.map_or(0.0, |at| down[at].1));
+            let share = share - below.map_or(0.0, |at| down[at].1);
+            if share > 1e-12 {
+                add(LinkId(switch.0), share * self.groups.size(switch));
+            }
         }
     }
 
-    /// The sum of `climb` over all pairs, without visiting them.
+    fn can_block(&self, switch: SwitchId) -> bool {
+        self.link(LinkId(switch.0)).is_some()
+    }
+
+    /// The sum of `climb` over all pairs, and their flows, without visiting them.
     fn all_to_all(
         &self,
         members: impl ExactSizeIterator<Item = NodeId>,
-        add: &mut impl FnMut(LinkId, f64, u32),
+        adapters: u32,
+        mut add: impl FnMut(LinkId, f64, f64),
     ) {
         let n = members.len();
-        let steps = members.flat_map(|node| self.tree.route(node));
+        let steps = members.flat_map(|node| self.wires.route(node));
         let mut shares: Vec<(SwitchId, f64)> =
-            steps.filter(|step| self.link(self.uplink(step.0)).is_some()).copied().collect();
+            steps.filter(|step| self.can_block(step.0)).copied().collect();
         shares.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         for below in shares.chunk_by(|a, b| a.0 == b.0) {
+            let (switch, size) = (below[0].0, self.groups.size(below[0].0));
             // In descending order, a node exceeds all those after it and none before it.
             let terms = below
                 .iter()
                 .enumerate()
                 .map(|(i, step)| step.1 * (n as f64 - 1.0 - 2.0 * i as f64));
-            let flows = u32::try_from(below.len() * (n - below.len())).unwrap_or(u32::MAX);
-            add(self.uplink(below[0].0), terms.sum::<f64>() / (n - 1) as f64, flows.max(1));
+            let pairs = (below.len() * (n - below.len())) as f64;
+            add(
+                LinkId(switch.0),
+                size * terms.sum::<f64>(),
+                pairs * flows(adapters, size * below[0].1),
+            );
         }
     }
+}
+
+/// Each adapter makes one flow. These carry a share of a node's traffic.
+fn flows(adapters: u32, share: f64) -> f64 {
+    (f64::from(adapters) * share).round().max(1.0)
 }

@@ -1,13 +1,20 @@
 //! The network: switches, the capacity of each link, and the links that a placed job loads.
 //!
-//! A link is either a node's own connection or all the uplinks of one switch together. It has
+//! A link is either all of a node's adapters or all the uplinks of one switch together. It has
 //! the same capacity in both directions, and every traffic pattern loads both equally, so one
 //! number describes it.
 
+pub(crate) mod bundles;
 mod capacity;
+mod hashing;
 mod health;
 mod load;
+pub(crate) mod oddities;
+mod overlay;
+mod rails;
+mod traffic;
 mod tree;
+pub(crate) mod wiring;
 
 use std::sync::Arc;
 
@@ -15,7 +22,11 @@ pub use capacity::Link;
 pub(crate) use capacity::{Capacities, Routing};
 pub(crate) use health::{Health, Hosts, Measurement};
 pub use health::{Metric, Monitoring};
-pub use load::{Load, Pattern, Traffic};
+use itertools::Itertools;
+pub(crate) use load::Crossing;
+pub use load::Load;
+pub(crate) use overlay::Overlay;
+pub use traffic::{Pattern, Traffic};
 pub use tree::{NodeId, Tree};
 pub(crate) use tree::{SwitchId, SwitchSpec};
 
@@ -33,9 +44,17 @@ impl LinkId {
 
 #[derive(Debug)]
 pub struct Fabric {
+    /// Slurm's topology, which says where a job may go.
     pub tree: Arc<Tree>,
+    /// The switches that its traffic passes. It is `tree`, unless stagger.toml names the cables.
+    pub wires: Arc<Tree>,
     /// `None` where a link never blocks.
     links: Vec<Option<Link>>,
+    groups: rails::Groups,
+    /// By node.
+    adapters: Vec<u32>,
+    /// Whether each leaf of `tree` is an NVLink domain.
+    nvlink: bool,
     /// False when the admin gave no rates, and the capacities are only a guess.
     pub rated: bool,
 }
@@ -48,11 +67,30 @@ impl Fabric {
         health: &Health,
         others: bool,
     ) -> Result<Self, String> {
-        let mut links = capacities.links(&tree, others)?;
-        for (link, id) in links.iter_mut().zip(tree.switch_ids()) {
-            link.iter_mut().for_each(|link| link.gbps *= health.carries(id));
+        let overlay = capacities.cabled.as_ref().map(|cabled| Overlay::new(&tree, cabled));
+        let overlay = overlay.filter(|overlay| overlay.leaves().next().is_some());
+        let wires = overlay.map(|overlay| overlay.tree().map(Arc::new)).transpose();
+        let wires = wires.map_err(|error| error.to_string())?.unwrap_or_else(|| tree.clone());
+        let mut fabric = Self {
+            links: capacities.links(&wires, others)?,
+            groups: rails::Groups::default(),
+            adapters: capacities.adapters(&wires),
+            nvlink: capacities.nvlink,
+            rated: capacities.are_known(&wires),
+            tree,
+            wires,
+        };
+        let mut carries = vec![1.0_f64; fabric.wires.switches.len()];
+        for id in fabric.tree.switch_ids() {
+            if let Some(link) = fabric.uplink(id) {
+                carries[link.index()] = carries[link.index()].min(health.carries(id));
+            }
         }
-        Ok(Self { tree, links, rated: capacities.node_gbps.is_some() })
+        for (link, share) in fabric.links.iter_mut().zip(carries) {
+            link.iter_mut().for_each(|link| link.gbps *= share);
+        }
+        fabric.groups = rails::Groups::join(&fabric.wires, &mut fabric.links);
+        Ok(fabric)
     }
 
     pub fn link(&self, id: LinkId) -> Option<&Link> {
@@ -63,16 +101,39 @@ impl Fabric {
         self.links.len()
     }
 
-    pub fn uplink(&self, switch: SwitchId) -> LinkId {
-        LinkId(switch.0)
+    /// The link by which traffic leaves a switch of `tree`. Where the cables differ from Slurm's
+    /// topology, it is the one at that level above the switch's first node.
+    pub fn uplink(&self, switch: SwitchId) -> Option<LinkId> {
+        if Arc::ptr_eq(&self.tree, &self.wires) {
+            return Some(LinkId(switch.0));
+        }
+        let top = self.tree.switch(switch);
+        let first_child = |it: &&tree::Switch| it.children.first().map(|&id| self.tree.switch(id));
+        let node = *std::iter::successors(Some(top), first_child).last()?.nodes.first()?;
+        let mut above = self.wires.route(node).iter().map(|step| step.0);
+        above.find(|&id| self.wires.switch(id).level == top.level).map(|id| LinkId(id.0))
+    }
+
+    /// What that link carries. For a rail that the topology lists by itself, it is the rail's part.
+    pub fn uplink_gbps(&self, switch: SwitchId) -> Option<f64> {
+        self.groups.own_gbps[self.uplink(switch)?.index()]
     }
 
     pub fn node_link(&self, node: NodeId) -> LinkId {
-        LinkId(self.tree.switches.len() as u32 + node.0)
+        LinkId(self.wires.switches.len() as u32 + node.0)
     }
 
     pub fn is_uplink(&self, id: LinkId) -> bool {
-        id.index() < self.tree.switches.len()
+        id.index() < self.wires.switches.len()
+    }
+
+    pub fn adapters(&self, node: NodeId) -> u32 {
+        self.adapters[node.index()]
+    }
+
+    /// A node's NVLink domain, if that reaches beyond the node.
+    pub fn domain(&self, node: NodeId) -> Option<SwitchId> {
+        self.nvlink.then(|| self.tree.home(node))
     }
 
     /// The rate of the slowest of these nodes.
@@ -81,16 +142,25 @@ impl Fabric {
         links.map(|link| link.gbps).fold(f64::INFINITY, f64::min)
     }
 
-    /// `lower-upper`, such as `leaf1-root`, `leaf1-spine[1-4]` or `n7-leaf1`.
+    /// The rate that most nodes have.
+    pub fn usual_node_gbps(&self) -> f64 {
+        let rates = self.tree.node_ids().map(|node| self.node_gbps(&[node]));
+        crate::base::stats::usual_rate(rates).unwrap_or(f64::INFINITY)
+    }
+
+    /// `lower-upper`, such as `leaf1-root`, `leaf[1-8]-spine[1-4]` or `n7-leaf1`.
     pub fn link_name(&self, id: LinkId) -> String {
-        let tree = &self.tree;
-        let (lower, upper) = match tree.switches.get(id.index()) {
-            Some(switch) => (switch.name.as_str(), switch.parents.as_slice()),
-            None => {
-                let node = NodeId(id.0 - tree.switches.len() as u32);
-                (tree.node_name(node), tree.leaves_of(node))
-            }
+        let tree = &self.wires;
+        let named = |ids: &[SwitchId]| {
+            hostlist::compress(ids.iter().flat_map(|&id| tree.switch(id).members()))
         };
-        format!("{lower}-{}", hostlist::compress(upper.iter().map(|&up| &tree.switch(up).name)))
+        if !self.is_uplink(id) {
+            let node = NodeId(id.0 - tree.switches.len() as u32);
+            return format!("{}-{}", tree.node_name(node), named(tree.leaves_of(node)));
+        }
+        let switch = SwitchId(id.0);
+        let lower = self.groups.named_by(&switch);
+        let upper = lower.iter().flat_map(|&id| &tree.switch(id).parents).copied().unique();
+        format!("{}-{}", named(lower), named(&upper.collect::<Vec<_>>()))
     }
 }

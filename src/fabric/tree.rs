@@ -2,7 +2,7 @@
 //! a node several leaves, and the whole several roots.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{Add, ControlFlow};
 
 use petgraph::algo::{kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -43,11 +43,44 @@ pub struct SwitchSpec {
     pub nodes: Vec<String>,
     pub children: Vec<String>,
     pub link_speed: Option<u32>,
+    pub cabling: Option<Cabling>,
 }
 
 impl SwitchSpec {
     pub fn new(name: String, origin: Origin, nodes: Vec<String>, children: Vec<String>) -> Self {
-        Self { name, origin, nodes, children, link_speed: None }
+        Self { name, origin, nodes, children, link_speed: None, cabling: None }
+    }
+}
+
+/// What a dump says of a switch, which stands for some that work side by side.
+#[derive(Clone, Debug, Default)]
+pub struct Cabling {
+    pub members: Vec<String>,
+    /// 1 above the leaves.
+    pub rails: u32,
+    pub uplink: Option<Cables>,
+    /// For each of its nodes.
+    pub adapters: Vec<Cables>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cables {
+    pub count: u32,
+    /// What they carry together.
+    pub gbps: f64,
+}
+
+impl Add for Cables {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { count: self.count + other.count, gbps: self.gbps + other.gbps }
+    }
+}
+
+impl FromIterator<f64> for Cables {
+    fn from_iter<I: IntoIterator<Item = f64>>(rates: I) -> Self {
+        rates.into_iter().fold(Self::default(), |all, gbps| all + Self { count: 1, gbps })
     }
 }
 
@@ -60,6 +93,14 @@ pub struct Switch {
     pub children: Vec<SwitchId>,
     pub parents: Vec<SwitchId>,
     pub link_speed: Option<u32>,
+    pub cabling: Option<Cabling>,
+}
+
+impl Switch {
+    /// The names of the real switches that it stands for.
+    pub fn members(&self) -> &[String] {
+        self.cabling.as_ref().map_or(std::slice::from_ref(&self.name), |it| &it.members)
+    }
 }
 
 /// The switches above a node, in order of id, each with the share of the node's outbound traffic
@@ -139,6 +180,11 @@ impl Tree {
 
     pub fn switch_ids(&self) -> impl Iterator<Item = SwitchId> + use<> {
         (0..self.switches.len() as u32).map(SwitchId)
+    }
+
+    /// Whether it comes from a dump, with rates.
+    pub fn is_cabled(&self) -> bool {
+        self.switches.iter().any(|switch| switch.cabling.is_some())
     }
 
     pub fn node_count(&self) -> usize {
@@ -235,6 +281,7 @@ fn connect(specs: &[SwitchSpec]) -> Result<Vec<Switch>, InputError> {
         children: Vec::new(),
         parents: Vec::new(),
         link_speed: spec.link_speed,
+        cabling: spec.cabling.clone(),
     };
     let mut switches: Vec<Switch> = specs.iter().map(unlinked).collect();
     for (spec, parent) in specs.iter().zip((0..).map(SwitchId)) {

@@ -1,5 +1,6 @@
-//! Profiles from files: PyTorch's profiler traces, byte counters, and measured step times.
+//! Other tools' files. Profiles come from PyTorch's traces, byte counters and measured step times.
 
+pub(crate) mod infiniband;
 mod kineto;
 pub mod monitoring;
 

@@ -1,5 +1,7 @@
 //! The rough price of crossing each uplink, from which candidates are drawn.
 
+use itertools::Itertools;
+
 use super::alternatives::Toll;
 use super::scene::CrowdCost;
 use super::{Offer, Scene, TRIAL, Terrain};
@@ -27,13 +29,21 @@ impl Terrain {
                 && apart * (1.0 + settings.pacing.slack.get())
                     <= 1.0 + settings.pacing.max_padding.get()
         };
+        let bursts = offer.free.iter().take(1).cartesian_product(&profile.bursts);
+        let flows = bursts.map(|(&node, burst)| fabric.used(node, burst.traffic)).max();
+        let flows = f64::from(flows.unwrap_or(1));
+        let mut last = (Link::pooled(0.0), 1.0);
         let toll = |id| {
-            let uplink = fabric.uplink(id);
-            let Some(link) = fabric.link(uplink) else { return Toll::default() };
+            let Some(uplink) = fabric.uplink(id) else { return Toll::default() };
+            let Some(&link) = fabric.link(uplink) else { return Toll::default() };
+            if last.0 != link {
+                last = (link, link.collisions(flows, flows, own.gbps / flows, 1.0));
+            }
+            let link = Ways::new(link, flows);
             let users = scene.occupancy.users(uplink);
             // An uplink may be too slow for the job even when it is alone there.
-            let narrow = own.duty * (own.gbps / link.gbps - 1.0).max(0.0);
-            let room = (link.gbps / f64::from(link.lanes) / own.gbps).clamp(1.0, 16.0) as usize;
+            let narrow = own.duty * ((own.gbps / link.gbps / link.count).max(last.1) - 1.0);
+            let room = (link.gbps / own.gbps).clamp(1.0, 16.0) as usize;
             let (later, later_with, own_share) = match scene.crowd_cost(uplink, own.gbps * own.duty)
             {
                 Some(CrowdCost { own, others }) => (own + others, own + others, 1.0),
@@ -60,16 +70,26 @@ impl Terrain {
     }
 }
 
+/// An uplink as so many ways of `gbps`, of which a job takes one by chance.
+#[derive(Clone, Copy)]
+struct Ways {
+    gbps: f64,
+    count: f64,
+}
+
+impl Ways {
+    fn new(link: Link, flows: f64) -> Self {
+        let count = (f64::from(link.lanes) / flows).max(1.0);
+        Self { gbps: link.gbps / count, count }
+    }
+}
+
 /// Roughly what one more job costs itself and a link's users: the chance that just enough of them
 /// send at once to overfill it, times the excess.
-fn rough_slowdown<'a>(link: &Link, own: &User, users: impl Iterator<Item = &'a User>) -> f64 {
-    let capacity = link.gbps / f64::from(link.lanes);
+fn rough_slowdown<'a>(link: Ways, own: &User, users: impl Iterator<Item = &'a User>) -> f64 {
+    let capacity = link.gbps;
     let (count, fill, duty) = users.fold((0.0, 0.0, 0.0), |sum, user| {
-        (
-            sum.0 + 1.0,
-            sum.1 + (user.gbps / capacity).min(1.0),
-            sum.2 + user.duty / f64::from(link.lanes),
-        )
+        (sum.0 + 1.0, sum.1 + (user.gbps / capacity).min(1.0), sum.2 + user.duty / link.count)
     });
     let own_fill = (own.gbps / capacity).min(1.0);
     if own_fill + fill <= 1.0 + 1e-9 {

@@ -4,7 +4,7 @@ use super::Profile;
 use crate::fabric::{Fabric, LinkId, Load, NodeId};
 
 /// One iteration of a placed job that has the fabric to itself. A burst that asks more of a link
-/// than it can carry is slower and longer here than in the profile.
+/// than it can carry, or whose flows are likely to collide, is slower and longer than in the profile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Demand {
     pub period_ms: f64,
@@ -38,7 +38,7 @@ impl Demand {
         let mut cache = fabric.load_cache(nodes);
         for burst in &profile.bursts {
             let mut loads = cache.at(burst.traffic, burst.gbps);
-            let (mut stretch, mut at_nodes) = (1.0_f64, 1.0_f64);
+            let (mut stretch, mut at_nodes) = (fabric.collisions(&loads), 1.0_f64);
             for load in &loads {
                 let fill = fabric.link(load.link).map_or(0.0, |link| load.gbps / link.gbps);
                 stretch = stretch.max(fill);

@@ -128,6 +128,7 @@ struct BurstTable {
     pattern: Option<Pattern>,
     group: Option<Count<65_536>>,
     stride: Option<Count<65_536>>,
+    adapters: Option<Count<64>>,
 }
 
 #[derive(Deserialize)]
@@ -138,6 +139,7 @@ struct StepTable {
     pattern: Option<Pattern>,
     group: Option<Count<65_536>>,
     stride: Option<Count<65_536>>,
+    adapters: Option<Count<64>>,
 }
 
 impl TryFrom<Table> for Model {
@@ -146,10 +148,12 @@ impl TryFrom<Table> for Model {
     fn try_from(table: Table) -> Result<Self, String> {
         let traffic = |pattern: Option<Pattern>,
                        group: Option<Count<65_536>>,
-                       stride: Option<Count<65_536>>| Traffic {
+                       stride: Option<Count<65_536>>,
+                       adapters: Option<Count<64>>| Traffic {
             pattern: pattern.unwrap_or(table.pattern),
             group: group.map(Count::get),
             stride: stride.map_or(1, Count::get),
+            adapters: adapters.map(Count::get),
         };
         let (timing, count, least_ms) = match (table.period_ms, &table.bursts, &table.steps) {
             (None, None, None) if table.fit.is_some() => {
@@ -172,7 +176,7 @@ impl TryFrom<Table> for Model {
                     start_ms: b.start_ms.get(),
                     length_ms: b.length_ms.get(),
                     gbps: b.gbps.get(),
-                    traffic: traffic(b.pattern, b.group, b.stride),
+                    traffic: traffic(b.pattern, b.group, b.stride, b.adapters),
                 };
                 let mut bursts: Vec<Burst> = bursts.iter().map(burst).collect();
                 bursts.sort_by(|a, b| a.start_ms.total_cmp(&b.start_ms));
@@ -184,7 +188,7 @@ impl TryFrom<Table> for Model {
                 let step = |s: &StepTable| Step {
                     compute_ms: s.compute_ms.get(),
                     tensor_mb: s.tensor_mb.get(),
-                    traffic: traffic(s.pattern, s.group, s.stride),
+                    traffic: traffic(s.pattern, s.group, s.stride, s.adapters),
                 };
                 let compute_ms = steps.iter().map(|step| step.compute_ms.get()).sum();
                 (Timing::Estimated(steps.iter().map(step).collect()), steps.len(), compute_ms)

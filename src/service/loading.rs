@@ -104,8 +104,11 @@ fn report_nothing_in_force(slurm_conf: &Path, state_folder: &Path) {
 
 fn announce(files: &Files) {
     let config = &files.config;
-    let pacing =
-        if config.fabric.node_gbps.is_some() { "" } else { "; no capacities, so no pacing" };
+    let pacing = if config.fabric.usual_node_gbps().is_some() {
+        ""
+    } else {
+        "; no capacities, so no pacing"
+    };
     let modes = modes(files);
     for topology in &files.slurm.topologies {
         match &topology.tree {

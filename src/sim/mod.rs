@@ -18,6 +18,7 @@ pub(crate) mod network;
 pub(crate) mod outcome;
 pub(crate) mod paired;
 pub mod paper;
+mod pinning;
 pub(crate) mod plan;
 mod post;
 mod queue;

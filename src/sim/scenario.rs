@@ -13,7 +13,7 @@ use crate::fabric::NodeId;
 use crate::import::monitoring::Monitor;
 use crate::profile::Model;
 use crate::scheduler::Request;
-use crate::slurm::{Release, conf};
+use crate::slurm::{Release, site};
 
 const DEFAULT_ITERATIONS: u32 = 500;
 
@@ -91,7 +91,8 @@ impl Scenario {
         if tables.is_empty() {
             log::warn!("{}: it lists no [[jobs]]", Origin::file(file));
         }
-        let tree = conf::load_tree(&topology, Release::built_for())?;
+        let files = site::load_fabric(&mut config.fabric, file, &topology, Release::built_for())?;
+        let tree = files.tree(files.choose(None)?)?;
         let mut monitor = Monitor::default();
         let measured = monitor.refresh(&config.health, file, clock::now());
         monitor.check_hosts([&*tree]);

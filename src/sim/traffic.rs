@@ -1,33 +1,14 @@
 //! A placed job as the network sees it: compute gaps, and bursts that load lanes.
 
-use std::hash::BuildHasher;
-
 use itertools::Itertools;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
+use super::pinning;
+pub use super::pinning::{Lane, LaneLoad};
 use crate::fabric::{Fabric, LinkId, NodeId};
 use crate::pace::JobId;
 use crate::profile::noise::Noise;
 use crate::profile::{Profile, Stragglers};
-
-/// A link, or under ECMP one of its cables.
-#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane {
-    pub link: LinkId,
-    cable: u32,
-}
-
-/// Beyond this many flows to a lane, hashing spreads them as good as evenly.
-const MAX_HASHED_FLOWS: u32 = 64;
-
-#[derive(Clone, Copy, Debug)]
-pub struct LaneLoad {
-    pub lane: Lane,
-    pub capacity: f64,
-    /// At speed 1.
-    pub gbps: f64,
-    pub flows: f64,
-}
 
 /// Its speed is a share of the profile's rate.
 #[derive(Clone, Debug)]
@@ -60,24 +41,13 @@ pub struct Traffic {
 impl Traffic {
     /// `nodes` are in rank order. `seed` decides the job's noise, and the lanes of its flows.
     pub fn new(profile: &Profile, fabric: &Fabric, nodes: &[NodeId], seed: u64) -> Self {
+        let mut known = FxHashMap::default();
         let sending = |burst: &crate::profile::Burst| {
-            let mut loads = Vec::new();
-            for load in fabric.loads(nodes, burst.traffic, burst.gbps) {
-                let link = fabric.link(load.link).expect("only links that block are loaded");
-                let drawn = load.flows.min(MAX_HASHED_FLOWS * link.lanes);
-                let mut counts = vec![0; link.lanes as usize];
-                let mut hash = fastrand::Rng::with_seed(FxBuildHasher.hash_one((seed, load.link)));
-                (0..drawn).for_each(|_| counts[hash.usize(..link.lanes as usize)] += 1);
-                loads.extend((0..).zip(counts).filter(|lane| lane.1 > 0).map(|(cable, count)| {
-                    let share = f64::from(count) / f64::from(drawn);
-                    LaneLoad {
-                        lane: Lane { link: load.link, cable },
-                        capacity: link.gbps / f64::from(link.lanes),
-                        gbps: load.gbps * share,
-                        flows: f64::from(load.flows) * share,
-                    }
-                }));
-            }
+            let at_one_gbps = known
+                .entry(burst.traffic)
+                .or_insert_with(|| pinning::loads(fabric, nodes, burst.traffic, seed));
+            let scaled = |load: &LaneLoad| LaneLoad { gbps: load.gbps * burst.gbps, ..*load };
+            let loads: Vec<_> = at_one_gbps.iter().map(scaled).filter(|it| it.gbps > 0.0).collect();
             let allowed = |load: &LaneLoad| load.capacity / load.gbps;
             let (uplinks, own): (Vec<&LaneLoad>, Vec<_>) =
                 loads.iter().partition(|load| fabric.is_uplink(load.lane.link));

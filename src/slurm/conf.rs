@@ -11,7 +11,10 @@ use super::topology::{self, Described};
 use super::{Release, hosts_csv, yaml};
 use crate::base::input::{Doubts, InputError, Origin, quoted, some_of};
 use crate::base::{files, hostlist};
+use crate::fabric::bundles::Bundles;
+use crate::fabric::wiring::Wiring;
 use crate::fabric::{SwitchSpec, Tree};
+use crate::import::infiniband::{self, NameMap};
 
 const MAX_TOPOLOGIES: usize = 64;
 
@@ -25,6 +28,8 @@ pub struct SlurmFiles {
     pub partition_names: Vec<String>,
     /// The nodes of slurm.conf; empty if only a topology was read.
     pub nodes: FxHashSet<String>,
+    /// If the file was a dump.
+    pub(crate) wiring: Option<Wiring>,
     settings: Vec<Record>,
 }
 
@@ -61,14 +66,29 @@ pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, Inp
     let settings = Reader::new(path, release).read(path)?;
     let (topologies, partitions) = Default::default();
     let (partition_names, nodes) = (partition_names(&settings), nodes(&settings)?);
-    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, settings })
+    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, wiring: None, settings })
 }
 
 impl SlurmFiles {
     /// Reads a topology file, or a slurm.conf and the topology file beside it.
     pub fn load(path: &Path, release: Option<Release>) -> Result<Self, InputError> {
-        let bytes = files::read_bytes(path).map_err(|error| Origin::file(path).error(error))?;
-        let text = files::text(&bytes);
+        Self::load_with(path, release, &NameMap::default())
+    }
+
+    /// `names` are for the devices of a dump.
+    pub(crate) fn load_with(
+        path: &Path,
+        release: Option<Release>,
+        names: &NameMap,
+    ) -> Result<Self, InputError> {
+        let unread = |error| Origin::file(path).error(error);
+        let start = files::Start::open(path).map_err(unread)?;
+        let text = files::text(&start.bytes);
+        if infiniband::is_dump(&text) {
+            drop(text);
+            return Self::of_dump(path, infiniband::read(start.stream(), path, names)?);
+        }
+        let bytes = start.whole().map_err(unread)?;
         match Form::of(path, &text) {
             Form::Yaml => return Self::new(path, yaml::parse(&text, path)?, Vec::new()),
             Form::Table => return Self::new(path, vec![hosts_csv::parse(text, path)?], Vec::new()),
@@ -93,6 +113,12 @@ impl SlurmFiles {
         }
         let path = path.with_file_name("topology.conf");
         Self::new(&path, vec![topology::describe(&path, reader.read(&path)?, release)?], records)
+    }
+
+    fn of_dump(path: &Path, wiring: Wiring) -> Result<Self, InputError> {
+        let (origin, switches) = (Origin::file(path), Ok(Bundles::new(&wiring).specs()));
+        let described = Described { name: "default".into(), origin, default: true, switches };
+        Ok(Self { wiring: Some(wiring), ..Self::new(path, vec![described], Vec::new())? })
     }
 
     fn new(
@@ -146,7 +172,7 @@ impl SlurmFiles {
             partitions.insert(partition.to_owned(), at.ok_or_else(missing)?);
         }
         let partition_names = partition_names(&settings);
-        Ok(Self { topologies, partitions, partition_names, nodes, settings })
+        Ok(Self { topologies, partitions, partition_names, nodes, wiring: None, settings })
     }
 
     /// The topology for a command: the one that is `named`, or else the default. If that has no

@@ -9,7 +9,8 @@ use super::conf::SlurmFiles;
 use crate::base::files;
 use crate::base::input::{InputError, Origin};
 use crate::config::{Cluster, Config, Mode, Site};
-use crate::fabric::Measurement;
+use crate::fabric::{Capacities, Measurement, Overlay};
+use crate::import::infiniband::NameMap;
 
 const FILE: &str = "stagger.toml";
 
@@ -32,9 +33,31 @@ impl Files {
         release: Option<Release>,
         config_text: String,
     ) -> Result<Self, InputError> {
+        Self::adjusted(path, release, config_text, |_| {})
+    }
+
+    /// With a node-name map in place of stagger.toml's.
+    pub(crate) fn with_names(
+        path: &Path,
+        release: Option<Release>,
+        map: &Path,
+    ) -> Result<Self, InputError> {
+        let map = std::path::absolute(map).map_err(|error| Origin::file(map).error(error))?;
+        let text = text_if_any(&path.with_file_name(FILE))?;
+        Self::adjusted(path, release, text, |fabric| fabric.node_name_map = Some(map))
+    }
+
+    fn adjusted(
+        path: &Path,
+        release: Option<Release>,
+        config_text: String,
+        adjust: impl FnOnce(&mut Capacities),
+    ) -> Result<Self, InputError> {
         let config_file = path.with_file_name(FILE);
-        let config = Arc::new(Config::parse(&config_text, &config_file)?);
-        Ok(Self { slurm: SlurmFiles::load(path, release)?, config, config_file, config_text })
+        let mut config = Config::parse(&config_text, &config_file)?;
+        adjust(&mut config.fabric);
+        let slurm = load_fabric(&mut config.fabric, &config_file, path, release)?;
+        Ok(Self { slurm, config: Arc::new(config), config_file, config_text })
     }
 
     /// The partitions that slurm.conf or stagger.toml names, each with its mode.
@@ -66,6 +89,39 @@ impl Files {
             partitions: self.slurm.partitions.clone(),
         })
     }
+}
+
+/// Reads a topology, and into `fabric` the cables that it names. `file` is where `fabric` came from.
+pub(crate) fn load_fabric(
+    fabric: &mut Capacities,
+    file: &Path,
+    topology: &Path,
+    release: Option<Release>,
+) -> Result<SlurmFiles, InputError> {
+    let slurm = SlurmFiles::load_with(topology, release, &load_cables(fabric, file)?)?;
+    if let Some(cabled) = &fabric.cabled {
+        let trees = slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().ok());
+        if trees.map(|tree| Overlay::new(tree, cabled)).all(|it| it.leaves().next().is_none()) {
+            let cause = "[fabric] cables: no host there has the name of a node of the topology";
+            return Err(Origin::file(file).error(cause));
+        }
+    }
+    Ok(slurm)
+}
+
+/// Returns the node-name map.
+pub(crate) fn load_cables(fabric: &mut Capacities, file: &Path) -> Result<NameMap, InputError> {
+    let beside = |path: &PathBuf| {
+        let path = file.with_file_name("").join(path);
+        let refused = || Origin::file(file).error("[fabric] may name only regular files");
+        if files::is_from_shell(&path) { Err(refused()) } else { Ok(path) }
+    };
+    let names = fabric.node_name_map.as_ref().map(|map| NameMap::load(&beside(map)?));
+    let names = names.transpose()?.unwrap_or_default();
+    if let Some(cables) = &fabric.cables {
+        fabric.cabled = Some(SlurmFiles::load_with(&beside(cables)?, None, &names)?.tree(None)?);
+    }
+    Ok(names)
 }
 
 /// The stagger.toml beside a slurm.conf. With none there, everything is at its default.

@@ -198,6 +198,7 @@ fn switch(
         nodes: names.expand(nodes, origin)?,
         children: names.expand(children, origin)?,
         link_speed: link_speed.transpose()?,
+        cabling: None,
     })
 }
 

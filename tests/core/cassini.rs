@@ -11,7 +11,7 @@ use crate::story::{Story, assert_near, nodes, seeded, verdicts};
 
 /// Jobs as period and Up phase, which comes last and fills the link.
 fn circle(jobs: &[(u32, u32)], samples: usize) -> Circle {
-    let link = SharedLink { id: LinkId(0), link: Link { gbps: 50.0, lanes: 1 }, jobs: Vec::new() };
+    let link = SharedLink { id: LinkId(0), link: Link::pooled(50.0), jobs: Vec::new() };
     let demand = |&(period, up): &(u32, u32)| Demand {
         pieces: 1,
         period_ms: period.into(),

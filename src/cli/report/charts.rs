@@ -1,9 +1,12 @@
 //! The page's pictures, as SVG.
 
+use itertools::Itertools;
+
+use crate::base::hostlist;
 use crate::base::stats::Histogram;
 use crate::cli::compare::Series;
 use crate::cli::output::{COLOURS, escaped};
-use crate::fabric::{Fabric, SwitchId};
+use crate::fabric::{Fabric, LinkId, SwitchId};
 use crate::sim::scenario::Scenario;
 use crate::sim::timeline::CloseUp;
 
@@ -87,24 +90,32 @@ fn cdf(
     svg(460.0, 295.0, across, &content)
 }
 
-/// Each switch is a box above its leaves, as dark as the time that jobs lost to its uplink.
+/// Each switch is a box above its leaves, as dark as the time that jobs lost to its uplink. The
+/// rails of one group share a box.
 pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
-    let tree = &fabric.tree;
+    let tree = &fabric.wires;
     let parent = |id: SwitchId| tree.switch(id).parents.first().copied();
     let path =
         |leaf: SwitchId| std::iter::successors(Some(leaf), |&id| parent(id)).collect::<Vec<_>>();
     let mut leaves: Vec<SwitchId> =
-        tree.switch_ids().filter(|&id| !tree.switch(id).nodes.is_empty()).collect();
+        tree.node_ids().map(|node| tree.home(node)).sorted_unstable().dedup().collect();
     leaves.sort_by_cached_key(|&leaf| path(leaf).into_iter().rev().collect::<Vec<_>>());
     let levels = tree.switches.iter().map(|switch| switch.level).max().unwrap_or(0);
     let hours = |run: &Series, id: SwitchId| {
         let nodes = tree.switch(id).nodes.iter().map(|&node| fabric.node_link(node));
-        nodes.chain([fabric.uplink(id)]).map(|link| run.first.lost_s[link.index()]).sum::<f64>()
-            / 3600.0
+        nodes.chain([LinkId(id.0)]).map(|link| run.first.lost_s[link.index()]).sum::<f64>() / 3600.0
     };
     let most =
         runs.iter().flat_map(|run| tree.switch_ids().map(|id| hours(run, id))).fold(1e-9, f64::max);
     let colour = |share: f64| format!("hsl(18 90% {:.0}%)", 96.0 - 52.0 * share);
+
+    let members = |id: SwitchId| {
+        let rails = tree.switch(id).nodes.first().map(|&node| tree.leaves_of(node));
+        let own = [id];
+        hostlist::compress(rails.unwrap_or(&own).iter().flat_map(|&id| tree.switch(id).members()))
+    };
+    // With many rows, each is lower, so that a policy's picture still fits on a screen.
+    let leaf_height = if leaves.len() > 2 * ROW { 14.0 } else { 30.0 };
 
     let (mut content, mut top) = (String::new(), 0.0);
     let width = WIDTH / leaves.len().clamp(1, ROW) as f64;
@@ -112,14 +123,18 @@ pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
         content += &text(0.0, top + 16.0, "start", &run.contender.to_string());
         top += 22.0;
         for row in leaves.chunks(ROW) {
-            for level in (0..=levels).rev() {
+            // A switch above everything says nothing, so only the first row has it.
+            for level in (0..=levels)
+                .rev()
+                .filter(|&level| row[0] == leaves[0] || level == 0 || level < levels)
+            {
                 let at_level = |&leaf: &SwitchId| {
                     path(leaf).into_iter().find(|&id| tree.switch(id).level == level)
                 };
                 let mut left = 0.0;
                 for group in row.iter().map(at_level).collect::<Vec<_>>().chunk_by(|a, b| a == b) {
                     let (span, height) =
-                        (width * group.len() as f64, if level == 0 { 30.0 } else { 18.0 });
+                        (width * group.len() as f64, if level == 0 { leaf_height } else { 18.0 });
                     if let Some(id) = group[0] {
                         let (name, lost) = (&tree.switch(id).name, hours(run, id));
                         let shade = if parent(id).is_none() && level > 0 {
@@ -130,7 +145,7 @@ pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
                         content += &rectangle(
                             [left, top, span - 2.0, height],
                             &shade,
-                            &format!("{name}: {lost:.2} node-hours"),
+                            &format!("{}: {lost:.2} node-hours", members(id)),
                         );
                         if 7.0 * (name.len() as f64) < span {
                             content +=
@@ -139,7 +154,7 @@ pub(super) fn fabric(fabric: &Fabric, runs: &[&Series]) -> String {
                     }
                     left += span;
                 }
-                top += if level == 0 { 36.0 } else { 20.0 };
+                top += if level == 0 { leaf_height + 6.0 } else { 20.0 };
             }
         }
     }

@@ -1,0 +1,107 @@
+mod conf;
+mod dump;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::output::{self, Format};
+use crate::base::hostlist;
+use crate::fabric::{Fabric, SwitchId};
+use crate::slurm::Release;
+use crate::slurm::site::Files;
+
+/// Show the switch tree as stagger reads it, with the capacities from the stagger.toml beside it
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A topology.conf or topology.yaml, the output of `ibnetdiscover` or `scontrol show topology`,
+    /// or a slurm.conf with a topology beside it [default: this cluster's slurm.conf]
+    file: Option<PathBuf>,
+    /// Which of a topology.yaml's topologies [default: the cluster's default]
+    #[arg(long, value_name = "NAME")]
+    topology_name: Option<String>,
+    /// Read it by the grammar of this release, such as 24.11
+    #[arg(long, value_name = "RELEASE")]
+    slurm_version: Option<Release>,
+    /// Names for the devices of a dump, with lines such as: 0x0002c90300a1b2c0 "gpu01 mlx5_0"
+    #[arg(long, value_name = "FILE")]
+    node_name_map: Option<PathBuf>,
+    /// Print a topology.conf for Slurm
+    #[arg(long, conflicts_with = "json")]
+    conf: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Topology<'a> {
+    nodes: usize,
+    /// These two are a dump's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rails: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unnamed: Option<usize>,
+    switches: Vec<Switch<'a>>,
+}
+
+#[derive(Serialize)]
+struct Switch<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guid: Option<String>,
+    children: Vec<&'a str>,
+    nodes: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uplink_gbps: Option<f64>,
+}
+
+pub(super) fn main(args: &Args) -> Result<()> {
+    let file = args.file.clone().or_else(crate::slurm::conf::find);
+    let file = file.context("no slurm.conf found: name a file, or set SLURM_CONF")?;
+    let release = args.slurm_version.or_else(Release::built_for);
+    let files = match &args.node_name_map {
+        Some(map) => Files::with_names(&file, release, map)?,
+        None => Files::load(&file, release)?,
+    };
+    let fabric = files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric;
+    let tree = &fabric.tree;
+    if args.conf {
+        return output::print(&conf::text(tree));
+    }
+    if let Some(wiring) = &files.slurm.wiring {
+        let for_people = |_: &Topology| format!("{}\n{}", table(&fabric), dump::summary(wiring));
+        return args.format.print(&dump::topology(wiring), for_people);
+    }
+    let switches = tree.switch_ids().map(|id| switch(&fabric, id)).collect();
+    let topology = Topology { nodes: tree.node_count(), rails: None, unnamed: None, switches };
+    args.format.print(&topology, |Topology { nodes, switches, .. }| {
+        format!("{}\n{nodes} nodes, {} switches\n", table(&fabric), switches.len())
+    })
+}
+
+fn switch(fabric: &Fabric, id: SwitchId) -> Switch<'_> {
+    let (tree, switch) = (&fabric.tree, fabric.tree.switch(id));
+    let uplink_gbps = fabric.uplink_gbps(id).filter(|_| fabric.rated);
+    Switch {
+        name: &switch.name,
+        guid: None,
+        children: switch.children.iter().map(|&child| tree.switch(child).name.as_str()).collect(),
+        nodes: switch.nodes.iter().map(|&node| tree.node_name(node)).collect(),
+        uplink_gbps: uplink_gbps.map(|gbps| output::rounded(gbps, 6)),
+    }
+}
+
+fn table(fabric: &Fabric) -> String {
+    let row = |id: SwitchId| {
+        let (own, Switch { children, nodes, uplink_gbps, .. }) =
+            (fabric.tree.switch(id), switch(fabric, id));
+        [
+            hostlist::compress(own.members()),
+            own.level.to_string(),
+            uplink_gbps.map(|gbps| gbps.to_string()).unwrap_or_default(),
+            hostlist::compress(children.iter().chain(&nodes)),
+        ]
+    };
+    output::table(["SWITCH", "LEVEL", "UPLINK_GBPS", "BELOW"], fabric.tree.switch_ids().map(row))
+}
