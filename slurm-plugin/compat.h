@@ -36,7 +36,7 @@ typedef struct xlist list_t;
 /* Not a flag yet: --exclusive=mcs has the same bit. */
 #define JOB_FILLS_NODES(job) ((job)->details->whole_node == WHOLE_NODE_REQUIRED)
 #define JOB_FILLS_SWITCHES(job) false
-#define JOB_HAS_SEGMENTS(job) false
+#define JOB_SEGMENT(job) 0
 #define JOB_EXTRA(job) NULL
 #define CORES_KEPT_FOR_A_GPU(node) 0
 
@@ -54,13 +54,19 @@ typedef struct xlist list_t;
 
 #define JOB_FILLS_NODES(job) ((job)->details->whole_node & WHOLE_NODE_REQUIRED)
 #define JOB_FILLS_SWITCHES(job) IS_JOB_WHOLE_TOPO(job)
-#define JOB_HAS_SEGMENTS(job) ((job)->details->segment_size != 0)
+#define JOB_SEGMENT(job) ((job)->details->segment_size)
 #define JOB_EXTRA(job) ((job)->extra)
 #define CORES_KEPT_FOR_A_GPU(node) ((node)->res_cores_per_gpu)
 
 #else
 /* The compiler cannot check a plugin's signatures against the table that calls them. */
 #error "stagger supports Slurm 22.05, 24.11, 25.05, 25.11 and 26.05; see docs/slurm-versions.md"
+#endif
+
+#ifdef SPREAD_SEGMENTS
+#define JOB_ARRANGES_SEGMENTS(job) ((job)->bit_flags & (SPREAD_SEGMENTS | CONSOLIDATE_SEGMENTS))
+#else
+#define JOB_ARRANGES_SEGMENTS(job) false
 #endif
 
 #endif

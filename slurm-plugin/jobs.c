@@ -62,7 +62,7 @@ StaggerJob view_of(job_record_t *job)
 		.gpus = loose_gpus(job),
 		.limit_s = time_limit(job) < UINT32_MAX / 60 ? 60 * time_limit(job) : 0,
 		.waited_s = waited > 0 ? waited : 0,
-		.pinned = details->req_node_bitmap || details->contiguous || JOB_HAS_SEGMENTS(job) ||
+		.pinned = details->req_node_bitmap || details->contiguous || JOB_ARRANGES_SEGMENTS(job) ||
 			  JOB_FILLS_SWITCHES(job) || (job->bit_flags & SPREAD_JOB),
 		.suspended = IS_JOB_SUSPENDED(job),
 		.context = job,
@@ -83,7 +83,7 @@ void job_began(job_record_t *job)
 	view = view_of(job);
 	/* Slurm copies this to job->nodes once the select plugin has returned. */
 	view.nodes = job->job_resrcs->nodes;
-	stagger_job_start(core, &view, now_ms());
+	stagger_job_start_in_segments(core, &view, now_ms(), JOB_SEGMENT(job));
 }
 
 void job_ended(job_record_t *job)

@@ -86,7 +86,8 @@ static bool offer(struct attempt *attempt, size_t wanted)
 		stagger_job_left_to_stock(core, &attempt->view, STAGGER_CAUSE_OTHER);
 		return false;
 	}
-	return stagger_job_offer(core, &attempt->view, &offer) == STAGGER_RESULT_OK;
+	return stagger_job_offer_in_segments(core, &attempt->view, &offer, JOB_SEGMENT(attempt->test->job)) ==
+	       STAGGER_RESULT_OK;
 }
 
 /* A job that fills a fixed number of equal nodes needs stock neither to pack it nor to size it. */
@@ -94,7 +95,8 @@ static bool place_at_once(struct attempt *attempt)
 {
 	const struct job_test *test = attempt->test;
 
-	return JOB_FILLS_NODES(test->job) && !test->job->req_switch && test->min_nodes == test->max_nodes &&
+	return JOB_FILLS_NODES(test->job) && !test->job->req_switch && !JOB_SEGMENT(test->job) &&
+	       test->min_nodes == test->max_nodes &&
 	       (uint32_t)bit_overlap(test->nodes, idle_node_bitmap) >= test->min_nodes &&
 	       stagger_job_steered(core, &attempt->view, false) == STAGGER_RESULT_OK &&
 	       list_if_all_equal(&attempt->listing, attempt->offered) && offer(attempt, test->min_nodes);

@@ -8,6 +8,7 @@ use stagger::internal::{
     Release, Service, SlurmJob, SlurmNode, SlurmOffer, UnixTime, hostlist, median, quantile,
 };
 
+use crate::host::dumps::Dump;
 use crate::host::sites::{hosts, node, pods};
 use crate::host::{Call, Host, Job, Node, Offer, c, counting};
 use crate::verdict;
@@ -15,20 +16,20 @@ use crate::verdict;
 const DECISIONS: u32 = 2000;
 const LARGE_DECISIONS: usize = 500;
 
-/// Leaves of 32 nodes at 16:1, nine tenths full of jobs from the library. A decision is the offer
-/// of all idle nodes and the start, with the rank order, the first slot and the token.
-fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
+/// A cluster's files, and the sizes and models of its jobs.
+struct Site<'a> {
+    nodes: usize,
+    running: usize,
+    files: [(&'a str, &'a str); 3],
+    sizes: [usize; 10],
+    models: &'a [&'a str],
+}
+
+/// A decision is the offer of all idle nodes and the start, with the rank order, the first slot and
+/// the token.
+fn measure(Site { nodes, running, files, sizes, models }: Site) -> (f64, f64, f64) {
     let folder = tempfile::tempdir().unwrap();
-    let leaves = (0..nodes / 32)
-        .map(|leaf| format!("SwitchName=s{leaf} Nodes=n[{}-{}]\n", 32 * leaf, 32 * leaf + 31));
-    let topology =
-        leaves.collect::<String>() + &format!("SwitchName=root Switches=s[0-{}]", nodes / 32 - 1);
-    std::fs::write(folder.path().join("topology.conf"), topology).unwrap();
-    std::fs::write(
-        folder.path().join("stagger.toml"),
-        "[fabric]\nnode_gbps = 50\noversubscription = 16",
-    )
-    .unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let names: Vec<String> = (0..nodes).map(|number| format!("n{number}")).collect();
 
     counting::reset();
@@ -45,8 +46,8 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
     let (mut random, mut idle, mut jobs, mut times_ms) =
         (fastrand::Rng::with_seed(1), vec![true; nodes], VecDeque::new(), Vec::new());
     for id in 1..=running as u32 + DECISIONS {
-        if jobs.len() == running {
-            let (id, taken): (u32, Vec<usize>) = jobs.remove(random.usize(..running)).unwrap();
+        while jobs.len() == running || !idle.contains(&true) {
+            let (id, taken): (u32, Vec<usize>) = jobs.remove(random.usize(..jobs.len())).unwrap();
             service.with(|controller| controller.end(SlurmJob { id, ..SlurmJob::default() }));
             taken.into_iter().for_each(|node| idle[node] = true);
         }
@@ -57,8 +58,8 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
             .iter()
             .map(|&node| SlurmNode { name: &names[node], idle: true, ..SlurmNode::default() })
             .collect();
-        let wanted = random.choice([2, 2, 2, 3, 3, 4, 4, 5, 8, 13]).unwrap().min(free.len());
-        let comment = format!("model:{}", random.choice(PAPER).unwrap());
+        let wanted = random.choice(sizes).unwrap().min(free.len());
+        let comment = format!("model:{}", random.choice(models).unwrap());
         let (job, mut taken) =
             (SlurmJob { id, comment: &comment, ..SlurmJob::default() }, Vec::new());
 
@@ -89,9 +90,15 @@ fn measure(nodes: usize, running: usize) -> (f64, f64, f64) {
     (median(times_ms), quantile(times_ms, 0.99), counting::counts().peak as f64 / 1e6)
 }
 
+/// Leaves of 32 nodes at 16:1, nine tenths full of jobs from the library.
 pub fn one_decision() {
     for (nodes, running, target_ms) in [(1024, 200, 1.0), (10_240, 2000, 5.0)] {
-        let (median_ms, p99_ms, megabytes) = measure(nodes, running);
+        let (topology, settings) =
+            (pods(1, nodes / 32, 32), "[fabric]\nnode_gbps = 50\noversubscription = 16");
+        let files = [("topology.conf", &*topology), ("stagger.toml", settings), ("dump", "")];
+        let sizes = [2, 2, 2, 3, 3, 4, 4, 5, 8, 13];
+        let (median_ms, p99_ms, megabytes) =
+            measure(Site { nodes, running, files, sizes, models: PAPER });
         println!(
             "{nodes} nodes, {running} jobs: median {median_ms:.2} ms, p99 {p99_ms:.2} ms (target {target_ms}), {megabytes:.0} MB (target 50): {}",
             verdict(p99_ms <= target_ms && megabytes < 50.0)
@@ -99,7 +106,42 @@ pub fn one_decision() {
     }
 }
 
-/// The same fabric. Small jobs come and go on a part of it, and stock would take the first idle
+/// 32 groups of 32 nodes on eight rails, with eight spines, and so at 4:1. LLMs fill four fifths.
+pub fn on_rails() {
+    let (groups, dump) = (pods(1, 32, 32), Dump::rails(32, 32, 8, 8).text());
+    let leaf =
+        |at: usize| format!("SwitchName=l{at} Nodes=n[{}-{}]\n", at / 8 * 32, at / 8 * 32 + 31);
+    let spine = |at| format!("SwitchName=s{at} Switches=l[0-255]\n");
+    let by_rail: String = (0..256).map(leaf).chain((0..8).map(spine)).collect();
+    let rates = "node_gbps = 3200\noversubscription = 4";
+    let models = &[
+        "llama3-8b",
+        "llama2-7b,shard=8",
+        "gpt3-13b,tp=8",
+        "llama3-70b,tp=8,pp=2",
+        "mixtral-8x7b,tp=2,ep=8",
+    ];
+    for (form, topology, keys) in [
+        ("keys", &groups, format!("{rates}\nrails = 8\nuplinks = 8")),
+        ("a dump", &groups, "cables = 'dump'".into()),
+        ("every leaf in topology.conf", &by_rail, rates.into()),
+    ] {
+        for routing in ["adaptive", "hashed"] {
+            let settings = format!("[fabric]\nrouting = '{routing}'\n{keys}");
+            let files =
+                [("topology.conf", &**topology), ("stagger.toml", &settings), ("dump", &dump)];
+            let sizes = [2, 2, 2, 4, 4, 4, 8, 8, 16, 32];
+            let (median_ms, p99_ms, _) =
+                measure(Site { nodes: 1024, running: 100, files, sizes, models });
+            println!(
+                "1024 nodes on 8 rails by {form}, {routing}: median {median_ms:.2} ms, p99 {p99_ms:.2} ms (target 0.5): {}",
+                verdict(p99_ms < 0.5)
+            );
+        }
+    }
+}
+
+/// Leaves of 32 nodes at 16:1. Small jobs come and go on a part of it, and stock would take the first idle
 /// nodes. Returns the times of the decisions, and how many of them left stock's nodes.
 fn measure_large(nodes: usize, wanted: usize, comment: &str) -> (Vec<f64>, usize) {
     let mut host =

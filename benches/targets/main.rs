@@ -1,10 +1,12 @@
 //! The figures of docs/benchmarks.md that need no Slurm. Arguments pick some of them.
 
+mod dump;
 #[path = "../../tests/host/mod.rs"]
 mod host;
 mod latency;
 mod lock;
 mod methods;
+mod monkeytree;
 mod paper;
 mod replay;
 mod scenarios;
@@ -14,11 +16,15 @@ mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 17] = [
     ("latency", latency::one_decision),
+    ("rails", latency::on_rails),
     ("large", latency::a_large_job),
     ("lock", lock::longest_hold),
     ("replay", replay::a_month),
+    ("replay-rails", replay::on_rails),
+    ("dump", dump::a_hundred_thousand_adapters),
+    ("monkeytree", monkeytree::against_the_published_figures),
     ("solver", solver::against_exhaustive_search),
     ("scenarios", scenarios::never_worse),
     ("traces", traces::against_ordered_best_fit),

@@ -107,10 +107,14 @@ pub fn titan() {
         let models = "[models.m]\npattern = 'halving-doubling'\nsteps = [{ compute_ms = 200, tensor_mb = 100 }]";
         let cluster =
             workload::leaves(64, 8, &format!("[fabric]\nnode_gbps = 100\n{models}"), None).unwrap();
-        let mut jobs =
-            traces::load(&folder.path().join(format!("cluster{number:02}.csv")), &cluster, 1)
-                .unwrap()
-                .jobs;
+        let mut jobs = traces::load(
+            &folder.path().join(format!("cluster{number:02}.csv")),
+            &cluster,
+            &workload::models(&cluster, workload::PAPER),
+            1,
+        )
+        .unwrap()
+        .jobs;
         // One pattern for all, with each job as long as it was.
         let (model, gbps) = (cluster.config.models.get("m").unwrap(), 100.0);
         for job in &mut jobs {

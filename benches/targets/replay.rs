@@ -13,14 +13,14 @@ use crate::verdict;
 const NODES: usize = 1000;
 
 /// Jobs of which a third span nodes, on whichever nodes came free first, at about 80% load.
-fn export(jobs: usize) -> String {
+fn export(jobs: usize, all: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let (mut text, mut free_s, mut now_s) =
-        (String::from("JobID|Submit|Start|End|NodeList\n"), vec![0_u64; NODES], 1_790_000_000);
+        (String::from("JobID|Submit|Start|End|NodeList\n"), vec![0_u64; all], 1_790_000_000);
     for id in 1..=jobs {
         now_s += random.u64(..=52);
         let count = random.choice([1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 4, 12]).unwrap();
-        let mut nodes: Vec<usize> = (0..NODES).collect();
+        let mut nodes: Vec<usize> = (0..all).collect();
         nodes.select_nth_unstable_by_key(count, |&node| (free_s[node].max(now_s), node));
         nodes.truncate(count);
         nodes.sort_unstable();
@@ -36,7 +36,7 @@ fn export(jobs: usize) -> String {
 /// The seconds for each policy; `recorded` includes reading the file.
 fn measure(jobs: usize) -> [f64; 4] {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, export(jobs)).unwrap();
+    std::fs::write(&file, export(jobs, NODES)).unwrap();
     let cluster =
         workload::leaves(NODES / 20, 20, "[fabric]\nnode_gbps = 100\noversubscription = 10", None)
             .unwrap();
@@ -57,18 +57,32 @@ fn measure(jobs: usize) -> [f64; 4] {
 }
 
 /// The seconds for the whole command, with all its mixes, policies and seeds.
-fn command(jobs: usize) -> f64 {
+fn command(count: usize, size: usize, fabric: &str) -> f64 {
     let folder = tempfile::tempdir().unwrap();
-    let leaves = (0..NODES / 20)
-        .map(|leaf| format!("SwitchName=l{leaf} Nodes=n[{}-{}]\n", 20 * leaf + 1, 20 * leaf + 20));
-    let root = format!("SwitchName=root Switches=l[0-{}]\n", NODES / 20 - 1);
+    let leaves = (0..count)
+        .map(|at| format!("SwitchName=l{at} Nodes=n[{}-{}]\n", size * at + 1, size * at + size));
+    let root = format!("SwitchName=root Switches=l[0-{}]\n", count - 1);
+    std::fs::write(folder.path().join("stagger.toml"), format!("[fabric]\n{fabric}")).unwrap();
     std::fs::write(folder.path().join("topology"), leaves.collect::<String>() + &root).unwrap();
-    std::fs::write(folder.path().join("history"), export(jobs)).unwrap();
+    std::fs::write(folder.path().join("history"), export(100_000, count * size)).unwrap();
     let started = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_stagger"));
-    command.args(["replay", "history", "topology", "--node-gbps=100", "--oversubscription=10"]);
+    command.args(["replay", "history", "topology"]);
     assert!(command.current_dir(&folder).output().unwrap().status.success());
     started.elapsed().as_secs_f64()
+}
+
+pub fn on_rails() {
+    for routing in ["adaptive", "hashed"] {
+        let fabric = format!(
+            "node_gbps = 3200\nrails = 8\noversubscription = 4\nuplinks = 8\nrouting = '{routing}'"
+        );
+        let seconds = command(32, 32, &fabric);
+        println!(
+            "100,000 jobs on 1024 nodes on 8 rails, {routing}, the whole command: {seconds:.1} s (target 60): {}",
+            verdict(seconds < 60.0)
+        );
+    }
 }
 
 pub fn a_month() {
@@ -87,7 +101,7 @@ pub fn a_month() {
             verdict(month_s < 60.0 && month_s <= 12.0 * tenth_s)
         );
     }
-    let whole_s = command(100_000);
+    let whole_s = command(NODES / 20, 20, "node_gbps = 100\noversubscription = 10");
     println!("the whole command, on every core: {whole_s:.1} s: {}", verdict(whole_s < 60.0));
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();

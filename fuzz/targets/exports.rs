@@ -3,7 +3,9 @@
 
 mod file;
 
-use stagger::internal::{Cluster, monitoring, observations, paper, profile, sacct, traces};
+use stagger::internal::{
+    Cluster, monitoring, observations, paper, profile, sacct, traces, workload,
+};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     static CLUSTER: std::sync::LazyLock<std::sync::Arc<Cluster>> =
@@ -15,7 +17,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         Some(("sacct", path)) => drop(sacct::read(&path, None)),
         Some(("a--b.csv" | "a--b.json", path)) => drop(monitoring::read(&path)),
         Some(("steps", path)) => drop(observations(&path)),
-        Some(("jobs", path)) => drop(traces::load(&path, &CLUSTER, 1)),
+        Some(("jobs", path)) => {
+            drop(traces::load(&path, &CLUSTER, &workload::models(&CLUSTER, workload::PAPER), 1))
+        }
         Some((_, path)) => drop(profile(&path, 100.0)),
         None => {}
     }

@@ -10,7 +10,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let peers = vec![Peer { job: 0, node: String::new(), port: 0 }];
     let yielding = Some(YieldLease { port: 0, peers, free_stretch: 1.5, until_ms: u64::MAX });
     let mut agent = Agent::default();
-    agent.handle(UnixTime::from_ms(0), Event::Token(Some(Token { yielding, ..Token::default() }.into())));
+    agent.handle(
+        UnixTime::from_ms(0),
+        Event::Token(Some(Token { yielding, ..Token::default() }.into())),
+    );
     let marks = [Mark::Lap, Mark::Begin, Mark::End, Mark::End].into_iter().cycle();
     for ((datagram, mark), step) in bytes.chunks(24).zip(marks).zip(1..) {
         let now = UnixTime::from_ms(step * PERIOD_MS / 4);

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::output::{self, rounded};
 use crate::base::stats::{mean, usual};
 use crate::base::threads;
+use crate::profile::Hardware;
 use crate::sim::paired::Saving;
 use crate::sim::scenario::Scenario;
 use crate::sim::{self, Contender, Options, Outcome};
@@ -220,6 +221,15 @@ impl Summary {
     }
 }
 
+/// What a simulation with transformers in it takes for granted.
+pub(super) fn computed(scenario: &Scenario) -> Option<String> {
+    let mut models = scenario.jobs.iter().filter_map(|job| job.model.as_ref());
+    let Hardware { gpu, node_gpus } = scenario.cluster.config.hardware();
+    models.any(|model| model.is_transformer()).then(|| format!(
+        "Transformers' profiles are computed for {node_gpus} GPUs of type {gpu} on a node. Their sending is taken not to overlap with compute, so a real job may lose less."
+    ))
+}
+
 /// What every simulation takes for granted.
 pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
     let (fabric, stragglers) =
@@ -239,7 +249,7 @@ pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
     vec![
         format!(
             "Nodes send at {} Gbit/s{adapters}, and {leaves}, apart from any overrides. {routing}.{nvlink}",
-            fabric.node_gbps.map_or_else(|| built.usual_node_gbps(), |gbps| gbps.get()),
+            fabric.node_gbps.map_or(built.usual_node_gbps, |gbps| gbps.get()),
         ),
         format!(
             "Flows share links max-min fairly. Compute time jitters, and {}% of iterations are held up for {} to {} ms.",

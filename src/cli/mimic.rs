@@ -57,10 +57,11 @@ pub(super) fn main(args: &Args) -> Result<()> {
         None => job::model(&config).context("no --model, and the job's tag cannot be read")?,
     };
     let name = name.context("no model: give --model, or tag the job with --comment=model:NAME")?;
-    let model =
-        config.models.find(&name).map_err(|cause| anyhow!("{cause}; name one with --model"))?;
-    let node_gbps =
-        config.fabric.node_gbps.context("stagger.toml gives no node_gbps under [fabric]")?.get();
+    let model = config.model(&name).map_err(|cause| anyhow!("{cause}; name one with --model"))?;
+    let node_gbps = config
+        .fabric
+        .usual_node_gbps()
+        .context("stagger.toml gives no node_gbps under [fabric]")?;
 
     let hosts = args.hosts.as_deref().map_or_else(job::nodes, hostlist::expand)?;
     let rank = args

@@ -12,7 +12,7 @@ use crate::controller::LearnedProfile;
 use crate::import;
 use crate::launch::counters::Counters;
 use crate::profile::throughput::{Shape, Throughput};
-use crate::profile::{Measured, MeasuredBurst, activity};
+use crate::profile::{Measured, MeasuredBurst, Sent, activity, bare};
 use crate::service::store;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(5);
@@ -65,6 +65,7 @@ enum Verb {
     },
     /// Plot one of the library's models
     Show {
+        /// Its name, and for a transformer any settings: llama3-70b,tp=8,pp=4
         model: String,
         #[command(flatten)]
         library: Library,
@@ -88,6 +89,11 @@ struct Named {
     model: String,
     #[serde(flatten)]
     profile: Measured,
+    /// These two are a transformer's, whose figures are all computed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settings: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traffic: Option<Sent>,
 }
 
 #[derive(Serialize)]
@@ -110,9 +116,11 @@ impl Library {
     /// Every model, or one.
     fn profiles(&self, only: Option<&str>) -> Result<Vec<Named>> {
         let config = site::config(self.config.as_deref())?;
-        let gbps = config.fabric.node_gbps.map_or(100.0, Gbps::get);
+        let gbps = config.fabric.usual_node_gbps().unwrap_or(100.0);
         let named = |name: &str| {
-            let model = config.models.find(name).map_err(anyhow::Error::msg)?;
+            let model = config.model(name).map_err(anyhow::Error::msg)?;
+            model.check(self.nodes as usize).map_err(anyhow::Error::msg)?;
+            let (settings, traffic) = model.computed(self.nodes as usize).unzip();
             let profile = model.profile(self.nodes as usize, gbps);
             let bursts = profile.bursts.iter().map(|b| MeasuredBurst {
                 start_ms: b.start_ms,
@@ -124,7 +132,7 @@ impl Library {
                 jitter: profile.jitter,
                 bursts: bursts.collect(),
             };
-            Ok(Named { model: name.into(), profile: profile.rounded() })
+            Ok(Named { model: name.into(), profile: profile.rounded(), settings, traffic })
         };
         only.map_or_else(
             || config.models.names().map(named).collect(),
@@ -144,9 +152,11 @@ pub(super) fn main(args: &Args) -> Result<()> {
         Verb::Fit { files, batch, node_gpus, format } => {
             format.print(&fit(files, *batch, *node_gpus)?, fitted_table)
         }
-        Verb::Show { model, library } => library
-            .format
-            .print(&library.profiles(Some(model))?[0], |named| table(&named.model, &named.profile)),
+        Verb::Show { model, library } => {
+            library.format.print(&library.profiles(Some(model))?[0], |named| {
+                computed(named) + &table(bare(&named.model), &named.profile)
+            })
+        }
         Verb::List { library } => {
             let learned =
                 site::state_folder().and_then(|folder| store::read(&folder.join(store::FILE)).ok());
@@ -232,6 +242,20 @@ fn plot(profile: &Measured) -> String {
     timeline::line(profile.period_ms, |ms| {
         timeline::gbps_at(&profile.bursts, profile.period_ms, 0.0, ms) / peak
     })
+}
+
+fn computed(named: &Named) -> String {
+    let (Some(settings), Some(sent)) = (&named.settings, &named.traffic) else {
+        return String::new();
+    };
+    let kinds =
+        [("dp", sent.dp), ("tp", sent.tp), ("pp", sent.pp), ("cp", sent.cp), ("ep", sent.ep)];
+    let gigabytes =
+        kinds.map(|(kind, bytes)| format!("{kind} {:.3}", bytes as f64 / 1e9)).join(", ");
+    format!(
+        "# Computed, not measured, with {settings}\n# Each GPU sends, in GB a step: {gigabytes}\n\
+         # The bursts are what leaves a node.\n"
+    )
 }
 
 /// As a table for stagger.toml, with a plot in a comment.

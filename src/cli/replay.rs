@@ -13,13 +13,11 @@ use super::output::{self, Format};
 use super::report::{self, Page};
 use super::site;
 use crate::sim::replay::{History, OUTSIDE};
-use crate::sim::{Contender, workload};
+use crate::sim::{Contender, mixes};
 use crate::slurm::sacct::{Skipped, UNREADABLE};
 
 /// The causes for which a job that did run is left out.
 const LOSSES: [&str; 2] = [UNREADABLE, OUTSIDE];
-const LIGHT: &[&str] = &["resnet50", "wideresnet101", "vgg16", "vgg19"];
-const HEAVY: &[&str] = &["vgg11", "bert", "roberta", "xlm", "gpt3", "dlrm"];
 
 /// Estimate what stagger would gain on this cluster, from its own history
 ///
@@ -31,8 +29,9 @@ pub(super) struct Args {
     history: PathBuf,
     /// A topology.conf or topology.yaml, or what `ibnetdiscover` or `scontrol show topology` printed
     topology: PathBuf,
-    /// The models that untagged jobs are drawn from, such as bert,gpt2. Give it again for a range;
-    /// the first is shown in full [default: all 13, then a light and a heavy mix]
+    /// The models that untagged jobs are drawn from, such as bert,llama3-70b,tp=8,pp=4, or the mixes
+    /// llm, llm-light, llm-heavy and paper. Give it again for a range; the first is shown in full
+    /// [default: the LLMs on rails or above 400 Gbit/s, else the paper's 13; then a light and a heavy mix]
     #[arg(long, value_name = "MODELS")]
     mix: Vec<String>,
     /// More policies to compare, as for simulate
@@ -73,14 +72,10 @@ struct Replay<'a> {
 
 pub(super) fn main(args: &Args) -> Result<()> {
     let (cluster, mut assumptions) = args.fabric.load(&args.topology)?;
-    let mixes = if args.mix.is_empty() {
-        [workload::PAPER, LIGHT, HEAVY].map(|names| names.join(",")).to_vec()
-    } else {
-        args.mix.clone()
-    };
-    for name in mixes.iter().flat_map(|mix| mix.split(',')) {
-        cluster.config.models.find(name.trim()).map_err(|cause| anyhow!("--mix: {cause}"))?;
-    }
+    let names =
+        if args.mix.is_empty() { mixes::usual(&cluster).to_vec() } else { args.mix.clone() };
+    let mixes = names.iter().map(|list| mixes::parse(&cluster, list));
+    let mixes = mixes.collect::<Result<Vec<_>, _>>().map_err(|cause| anyhow!("--mix: {cause}"))?;
     let history = History::load(&args.history, args.delimiter.as_deref(), cluster.clone())?;
     let skipped = skipped(&history.skipped);
     ensure!(
@@ -95,14 +90,10 @@ pub(super) fn main(args: &Args) -> Result<()> {
 
     let jobs = history.scenario.jobs.len();
     let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(trials::usual_seeds(jobs)));
-    let trial = |mix: &str, more| {
-        let names: Vec<&str> = mix.split(',').map(str::trim).collect();
-        Trial::run(&history, &workload::models(&cluster, &names), &seeds, more)
-    };
-    let first = trial(&mixes[0], Some(&args.policy))?;
-    let mut results = vec![Mix::new(&mixes[0], &first)];
-    for mix in &mixes[1..] {
-        results.push(Mix::new(mix, &trial(mix, None)?));
+    let first = Trial::run(&history, &mixes[0], &seeds, Some(&args.policy))?;
+    let mut results = vec![Mix::new(&names[0], &first)];
+    for (name, mix) in names.iter().zip(&mixes).skip(1) {
+        results.push(Mix::new(name, &Trial::run(&history, mix, &seeds, None)?));
     }
     let (mut verdict, gain) = verdict::judge(&results, &first);
     let lost: usize =
@@ -127,6 +118,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         ),
     ]);
     assumptions.extend(compare::assumptions(scenario).into_iter().chain(skipped));
+    assumptions.extend(compare::computed(scenario));
     if let Some(file) = &args.html {
         let header = ["recorded", "slurm", "stagger", "saved", "95% interval", "result", "models"];
         let grounds = format!(

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
 use super::compare::{self, MAX_SEEDS, Series, Summary};
@@ -10,7 +10,7 @@ use super::site;
 use crate::base::hostlist;
 use crate::config::Policy;
 use crate::sim::scenario::Scenario;
-use crate::sim::{Contender, paper, traces, workload};
+use crate::sim::{Contender, mixes, paper, traces, workload};
 
 /// More jobs than this are only summed up in a table.
 const MAX_LISTED: usize = 40;
@@ -26,12 +26,16 @@ pub(super) struct Args {
     /// Jobs from a CSV file of the Philly, ITP, Muri or Pollux traces
     #[arg(long, value_name = "FILE", conflicts_with = "scenario", requires = "topology")]
     trace: Option<PathBuf>,
-    /// Jobs as in CASSINI's evaluation, on its testbed or on --topology
+    /// Jobs as in CASSINI's evaluation or of today's LLMs, on a built-in cluster or on --topology
     #[arg(long, conflicts_with_all = ["scenario", "trace"])]
     workload: Option<Workload>,
     /// The fabric for a trace or a workload
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
+    /// The models of a trace or of the workload llm, as for replay [default: llm on rails or above
+    /// 400 Gbit/s, else paper]
+    #[arg(long, value_name = "MODELS", conflicts_with = "scenario")]
+    mix: Option<String>,
     /// As for plan; also random, fragment-first, dedicated, themis or pollux, each alone or with
     /// + and a policy. Of several, the last is compared with the others, and its jobs are listed
     #[arg(long, value_delimiter = ',')]
@@ -53,12 +57,14 @@ pub(super) struct Args {
     fabric: site::Fabric,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Workload {
     Poisson,
     Dynamic,
     /// The seed, from 1 to 5, picks one of the paper's
     Snapshot,
+    /// Large jobs; the built-in cluster has 256 nodes on eight rails
+    Llm,
 }
 
 #[derive(Serialize)]
@@ -84,14 +90,27 @@ impl Args {
             return Ok((Scenario::load(file)?, Vec::new()));
         }
         let own = self.topology.as_ref().map(|file| self.fabric.load(file)).transpose()?;
-        let (cluster, mut assumed) = own.unwrap_or_else(|| (paper::testbed(24, 1), Vec::new()));
+        let workload = self.workload.or(self.mix.as_ref().map(|_| Workload::Llm));
+        let built_in = || {
+            if workload == Some(Workload::Llm) { workload::rails() } else { paper::testbed(24, 1) }
+        };
+        let (cluster, mut assumed) = own.unwrap_or_else(|| (built_in(), Vec::new()));
+        let workload = workload.or(mixes::is_for_llms(&cluster).then_some(Workload::Llm));
+        let is_llm = workload == Some(Workload::Llm);
+        ensure!(is_llm || self.mix.is_none(), "--mix is for --trace and for --workload llm");
+        let mix = mixes::parse(
+            &cluster,
+            self.mix.as_deref().unwrap_or(if is_llm { "llm" } else { "paper" }),
+        );
+        let mix = mix.map_err(|cause| anyhow!("--mix: {cause}"))?;
         assumed.push("Jobs have the library's profiles, which are estimates.".into());
-        let scenario = match (&self.trace, self.workload) {
+        let scenario = match (&self.trace, workload) {
             (Some(file), _) => {
-                let traces::Trace { jobs, left_out } = traces::load(file, &cluster, seed)?;
+                let traces::Trace { jobs, left_out } = traces::load(file, &cluster, &mix, seed)?;
                 assumed.push(format!("A job whose model is not in the library gets one at random. {left_out} jobs of no size, no length or too many GPUs are left out."));
                 Scenario { cluster, jobs }
             }
+            (_, Some(Workload::Llm)) => workload::llm(cluster, &mix, seed),
             (_, Some(Workload::Dynamic)) => paper::dynamic(cluster, workload::PAPER, seed),
             (_, Some(Workload::Snapshot)) => {
                 paper::snapshot(paper::SNAPSHOTS[(seed.wrapping_sub(1) % 5) as usize])
@@ -128,6 +147,7 @@ fn verdict(runs: &[Series], seeds: usize) -> Vec<String> {
 pub(super) fn main(args: &Args) -> Result<()> {
     let (scenario, mut assumptions) = args.scenario(args.seed)?;
     assumptions.extend(compare::assumptions(&scenario));
+    assumptions.extend(compare::computed(&scenario));
     let own = scenario.cluster.config.policy;
     let mut contenders = match &args.scenario {
         _ if !args.policy.is_empty() => args.policy.clone(),

@@ -14,7 +14,7 @@ use crate::config::{Config, Mode};
 use crate::doctor::in_force::{InForce, Plugin};
 use crate::message::{Fallback, ReportNote, Token};
 use crate::pace::{NoYield, Reason};
-use crate::profile::AUTO;
+use crate::profile::{AUTO, bare};
 use crate::scheduler::explain::Explanation;
 use crate::service::journal::{self, Entry};
 use crate::slurm::queue::Job;
@@ -145,7 +145,7 @@ impl Site {
     /// By its tag, or else by a rule.
     pub(super) fn model(&self, job: &Job) -> Option<String> {
         let by_rule = || self.config().model_by_rule(&job.partition, &job.account, &job.name);
-        tag::model(&job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase))
+        tag::model(&job.comment).or_else(|| by_rule().map(|name| bare(name).to_ascii_lowercase()))
     }
 
     pub(super) fn absence(&self, job: &Job) -> Absence {
@@ -205,6 +205,11 @@ impl Site {
             }
         }
     }
+}
+
+/// Why a job does not run as its tag says.
+pub(super) fn misfit(why: &str) -> String {
+    format!("It runs as model:auto: {}.", super::output::plain(why))
 }
 
 /// What stagger left undone for a job, in whole sentences.

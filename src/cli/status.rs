@@ -38,6 +38,8 @@ struct Job {
     yields_with: Vec<u32>,
     fallback: Option<Fallback>,
     report: Option<ReportNote>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    misfit: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -90,7 +92,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
             .and_then(|token| token.yielding.as_ref())
             .filter(|_| pace.reason == Reason::Yields);
         let yields_with = yielding.iter().flat_map(|it| &it.peers).map(|peer| peer.job).collect();
-        jobs.push(Job { who, pace, yields_with, fallback, report });
+        let misfit = token.and_then(|token| token.misfit.clone());
+        jobs.push(Job { who, pace, yields_with, fallback, report, misfit });
     }
     let links = links.into_values().collect();
     args.format.print(&Status { jobs, links, without_record, in_force: &site.in_force }, words)
@@ -124,7 +127,10 @@ fn words(status: &Status) -> String {
         text += output::SLOTS;
     }
     let notes = status.jobs.iter().flat_map(|job| {
-        standing::notes(job.fallback, job.report).map(|note| format!("Job {}: {note}", job.who.id))
+        let misfit = job.misfit.as_deref().map(standing::misfit);
+        standing::notes(job.fallback, job.report)
+            .chain(misfit)
+            .map(|note| format!("Job {}: {note}", job.who.id))
     });
     let notes: Vec<String> = notes.collect();
     if !notes.is_empty() {

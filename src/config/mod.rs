@@ -7,6 +7,7 @@ mod site;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use jobs::JobTable;
 pub use policy::Policy;
@@ -25,7 +26,7 @@ use crate::pace::Pacing;
 use crate::pace::yielding::Yielding;
 use crate::place::Placement;
 use crate::place::batch::BatchModel;
-use crate::profile::{AUTO, Library};
+use crate::profile::{AUTO, Hardware, Library, Model};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -106,10 +107,19 @@ impl Config {
         Ok(config)
     }
 
+    /// For a name that someone has typed, with any settings after it.
+    pub fn model(&self, name: &str) -> Result<Arc<Model>, String> {
+        self.models.find(name, self.hardware())
+    }
+
+    pub(crate) fn hardware(&self) -> Hardware {
+        Hardware { gpu: self.placement.gpu, node_gpus: self.placement.node_gpus.get() }
+    }
+
     fn check(&self) -> Result<(), String> {
         let Self { pacing, controller, .. } = self;
         for rule in self.rules.iter().filter(|rule| !rule.model.eq_ignore_ascii_case(AUTO)) {
-            self.models.find(&rule.model).map_err(|cause| format!("[[rules]]: {cause}"))?;
+            self.model(&rule.model).map_err(|cause| format!("[[rules]]: {cause}"))?;
         }
         let problem = if pacing.slack.get() > pacing.max_padding.get() {
             "[pacing] slack must not exceed max_padding"

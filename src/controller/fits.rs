@@ -99,7 +99,7 @@ impl Controller {
             .for_each(|node| idle[node.index()] = false);
         let free = tree.node_ids().filter(|node| idle[node.index()]).collect();
         let offer = Offer::plain(kind.nodes, free);
-        let request = Request { model: Some(model), policy: Policy::DEFAULT };
+        let request = Request::new(Some(model), Policy::DEFAULT);
         let best = (offer.free.len() >= kind.nodes)
             .then(|| scheduler.offer(request, &offer).candidates()?[0].appraisal)
             .flatten();

@@ -54,6 +54,8 @@ pub struct SlurmJob<'a> {
     /// 0 if it has none.
     pub limit_s: u32,
     pub waited_s: u32,
+    /// Its `--segment`, or 0. It is known only at an offer and at the start.
+    pub segment: u32,
     /// It has a say in its own nodes.
     pub pinned: bool,
     pub suspended: bool,
@@ -201,6 +203,9 @@ impl Controller {
             scheduler.start_unplanned(job.id, request(&tracked.terms), &nodes)
         };
         let order = started.nodes.clone();
+        if let Some(misfit) = tracked.terms.as_ref().and_then(|terms| terms.misfit.as_ref()) {
+            log::info!("job {} runs as model:auto: {misfit}", job.id);
+        }
         tracked.order = (order != nodes).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
         tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
         tracked.fallback = fallback;
@@ -278,7 +283,5 @@ impl Controller {
 }
 
 fn request(terms: &Option<Terms>) -> Request<'_> {
-    terms
-        .as_ref()
-        .map_or(Request { model: None, policy: crate::config::Policy::STOCK }, Terms::request)
+    terms.as_ref().map_or(Request::new(None, crate::config::Policy::STOCK), Terms::request)
 }

@@ -131,7 +131,7 @@ impl Controller {
         let policy = self.site.config.policy_for(job.partition);
         let needs = policy.placer.needs();
         let source = |node: NodeId| &given.nodes[index_of[node.index()]];
-        let offer = if job.gpus > 0 && chosen > 0 && needs.gpus {
+        let offer = if job.gpus > 0 && chosen > 0 && needs.gpus && job.segment <= 1 {
             self.gpu_offer(job, given, &offered, source)
         } else {
             Offer::new(given.wanted, &offered, given.max_leaves).map(|offer| {
@@ -143,6 +143,7 @@ impl Controller {
             })
         };
         let (offer, any) = offer.zip(offered.first()).ok_or(Fallback::NoChoice)?;
+        let offer = offer.in_segments(tree, job.segment as usize).ok_or(Fallback::Pinned)?;
         let size = Size {
             nodes: given.wanted.min(offered.len()),
             gbps: cluster.fabric.node_gbps(&[any.id]),

@@ -112,6 +112,7 @@ impl Controller {
         Some(Token {
             job: id,
             model: terms.name.clone(),
+            misfit: terms.misfit.clone(),
             order: tracked.order.clone(),
             lease: job.verdict.slot.map(|slot| Lease { slot, until_ms }),
             beat_ms: job.verdict.beat_ms,

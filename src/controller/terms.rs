@@ -9,9 +9,9 @@ use crate::config::Policy;
 use crate::fabric::{Fabric, NodeId};
 use crate::message::ReportNote;
 use crate::pace::{NoYield, Reason};
-use crate::profile::{AUTO, Measured, Model};
+use crate::profile::{AUTO, Hardware, Measured, Model, bare};
 use crate::scheduler::Request;
-use crate::slurm::{report, tag};
+use crate::slurm::{gres, report, tag};
 
 const MAX_UNKNOWN_MODELS: usize = 1000;
 /// A rate may exceed a link's by this factor through the counters' coarseness alone.
@@ -20,6 +20,9 @@ const COARSENESS: f64 = 1.25;
 pub(super) struct Terms {
     pub name: String,
     pub model: Arc<Model>,
+    /// Why its tag's settings do not fit it.
+    pub misfit: Option<String>,
+    pub segment: usize,
     pub policy: Policy,
     /// Why it is not to be paced, whatever the policy.
     pub idle: Option<Reason>,
@@ -30,6 +33,14 @@ pub(super) struct Terms {
     /// By its own word.
     pub no_yield: Option<NoYield>,
     pub note: Option<ReportNote>,
+}
+
+/// What a job's tag comes to at its size.
+struct Tagged {
+    name: String,
+    /// `None` for `auto`.
+    model: Option<Arc<Model>>,
+    misfit: Option<String>,
 }
 
 /// Why a job has no model.
@@ -58,20 +69,25 @@ impl Terms {
     pub(super) fn request(&self) -> Request<'_> {
         let policy = if self.idle.is_some() { self.policy.unpaced() } else { self.policy };
         let yields = policy.yields && self.no_yield.is_none();
-        Request { model: Some(&self.model), policy: Policy { yields, ..policy } }
+        Request {
+            model: Some(&self.model),
+            policy: Policy { yields, ..policy },
+            segment: self.segment,
+        }
     }
 }
 
 impl Controller {
-    /// The model of a job's tag, or else of a rule.
+    /// The model of a job's tag, or else of a rule, with any settings.
     pub(super) fn model_name(&mut self, job: SlurmJob) -> Result<String, NoModel> {
         #[cfg(feature = "fault-injection")]
         assert!(!job.comment.contains("stagger:panic"), "a job's comment asked for it");
         let config = &self.site.config;
         let by_rule = || config.model_by_rule(job.partition, job.account, job.name);
-        let name = tag::model(job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase));
-        let name = name.ok_or(NoModel::Untagged)?;
-        if name == AUTO || config.models.get(&name).is_some() {
+        let name =
+            tag::with_settings(job.comment).or_else(|| by_rule().map(str::to_ascii_lowercase));
+        let name = config.models.meant(&name.ok_or(NoModel::Untagged)?).to_owned();
+        if name == AUTO || config.models.get(bare(&name)).is_some() {
             return Ok(name);
         }
         if self.unknown_models.len() < MAX_UNKNOWN_MODELS
@@ -80,6 +96,22 @@ impl Controller {
             log::info!("unknown model {}: its jobs are scheduled as usual", quoted(&name));
         }
         Err(NoModel::Unknown)
+    }
+
+    /// A job with settings that do not fit it is taken to be `auto`.
+    fn tagged(&self, job: SlurmJob, name: String, nodes: usize) -> Tagged {
+        let config = &self.site.config;
+        let usual = config.hardware();
+        let spread = (job.gpus > 0).then(|| job.gpus.div_ceil(nodes.max(1) as u32));
+        let node_gpus = gres::gpus(job.shape).or(spread).unwrap_or(usual.node_gpus);
+        let model = (name != AUTO).then(|| {
+            let model = config.models.find(&name, Hardware { node_gpus, ..usual })?;
+            model.check(nodes).map(|()| model)
+        });
+        match model.transpose() {
+            Ok(model) => Tagged { name, model, misfit: None },
+            Err(why) => Tagged { name: AUTO.into(), model: None, misfit: Some(why) },
+        }
     }
 
     /// `reported` is the job's own profile, which counts before any that was learned.
@@ -91,14 +123,14 @@ impl Controller {
         reported: Option<&Measured>,
     ) -> Terms {
         let config = &self.site.config;
-        let known = config.models.get(&name);
-        let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
+        let Tagged { name, model: known, misfit } = self.tagged(job, name, size.nodes);
+        let tagged = known.as_ref().map(|known| known.profile(size.nodes, size.gbps));
         let measured =
             reported.or_else(|| self.learned.get(job.user, &name, size.nodes, job.shape));
         // A profile may have been learned on faster nodes.
         let measured = measured.map(|measured| measured.clamped(|_| size.gbps));
         let corrected = measured.and_then(|measured| Model::corrected(&measured, tagged.as_ref()));
-        let (model, idle) = match corrected.map(Arc::new).or(known.cloned()) {
+        let (model, idle) = match corrected.map(Arc::new).or(known) {
             Some(model) => (model, None),
             None => (
                 Arc::new(Model::background(config.placement.background.get().max(0.1))),
@@ -108,6 +140,8 @@ impl Controller {
         Terms {
             name,
             model,
+            misfit,
+            segment: job.segment as usize,
             policy: config.policy_for(job.partition),
             idle,
             confirmed: false,
@@ -134,8 +168,11 @@ impl Controller {
         let mut note = found.as_ref().and_then(|found| found.as_ref().err().copied());
         let report = found.and_then(Result::ok);
 
-        let known = self.site.config.models.get(&name).filter(|_| report.is_some());
-        let tagged = known.map(|known| known.profile(size.nodes, size.gbps));
+        let known = self.tagged(job, name.clone(), size.nodes);
+        let tagged = known
+            .model
+            .filter(|_| report.is_some())
+            .map(|known| known.profile(size.nodes, size.gbps));
         let profile =
             report.as_ref().and_then(|report| report.news(tagged.as_ref())).map(|claimed| {
                 let carried = match seat.order {
@@ -156,7 +193,7 @@ impl Controller {
             note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
         }
         if let Some(profile) = &profile {
-            self.learned.keep(job.user, &name, size.nodes, job.shape, profile, now);
+            self.learned.keep(job.user, &known.name, size.nodes, job.shape, profile, now);
         }
 
         let mut terms = Terms { note, ..self.terms(job, name, size, profile.as_ref()) };

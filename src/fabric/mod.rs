@@ -31,6 +31,7 @@ pub use tree::{NodeId, Tree};
 pub(crate) use tree::{SwitchId, SwitchSpec};
 
 use crate::base::hostlist;
+use crate::base::stats::usual_rate;
 
 /// Uplinks come first, numbered as their switches are, and then the nodes' links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +56,8 @@ pub struct Fabric {
     adapters: Vec<u32>,
     /// Whether each leaf of `tree` is an NVLink domain.
     nvlink: bool,
+    /// The rate that most nodes have.
+    pub usual_node_gbps: f64,
     /// False when the admin gave no rates, and the capacities are only a guess.
     pub rated: bool,
 }
@@ -76,10 +79,13 @@ impl Fabric {
             groups: rails::Groups::default(),
             adapters: capacities.adapters(&wires),
             nvlink: capacities.nvlink,
+            usual_node_gbps: f64::INFINITY,
             rated: capacities.are_known(&wires),
             tree,
             wires,
         };
+        let rates = fabric.tree.node_ids().map(|node| fabric.node_gbps(&[node]));
+        fabric.usual_node_gbps = usual_rate(rates).unwrap_or(f64::INFINITY);
         let mut carries = vec![1.0_f64; fabric.wires.switches.len()];
         for id in fabric.tree.switch_ids() {
             if let Some(link) = fabric.uplink(id) {
@@ -140,12 +146,6 @@ impl Fabric {
     pub fn node_gbps(&self, nodes: &[NodeId]) -> f64 {
         let links = nodes.iter().filter_map(|&node| self.link(self.node_link(node)));
         links.map(|link| link.gbps).fold(f64::INFINITY, f64::min)
-    }
-
-    /// The rate that most nodes have.
-    pub fn usual_node_gbps(&self) -> f64 {
-        let rates = self.tree.node_ids().map(|node| self.node_gbps(&[node]));
-        crate::base::stats::usual_rate(rates).unwrap_or(f64::INFINITY)
     }
 
     /// `lower-upper`, such as `leaf1-root`, `leaf[1-8]-spine[1-4]` or `n7-leaf1`.

@@ -110,6 +110,7 @@ unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> O
         gpus,
         limit_s,
         waited_s,
+        segment: 0,
         pinned,
         suspended,
     }))
@@ -191,6 +192,22 @@ pub unsafe extern "C" fn stagger_job_offer(
     job: *const StaggerJob,
     offer: *const StaggerOffer,
 ) -> StaggerResult {
+    // SAFETY: the caller's promise.
+    unsafe { stagger_job_offer_in_segments(core, job, offer, 0) }
+}
+
+/// The same for a job with `--segment`, or with 0 for any other. Each proposal takes a multiple of
+/// `segment` nodes from each block. The offer must have stock's choice in it. Since version 2.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_offer_in_segments(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    offer: *const StaggerOffer,
+    segment: u32,
+) -> StaggerResult {
     let body =
         |service: &Service| {
             // SAFETY: the caller's promise.
@@ -219,7 +236,7 @@ pub unsafe extern "C" fn stagger_job_offer(
                 accept(given.context, indices.as_ptr(), indices.len())
             };
             // SAFETY: the caller's promise. `offer` reads the job only before it first calls `accept`.
-            unsafe { read(job, |job| service.offer(job, &offer, accept)) }
+            unsafe { read(job, |job| service.offer(SlurmJob { segment, ..job }, &offer, accept)) }
         };
     // SAFETY: the caller's promise.
     unsafe { with(core, body) }
@@ -259,9 +276,26 @@ pub unsafe extern "C" fn stagger_job_start(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
+    unsafe { stagger_job_start_in_segments(core, job, now_ms, 0) }
+}
+
+/// The same for a job with `--segment`, or with 0 for any other. Its rank order keeps each run of
+/// `segment` ranks in one block. Since version 2.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_job_start_in_segments(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    now_ms: u64,
+    segment: u32,
+) -> StaggerResult {
+    // SAFETY: the caller's promise.
     unsafe {
         edit(core, job, |service, job| {
-            service.with(|active| active.start(job, UnixTime::from_ms(now_ms)))
+            service
+                .with(|active| active.start(SlurmJob { segment, ..job }, UnixTime::from_ms(now_ms)))
         })
     }
 }

@@ -42,7 +42,8 @@ pub(crate) fn model(config: &Config) -> io::Result<Option<String>> {
     let [partition, account, name] = ["PARTITION", "ACCOUNT", "NAME"]
         .map(|field| variable(&format!("SLURM_JOB_{field}")).unwrap_or_default());
     let by_rule = || config.model_by_rule(&partition, &account, &name).map(str::to_ascii_lowercase);
-    Ok(comment.and_then(|comment| tag::model(&comment)).or_else(by_rule))
+    let tag = comment.and_then(|comment| tag::with_settings(&comment)).or_else(by_rule);
+    Ok(tag.map(|tag| config.models.meant(&tag).to_owned()))
 }
 
 /// Whether the `STAGGER_*` variables are this job's. They may be those of the job that submitted

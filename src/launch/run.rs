@@ -64,6 +64,9 @@ pub(crate) fn exec(
             if let Some(remark) = order.remark.filter(|_| !outer) {
                 log::warn!("{remark}");
             }
+            if let Some(misfit) = job::own_variable(variables::MISFIT).filter(|_| !outer) {
+                log::warn!("the job runs as model:auto: {misfit}");
+            }
             command.envs(lead(id, share).map(|path| (SLOT_FILE, path)));
         }
     }

@@ -26,7 +26,9 @@ pub enum Fallback {
 impl Fallback {
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Pinned => "it has --nodelist, --contiguous, --segment or --spread-job",
+            Self::Pinned => {
+                "it has --nodelist, --contiguous, --spread-job, or segments that Slurm alone can lay out"
+            }
             Self::NoChoice => "Slurm chose no idle node that could be swapped for an equal one",
             Self::NoSwitch => "a node that it could get is on no switch of the topology",
             Self::Topology => "its partition's topology is flat, a ring or a torus",

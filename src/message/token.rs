@@ -10,6 +10,9 @@ use crate::pace::{NoYield, Reason};
 pub struct Token {
     pub job: u32,
     pub model: String,
+    /// Why it runs as `auto` although its tag names a transformer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub misfit: Option<String>,
     /// The nodes in rank order, where that is not Slurm's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<String>,

@@ -31,6 +31,7 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 
 use crate::base::bounded::{Count, Share};
+use crate::profile::Gpu;
 
 /// The `[placement]` table of stagger.toml.
 #[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
@@ -53,4 +54,7 @@ pub struct Placement {
     /// The GPUs that a whole node counts as.
     #[default(Count(8))]
     pub node_gpus: Count<64>,
+    /// Their type, from which a transformer's times follow.
+    #[default(Gpu::H100)]
+    pub gpu: Gpu,
 }

@@ -4,7 +4,9 @@
 //! weights or packing. So a candidate differs from stock's choice only by swapping idle nodes
 //! for other idle nodes of the same weight.
 
-use crate::fabric::NodeId;
+use itertools::Itertools;
+
+use crate::fabric::{NodeId, Tree};
 
 #[derive(Clone, Copy, Debug)]
 pub struct OfferedNode {
@@ -28,6 +30,8 @@ pub struct Offer {
     pub stock: Option<Vec<NodeId>>,
     /// The job's `--switches`.
     pub max_leaves: Option<usize>,
+    /// The job's `--segment`, or 0: it takes a multiple of so many nodes from each leaf.
+    pub segment: usize,
     /// For a job that asks for GPUs and leaves their nodes open.
     pub gpus: Option<Gpus>,
 }
@@ -59,6 +63,28 @@ impl Offer {
     /// Any `count` of these nodes will do.
     pub fn plain(count: usize, free: Vec<NodeId>) -> Self {
         Self { count, free, ..Self::default() }
+    }
+
+    /// Leaves only the free nodes that make whole segments. `None` if stock's own choice is not made
+    /// of them, as when a segment is larger than a block.
+    pub(crate) fn in_segments(mut self, tree: &Tree, segment: usize) -> Option<Self> {
+        self.segment = segment.min(self.count);
+        if self.segment <= 1 {
+            return Some(self);
+        }
+        let on_leaves = |nodes: &[NodeId]| nodes.iter().counts_by(|&node| tree.home(node));
+        let (kept, mut spare) = (on_leaves(&self.kept), on_leaves(&self.free));
+        for (leaf, count) in &mut spare {
+            *count = (*count + kept.get(leaf).unwrap_or(&0)) % self.segment;
+        }
+        self.free.reverse();
+        self.free.retain(|&node| {
+            let spare = spare.entry(tree.home(node)).or_default();
+            std::mem::replace(spare, spare.saturating_sub(1)) == 0
+        });
+        self.free.reverse();
+        let is_whole = on_leaves(self.stock.as_ref()?).values().all(|it| it % self.segment == 0);
+        is_whole.then_some(self)
     }
 
     /// With no node chosen, the job takes the idle nodes of lowest weight. `None` if there is

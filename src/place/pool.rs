@@ -100,7 +100,7 @@ impl<'a> Pool<'a> {
         sets: Vec<Vec<NodeId>>,
         limit: usize,
     ) -> Vec<Candidate> {
-        let allowed = |nodes: &Vec<NodeId>| *nodes != usual.nodes && self.within_leaf_limit(nodes);
+        let allowed = |nodes: &Vec<NodeId>| *nodes != usual.nodes && self.allows(nodes);
         let others = sets.into_iter().filter(allowed).take(limit - 1);
         let mut list: Vec<_> =
             others.map(|nodes| Candidate::new(nodes, Source::Alternative)).collect();
@@ -114,8 +114,7 @@ impl<'a> Pool<'a> {
         usual: Candidate,
         ranked: impl IntoIterator<Item = Candidate>,
     ) -> Answer {
-        let mut list: Vec<_> =
-            ranked.into_iter().filter(|it| self.within_leaf_limit(&it.nodes)).collect();
+        let mut list: Vec<_> = ranked.into_iter().filter(|it| self.allows(&it.nodes)).collect();
         match list.iter_mut().find(|candidate| candidate.nodes == usual.nodes) {
             Some(same) => same.source = usual.source,
             None => list.push(usual),
@@ -123,7 +122,9 @@ impl<'a> Pool<'a> {
         Answer::Ranked(list)
     }
 
-    fn within_leaf_limit(&self, nodes: &[NodeId]) -> bool {
-        self.offer.max_leaves.is_none_or(|limit| self.spread(nodes).len() <= limit)
+    fn allows(&self, nodes: &[NodeId]) -> bool {
+        let &Offer { max_leaves, segment, .. } = self.offer;
+        max_leaves.is_none_or(|limit| self.spread(nodes).len() <= limit)
+            && (segment <= 1 || self.spread(nodes).iter().all(|share| share.1 % segment == 0))
     }
 }

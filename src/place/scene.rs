@@ -20,6 +20,7 @@ pub struct Scene<'a> {
     pub team: Team,
     /// Whether its ranks will be ordered.
     pub orders: bool,
+    pub segment: usize,
 }
 
 /// The parts of stagger.toml that concern placers.
@@ -72,7 +73,9 @@ impl Scene<'_> {
             return None;
         }
         // Only the start is worth a search for the best order.
-        let order = self.orders.then(|| rank_order(self.fabric, &profile, nodes, &Budget::new(0)));
+        let order = self
+            .orders
+            .then(|| rank_order(self.fabric, &profile, nodes, self.segment, &Budget::new(0)));
         let (order, team) = (order.unwrap_or_else(|| nodes.to_vec()), Team { pacer, ..self.team });
         let job = Job::new(&profile, order, Some(team), self.fabric, self.settings.pacing);
         let duty = 1.0 - job.demand.compute_ms() / job.demand.period_ms;

@@ -3,16 +3,21 @@
 pub(crate) mod activity;
 mod attribution;
 mod demand;
+mod library;
 mod measured;
 mod model;
 pub(crate) mod noise;
 pub(crate) mod throughput;
+mod transformer;
 
 pub use demand::{Demand, LinkBurst};
+pub(crate) use library::{AUTO, Library, bare};
 pub use measured::Measured;
 pub(crate) use measured::{MAX_REPORTED_BURSTS, MeasuredBurst};
-pub(crate) use model::{AUTO, Library, Model};
+pub(crate) use model::Model;
 pub use noise::Stragglers;
+pub(crate) use transformer::settings::is_setting;
+pub(crate) use transformer::{Gpu, Hardware, Sent};
 
 use crate::fabric::{Pattern, Traffic};
 

@@ -1,29 +1,24 @@
-//! The `[models.NAME]` tables, and the library of them.
+//! The `[models.NAME]` tables.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use itertools::Itertools;
 use serde::Deserialize;
 
 use super::throughput::{Shape, Throughput};
+use super::transformer::{Dimensions, Gpu, Hardware, Sent, Training};
 use super::{Burst, Measured, PIECES, Profile};
 use crate::base::bounded::{Count, Gbps, Megabytes, Millis, Share};
-use crate::base::input::quoted;
 use crate::fabric::{Pattern, Traffic};
 
-/// The tag of a job that is to measure itself, with no guess.
-pub(crate) const AUTO: &str = "auto";
 /// The period that a job with no model is taken to have. Only its share of sending matters.
 const BACKGROUND_PERIOD_MS: f64 = 250.0;
 const MAX_BURSTS: usize = 64;
-const MAX_NAME_BYTES: usize = 64;
 const DEFAULT_JITTER: f64 = 0.03;
 
 /// A model, from which a job's profile follows.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct Model {
+    /// With any settings. It is empty unless the model is the library's.
+    pub name: String,
     jitter: f64,
     pieces: u32,
     timing: Timing,
@@ -32,11 +27,20 @@ pub struct Model {
 #[derive(Clone, Debug)]
 enum Timing {
     /// The same for any number of nodes.
-    Measured { period_ms: f64, bursts: Vec<Burst> },
+    Measured {
+        period_ms: f64,
+        bursts: Vec<Burst>,
+    },
     /// Compute and data; how long the data takes depends on the nodes and their rate.
     Estimated(Vec<Step>),
     /// Pollux's model, at a batch size and a number of GPUs on each node.
-    Fitted { fit: Throughput, batch: f64, node_gpus: u32, pattern: Pattern },
+    Fitted {
+        fit: Throughput,
+        batch: f64,
+        node_gpus: u32,
+        pattern: Pattern,
+    },
+    Computed(Box<Training>),
     /// A ring that sends for this share of the time.
     Background(f64),
 }
@@ -50,7 +54,7 @@ struct Step {
 
 impl Model {
     pub fn background(share: f64) -> Self {
-        Self { jitter: 0.1, pieces: PIECES, timing: Timing::Background(share) }
+        Self { name: String::new(), jitter: 0.1, pieces: PIECES, timing: Timing::Background(share) }
     }
 
     /// `tagged` is what the job's tag gives for its size, and says who sends to whom. `None` if
@@ -60,12 +64,52 @@ impl Model {
             return None;
         }
         let Profile { period_ms, jitter, pieces, bursts } = measured.profile(tagged);
-        Some(Self { jitter, pieces, timing: Timing::Measured { period_ms, bursts } })
+        Some(Self {
+            name: String::new(),
+            jitter,
+            pieces,
+            timing: Timing::Measured { period_ms, bursts },
+        })
     }
 
     /// A name without what does not count in it.
     pub fn key(name: &str) -> String {
         name.chars().filter(|c| !"-_".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
+    }
+
+    fn training(&self) -> Option<&Training> {
+        if let Timing::Computed(training) = &self.timing { Some(training) } else { None }
+    }
+
+    pub(crate) fn is_transformer(&self) -> bool {
+        self.training().is_some()
+    }
+
+    /// With these settings on this hardware. `None` unless it is a transformer.
+    pub(super) fn trained(
+        &self,
+        settings: &str,
+        hardware: Hardware,
+    ) -> Result<Option<Self>, String> {
+        let Some(&Training { dimensions, .. }) = self.training() else { return Ok(None) };
+        let training = Training { dimensions, settings: settings.parse()?, hardware };
+        let name = format!("{},{settings}", self.name).trim_end_matches(',').into();
+        Ok(Some(Self { name, timing: Timing::Computed(training.into()), ..*self }))
+    }
+
+    /// Says why its settings do not fit so many nodes, if they do not. `profile` makes them fit.
+    pub(crate) fn check(&self, nodes: usize) -> Result<(), String> {
+        self.training().map_or(Ok(()), |training| training.check(nodes))
+    }
+
+    /// Whether a job of so many nodes might train it.
+    pub(crate) fn suits(&self, nodes: usize) -> bool {
+        self.training().is_none_or(|training| training.suits(nodes))
+    }
+
+    /// For a transformer: all the settings in force, and what a GPU sends with them.
+    pub(crate) fn computed(&self, nodes: usize) -> Option<(String, Sent)> {
+        self.training().map(|training| (training.describe(nodes), training.sent(nodes)))
     }
 
     /// The profile on `nodes` nodes that each send at up to `node_gbps`.
@@ -85,6 +129,7 @@ impl Model {
                 let period_ms = (1000.0 * fit.step_s(shape)).clamp(1.0, 3.6e6);
                 ending_in(period_ms, period_ms.min(1000.0 * fit.sync_s(shape)), pattern)
             }
+            Timing::Computed(training) => training.step(nodes, node_gbps),
             Timing::Measured { period_ms, bursts } => (*period_ms, bursts.clone()),
             Timing::Estimated(steps) => {
                 let mut now = 0.0;
@@ -117,6 +162,7 @@ struct Table {
     fit: Option<Throughput>,
     batch: Option<Count<10_000_000>>,
     node_gpus: Option<Count<64>>,
+    transformer: Option<Dimensions>,
 }
 
 #[derive(Deserialize)]
@@ -155,7 +201,20 @@ impl TryFrom<Table> for Model {
             stride: stride.map_or(1, Count::get),
             adapters: adapters.map(Count::get),
         };
+        let is_fitted = table.fit.is_some() || table.batch.is_some() || table.node_gpus.is_some();
         let (timing, count, least_ms) = match (table.period_ms, &table.bursts, &table.steps) {
+            (None, None, None) if table.transformer.is_some() && !is_fitted => {
+                let dimensions = table.transformer.expect("it was just seen");
+                dimensions.check()?;
+                let hardware = Hardware { gpu: Gpu::H100, node_gpus: 8 };
+                let training = Training { dimensions, settings: Default::default(), hardware };
+                (Timing::Computed(training.into()), 1, 1.0)
+            }
+            _ if table.transformer.is_some() => {
+                return Err(
+                    "a transformer has no period_ms, bursts, steps, fit, batch or node_gpus".into(),
+                );
+            }
             (None, None, None) if table.fit.is_some() => {
                 let (Some(fit), Some(batch)) =
                     (table.fit.filter(Throughput::is_sound), table.batch)
@@ -168,7 +227,7 @@ impl TryFrom<Table> for Model {
                     (batch.get().into(), table.node_gpus.map_or(1, Count::get));
                 (Timing::Fitted { fit, batch, node_gpus, pattern: table.pattern }, 1, 1.0)
             }
-            _ if table.fit.is_some() || table.batch.is_some() || table.node_gpus.is_some() => {
+            _ if is_fitted => {
                 return Err("fit, batch and node_gpus go together, with no bursts or steps".into());
             }
             (Some(period), Some(bursts), None) => {
@@ -193,7 +252,12 @@ impl TryFrom<Table> for Model {
                 let compute_ms = steps.iter().map(|step| step.compute_ms.get()).sum();
                 (Timing::Estimated(steps.iter().map(step).collect()), steps.len(), compute_ms)
             }
-            _ => return Err("a model needs period_ms and bursts, or steps, or a fit".into()),
+            _ => {
+                return Err(
+                    "a model needs period_ms and bursts, or steps, or a fit, or a transformer"
+                        .into(),
+                );
+            }
         };
         if count > MAX_BURSTS {
             return Err(format!("a model may have at most {MAX_BURSTS} bursts or steps"));
@@ -202,6 +266,7 @@ impl TryFrom<Table> for Model {
             return Err("period_ms, or the sum of compute_ms, must be at least 1".into());
         }
         Ok(Self {
+            name: String::new(),
             jitter: table.jitter.map_or(DEFAULT_JITTER, Share::get),
             pieces: table.pieces.map_or(PIECES, Count::get),
             timing,
@@ -225,63 +290,4 @@ fn check_fit(bursts: &[Burst], period_ms: f64) -> Result<(), String> {
         return Err(format!("the burst at {start_ms} ms {problem}"));
     }
     Ok(())
-}
-
-/// Models by name. Letter case, `-` and `_` do not count, so `GPT-2` is `gpt2`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Model>")]
-pub struct Library(BTreeMap<String, Arc<Model>>);
-
-impl Library {
-    /// The models that stagger ships, with these added to them or replacing them.
-    pub fn over_built_in(self) -> Self {
-        #[derive(Deserialize)]
-        struct File {
-            models: Library,
-        }
-        let file: File =
-            toml::from_str(include_str!("../../conf/models.toml")).expect("tests load it");
-        Self(file.models.0.into_iter().chain(self.0).collect())
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Arc<Model>> {
-        self.0.get(&Model::key(name))
-    }
-
-    /// As `get`, for a name that someone has typed.
-    pub(crate) fn find(&self, name: &str) -> Result<&Arc<Model>, String> {
-        let known = || self.names().join(", ");
-        self.get(name)
-            .ok_or_else(|| format!("unknown model {}; there are {}", quoted(name), known()))
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-}
-
-impl TryFrom<BTreeMap<String, Model>> for Library {
-    type Error = String;
-
-    fn try_from(models: BTreeMap<String, Model>) -> Result<Self, String> {
-        let mut library = BTreeMap::new();
-        for (name, model) in models {
-            let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-            if !plain
-                || Model::key(&name) == AUTO
-                || !(1..=MAX_NAME_BYTES).contains(&Model::key(&name).len())
-            {
-                let rule = format!(
-                    "1 to {MAX_NAME_BYTES} letters, digits, '-', '_', '.' or '/', and not {AUTO}"
-                );
-                return Err(format!("model {}: a name is {rule}", quoted(&name)));
-            }
-            if library.insert(Model::key(&name), Arc::new(model)).is_some() {
-                return Err(format!(
-                    "model {name} is defined twice: case, '-' and '_' do not count"
-                ));
-            }
-        }
-        Ok(Self(library))
-    }
 }

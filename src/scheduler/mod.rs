@@ -38,6 +38,14 @@ pub struct Request<'a> {
     /// `None` for an untagged job.
     pub model: Option<&'a Model>,
     pub policy: Policy,
+    /// The job's `--segment`, or 0.
+    pub segment: usize,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(model: Option<&'a Model>, policy: Policy) -> Self {
+        Self { model, policy, segment: 0 }
+    }
 }
 
 /// The slot that a running job already has.
@@ -122,8 +130,9 @@ impl Scheduler {
     pub fn start_unplanned(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
         let budget = Budget::new(self.locked_budget().left() / 4);
         let (fabric, profile) = (&self.cluster.fabric, self.profile(request.model, nodes));
-        let order =
-            self.orders(request).then(|| place::rank_order(fabric, &profile, nodes, &budget));
+        let order = self
+            .orders(request)
+            .then(|| place::rank_order(fabric, &profile, nodes, request.segment, &budget));
         self.adopt(id, request, order.unwrap_or_else(|| nodes.to_vec()), None);
         &self.occupancy.jobs[&id]
     }

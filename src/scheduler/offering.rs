@@ -86,6 +86,7 @@ impl Scheduler {
             model,
             team: request.policy.team(),
             orders: self.orders(request),
+            segment: request.segment,
             occupancy: &mut self.occupancy,
         }
     }

@@ -14,6 +14,7 @@ mod elastic;
 pub(crate) mod exact;
 mod leader;
 pub(crate) mod ledger;
+pub(crate) mod mixes;
 pub(crate) mod network;
 pub(crate) mod outcome;
 pub(crate) mod paired;
@@ -110,6 +111,8 @@ pub struct Options<'a> {
     pub seed: u64,
     /// How many iterations stand for a job between two changes; `None` to run them all.
     pub sample: Option<u32>,
+    /// Whether a later job may start while the first waits.
+    pub backfill: bool,
     /// Told how many jobs have ended.
     pub progress: &'a dyn Fn(usize),
 }
@@ -124,7 +127,7 @@ impl Options<'_> {
     pub fn new(scenario: &Scenario, contender: impl Into<Contender>, seed: u64) -> Self {
         let iterations: f64 = scenario.jobs.iter().map(|job| job.iterations).sum();
         let sample = (iterations > MAX_EXACT_ITERATIONS).then(|| Self::sample_length(scenario, 1));
-        Self { contender: contender.into(), seed, sample, progress: &|_| {} }
+        Self { contender: contender.into(), seed, sample, backfill: true, progress: &|_| {} }
     }
 }
 

@@ -97,7 +97,8 @@ impl Queue {
         }
         let mut spare = gpus.saturating_sub(first.gpus);
         let mut passed = vec![first];
-        while passed.len() < DEPTH
+        while world.options.backfill
+            && passed.len() < DEPTH
             && world.ledger.free_gpus > 0
             && let Some(job) = self.waiting.pop_front()
         {

@@ -9,7 +9,7 @@ use super::{Outcome, workload};
 use crate::base::input::{Doubts, InputError, Origin, quoted};
 use crate::config::Cluster;
 use crate::pace::JobId;
-use crate::profile::{AUTO, Model};
+use crate::profile::{AUTO, Model, bare};
 use crate::slurm::sacct::{self, Skipped};
 
 pub(crate) const OUTSIDE: &str = "ran outside the topology";
@@ -50,13 +50,15 @@ impl History {
                 continue;
             }
             let (start_s, end_s) = (run.start_s - first_s, run.end_s.unwrap_or(last_s) - first_s);
-            let model =
-                run.model.as_ref().and_then(|name| cluster.config.models.get(name).cloned());
-            if let Some(name) = run.model.filter(|name| model.is_none() && name != AUTO) {
-                let doubt =
-                    Origin::line(path, line).error(format!("unknown model {}", quoted(&name)));
-                doubts.add(doubt, "the job counts as untagged");
-            }
+            let name = run.model.as_deref().map(|tag| cluster.config.models.meant(tag));
+            let model = name.filter(|&name| name != AUTO).and_then(|name| {
+                let fitting = |model: Arc<Model>| model.check(nodes.len()).map(|()| model);
+                let known = cluster.config.models.get(bare(name));
+                let known = known.ok_or_else(|| format!("unknown model {}", quoted(name)));
+                let model = known.and_then(|_| cluster.config.model(name)).and_then(fitting);
+                let doubt = |why| Origin::line(path, line).error(why);
+                model.map_err(|why| doubts.add(doubt(why), "the job counts as untagged")).ok()
+            });
             let job = Job::new(
                 format!("{} {}", run.id, run.name).trim_end().into(),
                 model,
@@ -81,7 +83,7 @@ impl History {
 
     pub fn deal(&mut self, mix: &[Arc<Model>], seed: u64) {
         let jobs = self.scenario.jobs.iter_mut().zip(&self.untagged).filter(|job| *job.1);
-        workload::deal(jobs.map(|job| job.0), mix, seed);
+        workload::deal(jobs.map(|job| job.0), &self.scenario.cluster, mix, seed);
     }
 
     /// A copy whose untagged jobs have other models. A job that had a model keeps the time that

@@ -54,7 +54,7 @@ impl Job {
     }
 
     pub fn request(&self, policy: Policy) -> Request<'_> {
-        Request { model: self.model.as_deref(), policy }
+        Request::new(self.model.as_deref(), policy)
     }
 
     pub fn does_not_fit(&self) -> InputError {
@@ -79,6 +79,26 @@ pub enum Wants {
     Count(usize),
     /// This many GPUs, on nodes that it may share.
     Gpus(u32),
+}
+
+impl Wants {
+    fn model(&self, name: &str, cluster: &Cluster) -> Result<Arc<Model>, String> {
+        let (nodes, mut hardware) = (self.nodes(cluster), cluster.config.hardware());
+        if let Self::Gpus(gpus) = self {
+            hardware.node_gpus = gpus.div_ceil(nodes as u32);
+        }
+        let model = cluster.config.models.find(name, hardware)?;
+        model.check(nodes).map(|()| model)
+    }
+
+    /// The fewest nodes that will do.
+    pub fn nodes(&self, cluster: &Cluster) -> usize {
+        match self {
+            Self::Nodes(nodes) => nodes.len(),
+            Self::Count(count) => *count,
+            Self::Gpus(gpus) => gpus.div_ceil(cluster.config.placement.node_gpus.get()) as usize,
+        }
+    }
 }
 
 impl Scenario {
@@ -108,9 +128,9 @@ impl Scenario {
             if !names.insert(table.name.clone()) {
                 return Err(refuse("another job has that name".into()));
             }
-            let model = table.model.as_ref().map(|name| cluster.config.models.find(name).cloned());
-            let model = model.transpose().map_err(refuse)?;
             let wants = table.wants(&cluster).map_err(refuse)?;
+            let model = table.model.as_ref().map(|name| wants.model(name, &cluster));
+            let model = model.transpose().map_err(refuse)?;
             Ok(Job {
                 name: table.name,
                 origin,

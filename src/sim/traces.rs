@@ -1,12 +1,14 @@
 //! Public job traces: Philly, ITP, Muri and Pollux. None has traffic, so models come from a mix.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::scenario::{Job, Wants};
 use super::workload;
 use crate::base::input::{InputError, quoted};
 use crate::base::table::Table;
 use crate::config::Cluster;
+use crate::profile::Model;
 
 const MAX_JOBS: usize = 2_000_000;
 /// Pollux's workloads give no run times. These GPU-hours are assumed.
@@ -27,7 +29,12 @@ pub struct Trace {
 }
 
 /// A job lasts as long as the trace says if the network does not slow it.
-pub fn load(path: &Path, cluster: &Cluster, seed: u64) -> Result<Trace, InputError> {
+pub fn load(
+    path: &Path,
+    cluster: &Cluster,
+    mix: &[Arc<Model>],
+    seed: u64,
+) -> Result<Trace, InputError> {
     const GPUS: &[&str] = &["num_gpu", "num_gpus", "num_replicas"];
     const ARRIVAL: &[&str] = &["submit_time", "submission_time", "timestamp", "time"];
     let mut table = Table::open(path, &[GPUS, ARRIVAL, &["duration", "application"]])?;
@@ -69,7 +76,9 @@ pub fn load(path: &Path, cluster: &Cluster, seed: u64) -> Result<Trace, InputErr
         }
         let name = name
             .map_or_else(|| format!("job{}", rows.len() + 1), |column| row.text(column).to_owned());
-        let model = model.and_then(|column| config.models.get(row.text(column)).cloned());
+        let model =
+            model.map(|column| row.text(column)).filter(|name| config.models.get(name).is_some());
+        let model = model.and_then(|name| config.model(name).ok());
         let arrival_s = match row.number(arrival) {
             Ok(time) if time < crate::base::time::MAX_UNIX_S => time * unit_s,
             _ => row.time_s(arrival)?,
@@ -82,11 +91,7 @@ pub fn load(path: &Path, cluster: &Cluster, seed: u64) -> Result<Trace, InputErr
         });
     }
     rows.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
-    workload::deal(
-        rows.iter_mut().filter(|job| job.model.is_none()),
-        &workload::models(cluster, workload::PAPER),
-        seed,
-    );
+    workload::deal(rows.iter_mut().filter(|job| job.model.is_none()), cluster, mix, seed);
     let (first_s, gbps) =
         (rows.first().map_or(0.0, |job| job.arrival_s), workload::node_gbps(cluster));
     for job in &mut rows {

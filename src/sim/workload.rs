@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+pub use super::mixes::{PAPER, models};
 use super::scenario::{Job, Scenario, Wants};
 use crate::base::input::{InputError, Origin};
 use crate::config::{Cluster, Config};
@@ -30,37 +33,28 @@ pub fn leaves(
         .map(Arc::new)
 }
 
-/// The 13 models of CASSINI's evaluation.
-pub const PAPER: &[&str] = &[
-    "vgg11",
-    "vgg16",
-    "vgg19",
-    "resnet50",
-    "wideresnet101",
-    "bert",
-    "roberta",
-    "xlm",
-    "camembert",
-    "gpt1",
-    "gpt2",
-    "gpt3",
-    "dlrm",
-];
-
-/// Those of these names that the library has.
-pub fn models(cluster: &Cluster, names: &[impl AsRef<str>]) -> Vec<Arc<Model>> {
-    names.iter().filter_map(|name| cluster.config.models.get(name.as_ref()).cloned()).collect()
-}
-
-/// Gives each job one of these models.
-pub fn deal<'a>(jobs: impl Iterator<Item = &'a mut Job>, models: &[Arc<Model>], seed: u64) {
+/// Gives each job one of these models, and if it can, one that suits its size.
+pub fn deal<'a>(
+    jobs: impl Iterator<Item = &'a mut Job>,
+    cluster: &Cluster,
+    models: &[Arc<Model>],
+    seed: u64,
+) {
     let mut random = fastrand::Rng::with_seed(seed);
-    jobs.for_each(|job| job.model = random.choice(models).cloned());
+    let mut suiting = FxHashMap::default();
+    for job in jobs {
+        let nodes = job.wants.nodes(cluster);
+        let models = suiting.entry(nodes).or_insert_with(|| {
+            let some: Vec<_> = models.iter().filter(|it| it.suits(nodes)).cloned().collect();
+            if some.is_empty() { models.to_vec() } else { some }
+        });
+        job.model = random.choice(&*models).cloned();
+    }
 }
 
-/// The rate of the first node.
+/// The rate that most nodes have.
 pub fn node_gbps(cluster: &Cluster) -> f64 {
-    cluster.fabric.node_gbps(&Vec::from_iter(cluster.fabric.tree.node_ids().take(1)))
+    cluster.fabric.usual_node_gbps
 }
 
 /// What jobs are drawn from, each choice as likely as another.
@@ -104,6 +98,25 @@ pub fn arrive(jobs: &mut [Job], cluster: &Cluster, load: f64, random: &mut fastr
         job.arrival_s = now_s;
         now_s -= apart_s * (1.0 - random.f64()).ln();
     }
+}
+
+/// 256 nodes of eight H100s, on eight rails at 4:1.
+pub fn rails() -> Arc<Cluster> {
+    let settings = "[fabric]\nnode_gbps = 3200\nrails = 8\noversubscription = 4";
+    leaves(32, 8, settings, None).expect("tests build it")
+}
+
+/// Jobs of 2 nodes up to an eighth of the cluster, in sizes that pipelines divide, at 90% load.
+pub fn llm(cluster: Arc<Cluster>, models: &[Arc<Model>], seed: u64) -> Scenario {
+    let most = (cluster.fabric.tree.node_count() / 8).max(4).min(cluster.fabric.tree.node_count());
+    let sizes = (0..16).flat_map(|power| [2 << power, 3 << power]).filter(|&size| size <= most);
+    let sizes = sizes.chain((most < 2).then_some(1)).collect();
+    let (mix, mut random) =
+        (Mix { models: Vec::new(), sizes, iterations: 200..=1000 }, fastrand::Rng::with_seed(seed));
+    let mut jobs: Vec<Job> = (1..=300).map(|number| mix.job(number, &mut random)).collect();
+    deal(jobs.iter_mut(), &cluster, models, random.u64(..));
+    arrive(&mut jobs, &cluster, 0.9, &mut random);
+    Scenario { cluster, jobs }
 }
 
 /// A small cloud that is busy with the library's models.

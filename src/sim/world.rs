@@ -191,7 +191,7 @@ impl<'a> World<'a> {
 
     fn hear(&mut self, report: &Report) {
         let &Report { job: id, free, no_yield, .. } = report;
-        let Request { model, policy } = self.job(id).request(self.options.contender.policy);
+        let Request { model, policy, .. } = self.job(id).request(self.options.contender.policy);
         let (fabric, nodes) =
             (&self.scenario.cluster.fabric, &self.outcome.jobs[id as usize].nodes);
         let tagged = self.scheduler.profile(model, nodes);
@@ -199,7 +199,7 @@ impl<'a> World<'a> {
         let corrected = carried.and_then(|carried| Model::corrected(&carried, Some(&tagged)));
         let policy = if free { policy.unpaced() } else { policy };
         let policy = Policy { yields: policy.yields && no_yield.is_none(), ..policy };
-        self.scheduler.report(id, Request { model: corrected.as_ref().or(model), policy });
+        self.scheduler.report(id, Request::new(corrected.as_ref().or(model), policy));
     }
 
     pub(super) fn outcome(self) -> Outcome {

@@ -2,6 +2,7 @@
 
 mod blocks;
 pub mod conf;
+pub(crate) mod gres;
 mod hosts_csv;
 mod lines;
 pub(crate) mod queue;

@@ -1,4 +1,6 @@
-//! The user's words in a job's comment: the tag `model:NAME`, and `stagger:spread`.
+//! The user's words in a job's comment: the tag `model:NAME` with its settings, and `stagger:spread`.
+
+use crate::profile::is_setting;
 
 /// Slurm's own limit on a comment at submission; `scontrol update` can exceed it.
 pub(super) const MAX_COMMENT_BYTES: usize = 1024;
@@ -9,13 +11,27 @@ pub fn model(comment: &str) -> Option<String> {
     words(&ours(comment)?).find_map(name).map(str::to_ascii_lowercase)
 }
 
+/// The same with the settings that follow it, as `NAME,KEY=VALUE`. After a comma any key is taken
+/// for one, so that a misspelt one gets a message.
+pub fn with_settings(comment: &str) -> Option<String> {
+    let text = ours(comment)?.to_ascii_lowercase();
+    let joined = |run| words(run).zip([false].into_iter().chain(std::iter::repeat(true)));
+    let runs = text.split(|c: char| c.is_whitespace() || c == ';');
+    let mut rest = runs.flat_map(joined).filter(|word| word.0 != SPREAD);
+    let model = rest.find_map(|word| name(word.0))?;
+    let settings =
+        rest.take_while(|&(word, joined)| is_setting(word) || joined && word.contains('='));
+    Some(settings.fold(model.to_owned(), |tag, word| tag + "," + word.0))
+}
+
 /// Whether the job may get more nodes than stock would give it.
 pub fn spreads(comment: &str) -> bool {
     ours(comment).is_some_and(|text| words(&text).any(|word| word.eq_ignore_ascii_case(SPREAD)))
 }
 
 pub(super) fn is_all_ours(comment: &str) -> bool {
-    words(comment).all(|word| name(word).is_some() || word.eq_ignore_ascii_case(SPREAD))
+    words(comment)
+        .all(|word| name(word).is_some() || is_setting(word) || word.eq_ignore_ascii_case(SPREAD))
 }
 
 /// A comment that is a JSON object belongs to another tool, and only its key `stagger` is read.

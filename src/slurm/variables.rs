@@ -8,6 +8,7 @@ use crate::message::Token;
 
 pub(crate) const JOB_ID: &str = "STAGGER_JOB_ID";
 pub(crate) const MODEL: &str = "STAGGER_MODEL";
+pub(crate) const MISFIT: &str = "STAGGER_MISFIT";
 pub(crate) const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
 pub(crate) const POLL_S: &str = "STAGGER_POLL_S";
 pub(crate) const IB_TC: &str = "STAGGER_IB_TC";
@@ -22,7 +23,7 @@ const SLOT: [&str; 6] = [
 ];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    [JOB_ID, MODEL, NODE_ORDER, POLL_S, IB_TC, IB_SL].into_iter().chain(SLOT)
+    [JOB_ID, MODEL, MISFIT, NODE_ORDER, POLL_S, IB_TC, IB_SL].into_iter().chain(SLOT)
 }
 
 /// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
@@ -40,8 +41,13 @@ pub(crate) fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> 
         ]
         .map(|n: u64| n.to_string())
     });
-    let job =
-        [token.job.to_string(), token.model.clone(), order.to_owned(), token.poll_s.to_string()];
+    let job = [
+        token.job.to_string(),
+        token.model.clone(),
+        token.misfit.clone().unwrap_or_default(),
+        order.to_owned(),
+        token.poll_s.to_string(),
+    ];
     let class =
         token.class.map(|class| [class.nccl_tc.or(Some(class.dscp << 2 | 2)), class.nccl_sl]);
     let class = class

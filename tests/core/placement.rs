@@ -62,7 +62,7 @@ proptest! {
         let offered: Vec<_> = (0..).zip(&states).map(node).collect();
         let Some(offer) = Offer::new(count, &offered, None) else { return Ok(()) };
         let light = states.iter().filter(|&&(idle, heavy)| idle && !heavy).count();
-        let request = Request { model: cluster.config.models.get(model).map(|model| &**model), policy };
+        let request = Request::new(cluster.config.models.get(model).map(|model| &**model), policy);
         let candidates = scheduler.offer(request, &offer).candidates();
         // The last two leaves are an island of their own.
         let fits = |island: std::ops::Range<usize>| {

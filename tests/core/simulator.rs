@@ -190,7 +190,9 @@ fn public_traces_load_and_run_on_the_lingjun_fabric() {
         ("pollux/workloads/workload-1.csv", 160),
         ("muri/cluster_trace.csv", 400),
     ] {
-        let trace = traces::load(&corpus(file), &cluster, 1).unwrap();
+        let trace =
+            traces::load(&corpus(file), &cluster, &workload::models(&cluster, workload::PAPER), 1)
+                .unwrap();
         assert_eq!(trace.jobs.len() + trace.left_out, jobs, "{file}");
         assert!(trace.jobs.is_sorted_by_key(|job| job.arrival_s as u64));
     }

@@ -5,7 +5,8 @@ use std::process::{Command, Output};
 
 use proptest::test_runner::{Config, RngSeed};
 use stagger::internal::{
-    Appraisal, Occupancy, Offer, Policy, Request, Scenario, Scheduler, Verdict,
+    Appraisal, Controller, Files, Learned, Occupancy, Offer, Policy, Request, Scenario, Scheduler,
+    UnixTime, Verdict,
 };
 use tempfile::TempDir;
 
@@ -132,6 +133,15 @@ impl Story {
         Scenario::load(&self.folder().path("stagger.toml")).unwrap()
     }
 
+    /// It has synced, and found no job running.
+    pub fn controller(&self) -> Controller {
+        let files = Files::load(&self.folder().path("topology.conf"), None).unwrap();
+        let mut controller = Controller::new(files.site(&[]).unwrap(), Learned::default());
+        controller.begin_sync();
+        controller.finish_sync(UnixTime::from_ms(0));
+        controller
+    }
+
     #[track_caller]
     pub fn plan(&self, policy: Policy) -> Scheduler {
         stagger::internal::all_at_once(&self.scenario(), Some(policy)).unwrap().scheduler
@@ -172,6 +182,6 @@ pub fn ranking(
     let [stock, free] = [stock, free].map(|list| tree.resolve(list).unwrap());
     let offer = Offer { stock: Some(stock.clone()), ..Offer::plain(stock.len(), free) };
     let model = cluster.config.models.get(model).map(|model| &**model);
-    let answer = scheduler.offer(Request { model, policy: Policy::DEFAULT }, &offer);
+    let answer = scheduler.offer(Request::new(model, Policy::DEFAULT), &offer);
     answer.candidates().unwrap().iter().map(|it| (tree.hostlist(&it.nodes), it.appraisal)).collect()
 }

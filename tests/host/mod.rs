@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod counting;
+pub mod dumps;
 pub mod events;
 mod job;
 pub mod sites;

@@ -88,14 +88,7 @@ fn in_scenario(file: &Path, job: &str, policy: Option<Policy>) -> Result<Answer>
     let view =
         plan.scheduler.view(at as u32).context("the batch's schedule starts that job later")?;
     let name = |id: u32| scenario.jobs[id as usize].name.clone();
-    let models = &scenario.cluster.config.models;
-    let is_its = |name: &&str| {
-        models
-            .get(name)
-            .zip(scenario.jobs[at].model.as_ref())
-            .is_some_and(|(a, b)| std::sync::Arc::ptr_eq(a, b))
-    };
-    let model = models.names().find(is_its).unwrap_or("none");
+    let model = scenario.jobs[at].model.as_ref().map_or("none", |model| &model.name);
     let policy = view.job.team.map_or(Policy::STOCK, |_| plan.policy);
     let decision = Explanation::new(&view, model, policy, plan.placings[at].as_ref(), name);
     Ok(Answer::Scenario { decision })

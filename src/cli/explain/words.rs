@@ -53,6 +53,7 @@ pub(super) fn record(entries: &[Entry], now: &Now) -> String {
         ),
     };
     text += &notes(None, now.token.as_ref().map_or(decision.report, |token| token.report));
+    text += &misfit(now.token.as_deref());
     if decision.observed {
         text += &supposed(decision);
     }
@@ -60,6 +61,13 @@ pub(super) fn record(entries: &[Entry], now: &Now) -> String {
         text += &format!("\nIts links, as predicted at {last_time}:\n{}", links(decision));
     }
     text
+}
+
+fn misfit(token: Option<&Token>) -> String {
+    token
+        .and_then(|it| it.misfit.as_deref())
+        .map(|why| standing::misfit(why) + "\n")
+        .unwrap_or_default()
 }
 
 fn why(now: &Now) -> String {
@@ -248,7 +256,7 @@ pub(super) fn summary(nodes: &str, token: &Token, now: &Now) -> String {
         ),
     };
     text += &now.pace.map_or_else(|| why(now), |pace| paced("is", pace) + &present_peers(now));
-    text += &notes(None, token.report);
+    text += &(notes(None, token.report) + &misfit(Some(token)));
     let rows = token.links.iter().map(|note| {
         [
             note.name.clone(),

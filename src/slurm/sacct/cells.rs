@@ -112,7 +112,7 @@ impl Cells<'_> {
         let run = Run {
             id: id.into(),
             name: self.get("jobname").unwrap_or_default().chars().take(64).collect(),
-            model: self.get("comment").and_then(tag::model),
+            model: self.get("comment").and_then(tag::with_settings),
             nodes: nodes.into(),
             eligible_s: eligible_s.unwrap_or(start_s).min(start_s),
             start_s,
