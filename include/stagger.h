@@ -314,6 +314,18 @@ enum StaggerResult stagger_job_offer(const struct StaggerCore *core,
                                      const struct StaggerOffer *offer);
 
 /**
+ * The same for a job with `--segment`, or with 0 for any other. Each proposal takes a multiple of
+ * `segment` nodes from each block. The offer must have stock's choice in it. Since version 2.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_offer_in_segments(const struct StaggerCore *core,
+                                                 const struct StaggerJob *job,
+                                                 const struct StaggerOffer *offer,
+                                                 uint32_t segment);
+
+/**
  * Counts a job that is steered, but for which the caller makes no offer. `cause` is one of the
  * `STAGGER_CAUSE_` constants. Since version 2.
  *
@@ -333,6 +345,18 @@ enum StaggerResult stagger_job_left_to_stock(const struct StaggerCore *core,
 enum StaggerResult stagger_job_start(const struct StaggerCore *core,
                                      const struct StaggerJob *job,
                                      uint64_t now_ms);
+
+/**
+ * The same for a job with `--segment`, or with 0 for any other. Its rank order keeps each run of
+ * `segment` ranks in one block. Since version 2.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_start_in_segments(const struct StaggerCore *core,
+                                                 const struct StaggerJob *job,
+                                                 uint64_t now_ms,
+                                                 uint32_t segment);
 
 /**
  * A job ends or is requeued, and loses its token.

@@ -27,8 +27,8 @@ pub(crate) use load::Crossing;
 pub use load::Load;
 pub(crate) use overlay::Overlay;
 pub use traffic::{Pattern, Traffic};
+pub(crate) use tree::{Cabling, SwitchId, SwitchSpec};
 pub use tree::{NodeId, Tree};
-pub(crate) use tree::{SwitchId, SwitchSpec};
 
 use crate::base::hostlist;
 use crate::base::stats::usual_rate;

@@ -26,8 +26,9 @@ pub(super) fn on_link(link: Link, own: Flows, others: impl Iterator<Item = Flows
         count: sum.count + next.count,
     };
     let all = others.clone().fold(own, add);
-    // What its flows do to each other is already in the length of its burst.
-    let among = |flows: Flows| link.collisions(own.count, flows.count, flows.each_gbps(), 1.0);
+    // What its flows do to each other is already in the length of its burst. Others may meet
+    // them on the way up and on the way down.
+    let among = |flows: Flows| link.collisions(own.count, flows.count, flows.each_gbps(), 2.0);
     let hashed = (among(all) / among(own)).max(1.0);
     if all.gbps <= link.gbps * (1.0 + 1e-9) {
         return hashed;

@@ -29,8 +29,8 @@ const LLM_LIGHT: &[&str] = &[
     "llama3-8b,zero=1,accum=8",
     "gpt3-13b,tp=2,micro=2,accum=8",
     "llama3-70b,tp=8,pp=2,accum=16",
-    "llama3-70b,tp=8,pp=4",
-    "llama3-405b,tp=8,pp=8",
+    "llama3-70b,tp=8,pp=4,accum=16",
+    "llama3-405b,tp=8,pp=8,accum=16",
 ];
 /// Sharded weights and experts, which send all through a step.
 const LLM_HEAVY: &[&str] =

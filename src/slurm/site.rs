@@ -104,6 +104,11 @@ pub(crate) fn load_fabric(
         if trees.map(|tree| Overlay::new(tree, cabled)).all(|it| it.leaves().next().is_none()) {
             let cause = "[fabric] cables: no host there has the name of a node of the topology";
             return Err(Origin::file(file).error(cause));
+        } else if cabled.is_cabled() && fabric.oversubscription.is_some() {
+            log::warn!(
+                "{}: oversubscription replaces the rates of the dump's uplinks",
+                file.display()
+            );
         }
     }
     Ok(slurm)

@@ -17,7 +17,7 @@ fn the_library_has_the_papers_models() {
         let profile = models.get(name).unwrap().profile(8, 50.0);
         assert!(!profile.bursts.is_empty() && profile.period_ms > 50.0, "{name}");
     }
-    assert_eq!(models.names().count(), 13);
+    assert_eq!(models.names().count(), 13 + 7);
 }
 
 #[test]

@@ -115,7 +115,7 @@ fn the_planner_expects_what_pinned_flows_lose_in_the_simulator() {
 #[test]
 fn traffic_inside_an_nvlink_domain_loads_no_link() {
     let uplinks = |keys: &str, list: &str| {
-        let blocks = "BlockName=r0 Nodes=n[0-7]\nBlockName=r1 Nodes=n[8-11]\nBlockSizes=4\n";
+        let blocks = "SwitchName=r0 Nodes=n[0-7]\nSwitchName=r1 Nodes=n[8-11]\nSwitchName=all Switches=r[0-1]";
         let scenario = format!(
             "[fabric]\ncables = 'dump'\n{keys}\n[[jobs]]\nname = 'x'\nmodel = 'dlrm'\nnodes = '{list}'"
         );

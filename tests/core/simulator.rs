@@ -42,13 +42,13 @@ fn what_a_job_cannot_use_on_one_link_goes_to_another() {
 }
 
 #[test]
-fn under_ecmp_two_flows_collide_in_about_half_the_seeds() {
+fn under_ecmp_two_rings_collide_in_one_direction_or_the_other_in_three_seeds_of_four() {
     let mut story = steady(2, 2).on("m", "a1,b1").on("m", "a2,b2");
     story.settings =
         story.settings.replace("oversubscription = 2", "routing = 'ecmp'\nuplinks = 2");
     story.topology =
         story.topology.replace("SwitchName=b Nodes=b[1-2]", "SwitchName=b Nodes=b[1-9]");
-    assert_near(mean((0..60).map(|seed| run(&story, "slurm", seed).jobs[0].mean_ms)), 150.0, 15.0);
+    assert_near(mean((0..60).map(|seed| run(&story, "slurm", seed).jobs[0].mean_ms)), 175.0, 15.0);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use crate::base::hostlist;
-use crate::fabric::{Fabric, SwitchId};
+use crate::fabric::{Cabling, Fabric, SwitchId};
 use crate::slurm::Release;
 use crate::slurm::site::Files;
 
@@ -96,6 +96,9 @@ fn table(fabric: &Fabric) -> String {
     let row = |id: SwitchId| {
         let (own, Switch { children, nodes, uplink_gbps, .. }) =
             (fabric.tree.switch(id), switch(fabric, id));
+        // A dump's table has the dump's own rates, whatever stagger.toml makes of them.
+        let dumped = |cabling: &Cabling| Some(output::rounded(cabling.uplink?.gbps, 6));
+        let uplink_gbps = own.cabling.as_ref().map_or(uplink_gbps, dumped);
         [
             hostlist::compress(own.members()),
             own.level.to_string(),

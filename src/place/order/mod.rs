@@ -12,6 +12,8 @@ use crate::profile::{Burst, Profile};
 const MAX_SWAPPED: usize = 16;
 /// The orders that are tried for the groups of strided bursts.
 const MAX_DEALT: usize = 3;
+/// Packing parts neighbouring leaves, so it must lessen the burden by more than a tie's worth.
+const WORTH_PACKING: f64 = 0.9;
 
 /// `nodes` come in Slurm's order. The first, the batch host, stays first, and the order stays as
 /// it is unless another is better. Each run of `segment` ranks stays on one leaf of Slurm's.
@@ -41,11 +43,6 @@ pub(crate) fn rank_order(
     let dealt = strided.unique().map(|traffic| layouts::dealt(&grouped, traffic));
     let mut orders = vec![grouped.clone()];
     orders.extend(dealt.filter(|order| *order != grouped).unique().take(MAX_DEALT));
-    let packed = heaviest_groups(profile, nodes.len()).map(|traffic| {
-        let leaf = |node| block(node).unwrap_or_else(|| fabric.wires.home(node));
-        layouts::dealt(&layouts::packed(&grouped, leaf, traffic.group_size(nodes.len())), traffic)
-    });
-    orders.extend(packed.filter(|order| !orders.contains(order)));
 
     let cost = |order: &[NodeId]| {
         budget.spend(8 * order.len() * profile.bursts.len());
@@ -71,7 +68,13 @@ pub(crate) fn rank_order(
             }
         }
     }
-    best.1
+    let packed = heaviest_groups(profile, nodes.len()).map(|traffic| {
+        let leaf = |node| block(node).unwrap_or_else(|| fabric.wires.home(node));
+        layouts::dealt(&layouts::packed(&grouped, leaf, traffic.group_size(nodes.len())), traffic)
+    });
+    let is_worth_it =
+        |order: &Vec<NodeId>| *order != best.1 && cost(order) < WORTH_PACKING * best.0;
+    packed.filter(is_worth_it).unwrap_or(best.1)
 }
 
 /// Of the traffic that stays within groups, the kind that sends most.

@@ -13,8 +13,6 @@ use crate::fabric::Pattern;
 
 /// Of a weight and of an activation.
 const BYTES: f64 = 2.0;
-/// Microbatches for each stage, which keeps a pipeline's bubble below a fifth.
-const ACCUM_FOR_A_STAGE: u64 = 4;
 
 pub(super) struct Layout {
     gpus: u64,
@@ -115,9 +113,8 @@ impl Layout {
             shard: settings.shard.map_or(replicas, |shard| within(Some(shard), replicas)),
             seq: settings.seq.unwrap_or(model.seq.get()).into(),
             micro: settings.micro.unwrap_or(1).into(),
-            accum: settings
-                .accum
-                .map_or(if pp > 1 { ACCUM_FOR_A_STAGE * pp } else { 1 }, u64::from),
+            // The fewest that fill a pipeline.
+            accum: settings.accum.map_or(pp, u64::from),
             grad_bytes: settings.grad_bytes.unwrap_or(4).into(),
         }
     }
