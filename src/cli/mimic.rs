@@ -35,6 +35,8 @@ pub(super) struct Args {
     #[arg(long, requires = "hosts")]
     rank: Option<usize>,
     /// Added to each name to find its address on the training network, such as -ib
+    ///
+    /// Give it once for each rail. The data is split evenly over the rails, which send at once.
     #[arg(
         long,
         value_name = "TEXT",
@@ -42,7 +44,7 @@ pub(super) struct Args {
         hide_default_value = true,
         allow_hyphen_values = true
     )]
-    host_suffix: String,
+    host_suffix: Vec<String>,
     /// The first of up to 64 TCP ports [default: between 20000 and 32000, by job and step]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=65_472))]
     port: Option<u16>,
@@ -74,11 +76,12 @@ pub(super) fn main(args: &Args) -> Result<()> {
     let id = u64::from(job::id().unwrap_or(0));
     let step: u64 = job::variable("SLURM_STEP_ID").and_then(|step| step.parse().ok()).unwrap_or(0);
 
+    let on_rail = |suffix| hosts.iter().map(|host| format!("{host}{suffix}")).collect();
     let mimic = Mimic {
         profile: model.profile(hosts.len(), node_gbps),
         node_gbps,
         stragglers: config.pacing.stragglers,
-        hosts: hosts.iter().map(|host| format!("{host}{}", args.host_suffix)).collect(),
+        rails: args.host_suffix.iter().map(on_rail).collect(),
         rank,
         port: args.port.unwrap_or(20_000 + 64 * ((id + 31 * (step % 187)) % 187) as u16),
         seed: args.seed.unwrap_or(id),

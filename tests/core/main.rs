@@ -21,6 +21,7 @@ mod judge;
 mod launcher;
 mod meter;
 mod methods;
+mod mimic;
 mod monitoring;
 mod order;
 mod placement;

@@ -1,5 +1,5 @@
-//! Sums over all ranks, modulo 256, in three patterns. A rate is in bytes a second for each flow;
-//! with none, the network sets the pace.
+//! Sums within a group of ranks, modulo 256, in four patterns. A rate is in bytes a second for each
+//! flow; with none, the network sets the pace.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -14,13 +14,37 @@ use super::mesh::Mesh;
 
 const BLOCK_BYTES: usize = 64 << 10;
 
-impl Mesh {
+/// Ranks that exchange among themselves on one rail. Here a rank is a place among the members.
+pub(super) struct Group<'a> {
+    pub mesh: &'a Mesh,
+    /// Their ranks in the job.
+    pub members: &'a [usize],
+    pub rank: usize,
+}
+
+impl Group<'_> {
+    fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    fn to(&self, rank: usize) -> &TcpStream {
+        &self.mesh.to[&self.members[rank]]
+    }
+
+    fn from(&self, rank: usize) -> &TcpStream {
+        &self.mesh.from[&self.members[rank]]
+    }
+
     fn next(&self) -> &TcpStream {
-        &self.to[&((self.rank + 1) % self.size)]
+        self.to((self.rank + 1) % self.size())
     }
 
     fn previous(&self) -> &TcpStream {
-        &self.from[&((self.rank + self.size - 1) % self.size)]
+        self.from((self.rank + self.size() - 1) % self.size())
+    }
+
+    fn others(&self) -> impl Iterator<Item = usize> {
+        (0..self.size()).filter(|&rank| rank != self.rank)
     }
 
     /// Returns on each rank once rank 0 has called it. As in a real collective, no one sends
@@ -29,7 +53,7 @@ impl Mesh {
         if self.rank > 0 {
             self.previous().read_exact(&mut [0])?;
         }
-        if self.rank + 1 < self.size {
+        if self.rank + 1 < self.size() {
             self.next().write_all(&[0])?;
         }
         Ok(())
@@ -39,7 +63,7 @@ impl Mesh {
     /// on as soon as it has come, so the link never idles. The length of `data` is a multiple of the
     /// number of ranks.
     pub(super) fn ring(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
-        let (size, chunk) = (self.size, data.len() / self.size);
+        let (size, chunk) = (self.size(), data.len() / self.size());
         let (mut next, mut previous) = (self.next(), self.previous());
         // Where the stream that a rank sends has these bytes, as far as they are in one chunk.
         let place = |rank: usize, from: usize, to: usize| {
@@ -95,19 +119,19 @@ impl Mesh {
         if self.rank > 0 {
             let own = data.to_vec();
             return scope(|scope| {
-                let sender = scope.spawn(|| send(&self.to[&0], own.chunks(BLOCK_BYTES), rate));
-                (&self.from[&0]).read_exact(data)?;
+                let sender = scope.spawn(|| send(self.to(0), own.chunks(BLOCK_BYTES), rate));
+                self.from(0).read_exact(data)?;
                 join([sender])
             });
         }
         scope(|scope| {
-            let sender = |stream| {
+            let sender = |rank| {
                 let (blocks, queue) = mpsc::channel::<Arc<[u8]>>();
-                (blocks, scope.spawn(move || send(stream, queue, rate)))
+                (blocks, scope.spawn(move || send(self.to(rank), queue, rate)))
             };
-            let (queues, senders): (Vec<_>, Vec<_>) = self.to.values().map(sender).unzip();
+            let (queues, senders): (Vec<_>, Vec<_>) = self.others().map(sender).unzip();
             for block in data.chunks_mut(BLOCK_BYTES) {
-                self.from.values().try_for_each(|stream| add(stream, block))?;
+                self.others().try_for_each(|rank| add(self.from(rank), block))?;
                 let sum: Arc<[u8]> = Arc::from(&*block);
                 queues.iter().for_each(|queue| _ = queue.send(sum.clone()));
             }
@@ -118,16 +142,33 @@ impl Mesh {
 
     /// Every rank sends every other its chunk, and sums its own chunk alone.
     pub(super) fn all_to_all(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
-        let chunk = data.len() / self.size;
+        let chunk = data.len() / self.size();
         let mut chunks: Vec<&mut [u8]> = data.chunks_mut(chunk).collect();
         let own = chunks.remove(self.rank);
         scope(|scope| {
-            let outgoing = self.to.values().zip(&chunks);
+            let outgoing = self.others().map(|rank| self.to(rank)).zip(&chunks);
             let senders: Vec<_> = outgoing
                 .map(|(to, chunk)| scope.spawn(move || send(to, chunk.chunks(BLOCK_BYTES), rate)))
                 .collect();
             for block in own.chunks_mut(BLOCK_BYTES) {
-                self.from.values().try_for_each(|stream| add(stream, block))?;
+                self.others().try_for_each(|rank| add(self.from(rank), block))?;
+            }
+            join(senders)
+        })
+    }
+
+    /// Every rank sends all of its data to the ranks before and after it, and adds theirs. The last
+    /// and the first are no neighbours.
+    pub(super) fn pipeline(&self, data: &mut [u8], rate: Option<f64>) -> io::Result<()> {
+        let neighbours: Vec<_> =
+            self.others().filter(|rank| rank.abs_diff(self.rank) == 1).collect();
+        let own = &data.to_vec();
+        scope(|scope| {
+            let sender =
+                |&rank| scope.spawn(move || send(self.to(rank), own.chunks(BLOCK_BYTES), rate));
+            let senders: Vec<_> = neighbours.iter().map(sender).collect();
+            for block in data.chunks_mut(BLOCK_BYTES) {
+                neighbours.iter().try_for_each(|&rank| add(self.from(rank), block))?;
             }
             join(senders)
         })
@@ -162,7 +203,7 @@ fn send(
     })
 }
 
-fn join<'a>(
+pub(super) fn join<'a>(
     senders: impl IntoIterator<Item = ScopedJoinHandle<'a, io::Result<()>>>,
 ) -> io::Result<()> {
     senders.into_iter().try_for_each(|sender| sender.join().expect("sending does not panic"))
