@@ -6,6 +6,7 @@ import bench_backfill
 import bench_methods
 import bench_pacing
 import bench_pytorch
+import bench_rails
 import bench_starts
 import bench_yielding
 
@@ -22,6 +23,7 @@ PARTS = {
     "pytorch": bench_pytorch.interleaving,
     "unpaced": bench_pytorch.unpaced,
     "ranks": bench_pytorch.rank_order,
+    "stages": bench_rails.stage_order,
     "zone": bench_methods.zone,
     "ration": bench_methods.ration,
     "paper": bench_pacing.trace,

@@ -18,6 +18,7 @@ LAB_ONLY = {
     "test_mishaps.py",
     "test_pieces.py",
     "test_pytorch.py",
+    "test_rails.py",
     "test_ration.py",
     "test_words.py",
     "test_yielding.py",

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster import ROOT, Cluster, wait_for
-from layout import SHAPER, Layout
+from layout import Layout, shaper
 
 FILES = ROOT / "tests/cluster/compose"
 BASE = os.environ.get("BASE", "debian:trixie")
@@ -83,7 +83,7 @@ class DockerCluster(Cluster):
                 "down=$(tr 01 10 <<< $up)",
                 *on_spine(f"10.77.0.{number}", "$up", number),
                 f"ip address add {subnet}.254/24 dev $down",
-                *(f"tc qdisc add dev ${side} root {SHAPER}" for side in ("up", "down")),
+                *(f"tc qdisc add dev ${side} root {shaper()}" for side in ("up", "down")),
             ]
             for place, node in enumerate(nodes, start=1):
                 hosts[node] = f"{subnet}.{place}"
@@ -91,7 +91,7 @@ class DockerCluster(Cluster):
                     f"ip address add {hosts[node]}/24 dev eth0 noprefixroute",
                     f"ip route add {subnet}.0/24 dev eth0 src {hosts[node]} congctl cubic",
                     f"ip route add 10.77.0.0/16 via {subnet}.254 src {hosts[node]} congctl cubic",
-                    f"tc qdisc add dev eth0 root {SHAPER}",
+                    f"tc qdisc add dev eth0 root {shaper()}",
                 ]
         hosts["localhost"] = "127.0.0.1"
         self.write("hosts", "".join(f"{address} {host}\n" for host, address in hosts.items()))

@@ -9,15 +9,18 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from cluster import ROOT, Cluster, Form, wait_for
-from layout import SHAPER, Layout
+from layout import LINK_MBIT, Layout, shaper
 
 PATH = f"{ROOT}/build/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Ethernet, IPv4, and TCP with timestamps. tc counts them for each segment of an offloaded packet.
+HEADER_BYTES = 14 + 20 + 32
 
 
 class Lab(Cluster):
@@ -59,37 +62,49 @@ class Lab(Cluster):
         qdiscs = json.loads(self.run("tc -s -j qdisc", "switches"))
         return [qdisc for qdisc in qdiscs if qdisc["dev"].startswith(("up-", "down-"))]
 
+    def uplink_payloads(self) -> Counter[str]:
+        """The bytes of TCP data so far. `up-a` is out of leaf a, and `down-a` into it."""
+        shapers = (qdisc for qdisc in self.uplink_statistics() if qdisc["kind"] == "tbf")
+        return Counter({it["dev"]: it["bytes"] - HEADER_BYTES * it["packets"] for it in shapers})
+
     def wire(self) -> None:
         """One bridge for each switch, and one namespace for each host."""
-        script = ["set -e", "mkdir /run/uts /run/munge", "ip link add root up type bridge"]
-        for leaf in self.layout.leaves:
-            script += [
-                f"ip link add leaf-{leaf} up type bridge",
-                f"ip link add up-{leaf} type veth peer name down-{leaf}",
-                f"ip link set up-{leaf} master leaf-{leaf} up",
-                f"ip link set down-{leaf} master root up",
-                f"tc qdisc add dev up-{leaf} root {SHAPER}",
-                f"tc qdisc add dev down-{leaf} root {SHAPER}",
-            ]
         bridges = {"ctl": "root", "login": "root"}
         bridges |= {node: f"leaf-{leaf}" for leaf, on in self.layout.leaves.items() for node in on}
-        hosts = ["127.0.0.1 localhost"]
-        for number, (host, bridge) in enumerate(bridges.items(), start=1):
-            address = f"10.77.0.{number}"
-            hosts.append(f"{address} {host}")
+        script = ["set -e", "mkdir /run/uts /run/munge"]
+        for host in bridges:
             script += [
                 f"ip netns add {host}",
                 f"touch /run/uts/{host}",
                 f"unshare --uts=/run/uts/{host} hostname {host}",
-                f"ip link add to-{host} type veth peer name eth0 netns {host}",
-                f"ip link set to-{host} master {bridge} up",
                 f"ip -n {host} link set lo up",
-                f"ip -n {host} link set eth0 up",
-                f"ip -n {host} address add {address}/24 dev eth0 noprefixroute",
-                # Where bbr is the default, it stalls for 300 ms now and then.
-                f"ip -n {host} route add 10.77.0.0/24 dev eth0 congctl cubic",
-                f"tc -n {host} qdisc add dev eth0 root {SHAPER}",
             ]
+        hosts = ["127.0.0.1 localhost"]
+        shaped = shaper(LINK_MBIT // self.layout.rails)
+        # Rails share no bridge, since a host answers ARP for all its addresses on any adapter.
+        for rail, suffix in enumerate(self.layout.suffixes):
+            script.append(f"ip link add root{suffix} up type bridge")
+            for leaf in (f"{name}{suffix}" for name in self.layout.leaves):
+                script += [
+                    f"ip link add leaf-{leaf} up type bridge",
+                    f"ip link add up-{leaf} type veth peer name down-{leaf}",
+                    f"ip link set up-{leaf} master leaf-{leaf} up",
+                    f"ip link set down-{leaf} master root{suffix} up",
+                    f"tc qdisc add dev up-{leaf} root {shaped}",
+                    f"tc qdisc add dev down-{leaf} root {shaped}",
+                ]
+            adapter, subnet = f"eth{rail}", f"10.77.{rail}"
+            for number, (host, bridge) in enumerate(bridges.items(), start=1):
+                hosts.append(f"{subnet}.{number} {host}{suffix}")
+                script += [
+                    f"ip link add to-{host}{suffix} type veth peer name {adapter} netns {host}",
+                    f"ip link set to-{host}{suffix} master {bridge}{suffix} up",
+                    f"ip -n {host} link set {adapter} up",
+                    f"ip -n {host} address add {subnet}.{number}/24 dev {adapter} noprefixroute",
+                    # Where bbr is the default, it stalls for 300 ms now and then.
+                    f"ip -n {host} route add {subnet}.0/24 dev {adapter} congctl cubic",
+                    f"tc -n {host} qdisc add dev {adapter} root {shaped}",
+                ]
         self.write("hosts", "\n".join([*hosts, ""]))
         self.write("resolv.conf", "nameserver 127.0.0.1\n")
         script += [

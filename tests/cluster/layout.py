@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 
 LINK_MBIT = 500
-# With a burst under 64 KB, which is one offloaded segment, the shaper turns unstable.
-SHAPER = f"tbf rate {LINK_MBIT}mbit burst 96kb limit 400kb"
+
+
+def shaper(mbit: int = LINK_MBIT) -> str:
+    # With a burst under 64 KB, which is one offloaded segment, the shaper turns unstable.
+    return f"tbf rate {mbit}mbit burst 96kb limit 400kb"
 
 
 def even_leaves(names: str, size: int) -> dict[str, list[str]]:
@@ -40,6 +43,13 @@ class Layout:
     # For some nodes, what their lines of slurm.conf say beyond the default; and more lines.
     hardware: dict[str, str] = field(default_factory=dict)
     more: str = ""
+    # In the lab, each rail is a copy of all switches and links, with an equal share of the rate.
+    rails: int = 1
+
+    @property
+    def suffixes(self) -> list[str]:
+        """What the names of hosts, switches and links end in, on each rail."""
+        return ["", *(f"-r{rail}" for rail in range(1, self.rails))]
 
     @property
     def nodes(self) -> list[str]:
@@ -51,9 +61,10 @@ class Layout:
 
     def stagger_toml(self, policy: str = "stagger", more: str = "") -> str:
         gbps = LINK_MBIT / 1000
+        rails = f"rails = {self.rails}\n" if self.rails > 1 else ""
         return (
             f'policy = "{policy}"\n'
-            f"[fabric]\nnode_gbps = {gbps}\n[[fabric.override]]\nlevel = 0\ngbps = {gbps}\n"
+            f"[fabric]\nnode_gbps = {gbps}\n{rails}[[fabric.override]]\nlevel = 0\ngbps = {gbps}\n"
             f"[controller]\nlease_s = 8\npoll_s = 1\n{MODELS}{more}"
         )
 

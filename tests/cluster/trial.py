@@ -36,6 +36,7 @@ def start(cluster: Cluster, jobs: list[Job], seed: int, lead_s: float = 3) -> li
     for number, job in enumerate(jobs):
         options = f"--model {job.model} --iterations {job.iterations} --seed {100 * seed + number}"
         options += f" --warmup {job.warmup}"
+        options += "".join(f" --host-suffix={suffix}" for suffix in cluster.layout.suffixes)
         script = f"srun stagger run bash -c '{wait}; exec stagger mimic {options} --json'"
         where = f"{job.where} --exclusive" if job.whole_nodes else job.where
         ids.append(cluster.start(f"--comment=model:{job.model} {where}", script))
