@@ -13,6 +13,7 @@ LAB_ONLY = {
     "test_harmless.py",
     "test_history.py",
     "test_hook.py",
+    "test_infiniband.py",
     "test_leader.py",
     "test_memory.py",
     "test_mishaps.py",
