@@ -21,6 +21,7 @@ LAB_ONLY = {
     "test_pytorch.py",
     "test_rails.py",
     "test_ration.py",
+    "test_volumes.py",
     "test_words.py",
     "test_yielding.py",
 }

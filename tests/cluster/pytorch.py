@@ -1,6 +1,7 @@
-"""Runs train.py as jobs, in the ways that people launch PyTorch."""
+"""Runs training scripts as jobs, in the ways that people launch PyTorch."""
 
 import json
+from pathlib import Path
 from typing import Any, Literal
 
 from cluster import ROOT, Cluster
@@ -10,7 +11,9 @@ SCRIPT = ROOT / "tests/cluster/train.py"
 Launch = Literal["c10d", "static", "srun"]
 
 
-def script(arguments: str, launch: Launch = "c10d", wrapper: str = "stagger run") -> str:
+def script(
+    arguments: str, launch: Launch = "c10d", wrapper: str = "stagger run", program: Path = SCRIPT
+) -> str:
     torchrun = f"{BIN}/torchrun --nnodes=$SLURM_NNODES --nproc_per_node=1"
     command = {
         "c10d": f"{torchrun} --rdzv_backend=c10d --rdzv_endpoint=$MASTER_ADDR:29400",
@@ -20,7 +23,7 @@ def script(arguments: str, launch: Launch = "c10d", wrapper: str = "stagger run"
     return (
         "export GLOO_SOCKET_IFNAME=eth0 OMP_NUM_THREADS=1 MASTER_PORT=29500\n"
         "export MASTER_ADDR=$(scontrol show hostnames | head -n1)\n"
-        f"srun --ntasks-per-node=1 bash -c 'exec {wrapper} {command} {SCRIPT} {arguments}'"
+        f"srun --ntasks-per-node=1 bash -c 'exec {wrapper} {command} {program} {arguments}'"
     )
 
 
