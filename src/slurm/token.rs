@@ -14,7 +14,9 @@ pub fn find(comment: &str) -> Option<Token> {
 }
 
 pub fn text(token: &Token) -> String {
-    format!("{MARK}{}", serde_json::to_string(token).expect("a token has no map with odd keys"))
+    let json = serde_json::to_string(token).expect("a token has no map with odd keys");
+    // A token may quote a user's words, and a mark among them would cut it short.
+    format!("{MARK}{}", json.replace("stagger:", r"stagger\u003a"))
 }
 
 /// Where `mark` and the JSON object after it are. No object reaches past the next mark, so that a
