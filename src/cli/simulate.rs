@@ -48,7 +48,7 @@ pub(super) struct Args {
     /// Also write a page with charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Also draw each policy's slowdown with each seed
+    /// Also draw each policy's slowdown with each seed; needs --seeds
     #[arg(long, value_name = "FILE", requires = "seeds")]
     svg: Option<PathBuf>,
     #[command(flatten)]

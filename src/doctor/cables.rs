@@ -1,15 +1,16 @@
-//! Where Slurm's topology and the cables that stagger.toml names disagree.
+//! The cables that stagger.toml describes, and where Slurm's topology disagrees with them.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::Level::Warning;
+use super::Level::{Note, Warning};
 use super::{Findings, listed};
 use crate::base::stats::usual;
-use crate::fabric::{NodeId, Overlay, SwitchId, Tree};
+use crate::fabric::{NodeId, Overlay, Routing, SwitchId, Tree};
 use crate::slurm::site::Files;
 
 pub(super) fn check(files: &Files, found: &mut Findings) {
+    rates(files, found);
     let Some(cabled) = &files.config.fabric.cabled else { return };
     for tree in files.slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().ok()) {
         let overlay = Overlay::new(tree, cabled);
@@ -17,7 +18,7 @@ pub(super) fn check(files: &Files, found: &mut Findings) {
             found.add(
                 Warning,
                 "cables-missing",
-                format!("{nodes}: not among the cables, so each is taken to be cabled as the others on its leaf are"),
+                format!("{nodes}: not among the cables, so each is taken to be cabled as other nodes are"),
                 "Take a new dump while they are up. If their adapters have other names, set node_name_map.",
             );
         }
@@ -44,6 +45,25 @@ pub(super) fn check(files: &Files, found: &mut Findings) {
             );
             found.add(Warning, "cables-differ", problem, advice);
         }
+    }
+}
+
+fn rates(files: &Files, found: &mut Findings) {
+    let Ok(cluster) = files.cluster(None, &[]) else { return };
+    let (fabric, usual_gbps) = (&cluster.fabric, cluster.fabric.usual_node_gbps);
+    if files.config.fabric.routing == Routing::Ecmp && !fabric.pins_flows() {
+        let problem = "routing pins flows, but no uplink has several cables, so it changes nothing";
+        found.add(Warning, "routing", problem, "Set uplinks to the number of a leaf's cables.");
+    }
+    let is_slow =
+        |node: &NodeId| fabric.wires.is_cabled() && fabric.node_gbps(&[*node]) < usual_gbps;
+    if let Some(nodes) = names(&fabric.tree, fabric.tree.node_ids().filter(is_slow)) {
+        found.add(
+            Note,
+            "cables-slow",
+            format!("{nodes}: slower by the cables than the usual {usual_gbps} Gbit/s"),
+            "Nothing, if they are. `stagger topology DUMP` names slow, missing and unnamed adapters.",
+        );
     }
 }
 

@@ -15,7 +15,6 @@ use in_force::InForce;
 use serde::Serialize;
 
 use crate::base::hostlist;
-use crate::base::input::InputError;
 use crate::slurm::Release;
 use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{self, LiveSettings};
@@ -86,8 +85,8 @@ pub(crate) fn examine(options: &Options) -> Report {
     let in_force = settings.ok().map(|settings| {
         let files = Files::load(&options.slurm_conf, release)
             .and_then(|files| files.site(&[]).map(|_| files));
-        let files =
-            files.inspect_err(|error| found.add(Level::Error, "files", error, cure(error))).ok();
+        let cure = || cure(&options.slurm_conf, release);
+        let files = files.inspect_err(|error| found.add(Level::Error, "files", error, cure())).ok();
         files.iter().for_each(|files| files::configuration(files, &mut found));
         files::plugins(&settings, &version, &mut found);
         let live = options.live.then(|| cluster(options, &settings, files.as_ref(), &mut found));
@@ -99,8 +98,9 @@ pub(crate) fn examine(options: &Options) -> Report {
     Report { findings: found.0, in_force }
 }
 
-fn cure(error: &InputError) -> &'static str {
-    if error.origin.file.ends_with("stagger.toml") {
+/// For a broken file, which is either one of Slurm's own or not.
+fn cure(slurm_conf: &Path, release: Option<Release>) -> &'static str {
+    if SlurmFiles::load(slurm_conf, release).is_ok() {
         "Correct it. Until then the last good files stay in force, or Slurm schedules alone."
     } else {
         "Correct it before any reconfigure or restart: slurmctld itself may exit on this file."

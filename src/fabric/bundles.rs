@@ -3,6 +3,7 @@
 //! Switches that work side by side count as one bundle: the leaves that are the rails of one group
 //! of hosts, and above them the switches that have a child in common.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::cmp::Reverse;
 
 use itertools::Itertools;
@@ -11,8 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::SwitchSpec;
 use super::tree::{Cables, Cabling};
-use super::wiring::{Host, Wiring};
+use super::wiring::{Adapter, Host, Wiring};
 use crate::base::hostlist::natural_order;
+use crate::base::stats::{usual, usual_rate};
 
 /// A name on more leaves than this is that of many hosts, and says nothing about rails.
 const MAX_RAILS: usize = 64;
@@ -35,8 +37,9 @@ impl<'a> Bundles<'a> {
         });
         let (mut sets, mut parents) = (rail_groups(wiring), FxHashMap::default());
         for &child in &order {
-            for cable in wiring.cables_towards(child, 1) {
-                let parent = *parents.entry(sets.find_mut(child)).or_insert(cable.to);
+            for cable in wiring.cables_towards(child, Greater) {
+                let key = (sets.find_mut(child), switches[cable.to].level);
+                let parent = *parents.entry(key).or_insert(cable.to);
                 sets.union(parent, cable.to);
             }
         }
@@ -62,6 +65,17 @@ impl<'a> Bundles<'a> {
         let bundles = host.adapters.iter().map(|adapter| self.of[adapter.switch]);
         let counted = bundles.sorted_unstable().dedup_with_count();
         counted.max_by_key(|&(count, bundle)| (count, Reverse(bundle))).map_or(0, |it| it.1)
+    }
+
+    /// Those adapters. The others are taken to carry no training traffic.
+    pub(super) fn at_home<'h>(&self, host: &'h Host) -> impl Iterator<Item = &'h Adapter> + Clone {
+        let home = self.home(host);
+        host.adapters.iter().filter(move |adapter| self.of[adapter.switch] == home)
+    }
+
+    /// The usual number of them.
+    pub(crate) fn rails(&self) -> usize {
+        usual(self.wiring.hosts.iter().map(|host| self.at_home(host).count())).unwrap_or(0)
     }
 
     /// Each bundle as one switch, which has the name of its first.
@@ -91,7 +105,7 @@ impl<'a> Bundles<'a> {
                 specs.push(leaf);
                 specs.len() - 1
             });
-            let its = host.adapters.iter().filter(|adapter| self.of[adapter.switch] == home);
+            let its = self.at_home(host);
             let adapters = in_step(its.map(|adapter| Cables { count: 1, gbps: adapter.gbps }));
             specs[leaf].nodes.push(host.name.clone());
             specs[leaf].cabling.iter_mut().for_each(|cabling| cabling.adapters.extend(adapters));
@@ -109,7 +123,7 @@ impl<'a> Bundles<'a> {
     fn spec(&self, bundle: usize) -> SwitchSpec {
         let (wiring, members) = (self.wiring, &self.members[bundle]);
         let name = |switch: usize| wiring.switches[switch].name.clone();
-        let below = members.iter().flat_map(|&switch| wiring.cables_towards(switch, -1));
+        let below = members.iter().flat_map(|&switch| wiring.cables_towards(switch, Less));
         let children = below.map(|cable| self.of[cable.to]).sorted_unstable().dedup();
         let uplinks = members.iter().map(|&it| wiring.uplink(it)).filter(|it| it.count > 0);
         let (rails, uplink) = match self.level(bundle) {
@@ -129,7 +143,8 @@ impl<'a> Bundles<'a> {
     pub(super) fn roots(&self) -> Vec<usize> {
         let mut roots: Vec<usize> = (0..self.members.len()).collect();
         for (bundle, members) in self.members.iter().enumerate().rev() {
-            let mut up = members.iter().flat_map(|&switch| self.wiring.cables_towards(switch, 1));
+            let mut up =
+                members.iter().flat_map(|&switch| self.wiring.cables_towards(switch, Greater));
             roots[bundle] = up.next().map_or(bundle, |cable| roots[self.of[cable.to]]);
         }
         roots
@@ -141,7 +156,7 @@ impl<'a> Bundles<'a> {
         let (roots, mut sets) = (self.roots(), UnionFind::new(self.members.len()));
         let mut leaving = vec![Cables::default(); roots.len()];
         for (switch, &bundle) in self.of.iter().enumerate() {
-            for cable in self.wiring.cables_towards(switch, 0) {
+            for cable in self.wiring.cables_towards(switch, Equal) {
                 let (near, far) = (roots[bundle], roots[self.of[cable.to]]);
                 if near != far {
                     sets.union(near, far);
@@ -162,7 +177,8 @@ fn in_step(rails: impl Iterator<Item = Cables> + Clone) -> Option<Cables> {
     Some(Cables { count: count * slowest.count, gbps: f64::from(count) * slowest.gbps })
 }
 
-/// Joins the leaves that have most of their hosts in common. A miscabled host joins none.
+/// Joins the leaves that have most of their hosts in common. A miscabled host joins none. Leaves whose
+/// adapters have different rates are of different networks, such as one for storage.
 fn rail_groups(wiring: &Wiring) -> UnionFind<usize> {
     let leaves_of = |host: &Host| -> Vec<usize> {
         let switches = host.adapters.iter().map(|adapter| adapter.switch);
@@ -176,9 +192,12 @@ fn rail_groups(wiring: &Wiring) -> UnionFind<usize> {
             pairs.for_each(|pair| *on_both.entry(pair).or_insert(0) += hosts);
         }
     }
+    let mut rates = vec![Vec::new(); wiring.switches.len()];
+    wiring.adapters().for_each(|adapter| rates[adapter.switch].push(adapter.gbps));
+    let rates: Vec<_> = rates.into_iter().map(usual_rate).collect();
     let mut sets = UnionFind::new(wiring.switches.len());
     for ((a, b), hosts) in on_both {
-        if 2 * hosts > on[a].min(on[b]) && 4 * hosts >= on[a].max(on[b]) {
+        if 2 * hosts > on[a].min(on[b]) && 4 * hosts >= on[a].max(on[b]) && rates[a] == rates[b] {
             sets.union(a, b);
         }
     }

@@ -15,6 +15,7 @@ use crate::base::stats::usual_rate;
 
 /// Stands in for the node rate when the admin gives none.
 const GUESSED_NODE_GBPS: f64 = 100.0;
+const MAX_LANES: u32 = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
@@ -96,11 +97,37 @@ enum Rule {
     NonBlocking,
 }
 
+/// The cables of an uplink, on each rail.
+#[derive(Clone, Copy)]
+enum Lanes {
+    Count(u32),
+    /// As many of this rate as its capacity takes.
+    OfGbps(f64),
+}
+
+impl Lanes {
+    fn count(self, rail_gbps: f64) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::OfGbps(each) => ((rail_gbps / each).round() as u32).clamp(1, MAX_LANES),
+        }
+    }
+}
+
 impl Capacities {
     /// A node's rate, where no topology is at hand.
     pub(crate) fn usual_node_gbps(&self) -> Option<f64> {
         let cabled = self.cabled.as_ref().and_then(|tree| usual_gbps(&cabled_adapters(tree)));
         [self.node_gbps.map(Gbps::get), cabled].into_iter().flatten().reduce(f64::min)
+    }
+
+    /// The keys that count before what this tree's dump says.
+    pub(crate) fn overruling(&self, tree: &Tree) -> Vec<&'static str> {
+        let dumped = usual_gbps(&cabled_adapters(tree));
+        let is_capped = self.node_gbps.zip(dumped).is_some_and(|(cap, gbps)| cap.get() < gbps);
+        let is_supposed = self.oversubscription.is_some() && dumped.is_some();
+        let keys = [is_capped.then_some("node_gbps"), is_supposed.then_some("oversubscription")];
+        keys.into_iter().flatten().collect()
     }
 
     /// Whether the rates on this tree are more than a guess.
@@ -166,10 +193,11 @@ impl Capacities {
                 Rule::NonBlocking => None,
             };
             carried[id.index()] = gbps.unwrap_or(below);
-            let lanes = if self.routing == Routing::Ecmp { lanes } else { 1 };
+            let lanes = if self.routing == Routing::Ecmp { lanes } else { Lanes::Count(1) };
             let rails = self.rails_of(tree, id);
             let exists = |gbps: &f64| *gbps > 0.0 && !switch.parents.is_empty();
-            links[id.index()] = gbps.filter(exists).map(|gbps| Link::over(gbps, lanes, rails));
+            let link = |gbps: f64| Link::over(gbps, lanes.count(gbps / f64::from(rails)), rails);
+            links[id.index()] = gbps.filter(exists).map(link);
         }
         links.extend(nodes.into_iter().map(|gbps| Some(Link::pooled(gbps))));
         Ok(links)
@@ -187,18 +215,23 @@ impl Capacities {
         }
     }
 
-    fn default_uplink(&self, tree: &Tree, id: SwitchId, known: bool) -> (Rule, u32) {
+    fn default_uplink(&self, tree: &Tree, id: SwitchId, known: bool) -> (Rule, Lanes) {
         let switch = tree.switch(id);
         let parents = switch.parents.len() as u32;
         if let Some(cabling) = &switch.cabling {
-            let Some(cables) = cabling.uplink else { return (Rule::NonBlocking, 1) };
+            let Some(cables) = cabling.uplink else { return (Rule::NonBlocking, Lanes::Count(1)) };
             let supposed = self.oversubscription.filter(|_| switch.level == 0);
             let rule =
                 supposed.map_or(Rule::Gbps(cables.gbps), |it| Rule::Oversubscribed(it.get()));
-            return (rule, cables.count / cabling.rails);
+            return (rule, Lanes::OfGbps(cables.gbps / f64::from(cables.count)));
         }
-        let lanes =
-            self.uplinks.filter(|_| switch.level == 0).map_or(parents, Count::get).clamp(1, 256);
+        let lanes = match (switch.level, self.uplinks, self.node_gbps, self.written_adapters()) {
+            (0, Some(count), ..) => Lanes::Count(count.get()),
+            (0, None, Some(gbps), adapters @ 2..) if parents <= 1 => {
+                Lanes::OfGbps(gbps.get() / f64::from(adapters))
+            }
+            _ => Lanes::Count(parents.clamp(1, 256)),
+        };
         let rule = match (self.link_speed_gbps, switch.link_speed) {
             // With no rates, any two jobs on an uplink count as contending.
             _ if !known => Rule::Gbps(GUESSED_NODE_GBPS),
@@ -235,7 +268,7 @@ impl Override {
         tree: &Tree,
         others: bool,
         nodes: &mut [f64],
-        uplinks: &mut [(Rule, u32)],
+        uplinks: &mut [(Rule, Lanes)],
     ) -> Result<(), String> {
         let switches: Vec<SwitchId> = match (self.level, &self.switches, &self.nodes) {
             (Some(level), None, None) => {
@@ -269,7 +302,10 @@ impl Override {
         };
         for id in switches {
             let uplink = &mut uplinks[id.index()];
-            *uplink = (rule.unwrap_or(uplink.0), self.uplinks.map_or(uplink.1, Count::get));
+            *uplink = (
+                rule.unwrap_or(uplink.0),
+                self.uplinks.map_or(uplink.1, |it| Lanes::Count(it.get())),
+            );
         }
         Ok(())
     }

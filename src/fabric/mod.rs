@@ -8,6 +8,7 @@ pub(crate) mod bundles;
 mod capacity;
 mod hashing;
 mod health;
+mod levels;
 mod load;
 pub(crate) mod oddities;
 mod overlay;
@@ -30,7 +31,6 @@ pub use traffic::{Pattern, Traffic};
 pub(crate) use tree::{Cabling, SwitchId, SwitchSpec};
 pub use tree::{NodeId, Tree};
 
-use crate::base::hostlist;
 use crate::base::stats::usual_rate;
 
 /// Uplinks come first, numbered as their switches are, and then the nodes' links.
@@ -103,6 +103,11 @@ impl Fabric {
         self.links[id.index()].as_ref()
     }
 
+    /// Whether flows are hashed over the cables of any uplink.
+    pub(crate) fn pins_flows(&self) -> bool {
+        self.links.iter().flatten().any(|link| link.lanes > 1)
+    }
+
     pub fn link_count(&self) -> usize {
         self.links.len()
     }
@@ -151,9 +156,7 @@ impl Fabric {
     /// `lower-upper`, such as `leaf1-root`, `leaf[1-8]-spine[1-4]` or `n7-leaf1`.
     pub fn link_name(&self, id: LinkId) -> String {
         let tree = &self.wires;
-        let named = |ids: &[SwitchId]| {
-            hostlist::compress(ids.iter().flat_map(|&id| tree.switch(id).members()))
-        };
+        let named = |ids: &[SwitchId]| tree.label(ids);
         if !self.is_uplink(id) {
             let node = NodeId(id.0 - tree.switches.len() as u32);
             return format!("{}-{}", tree.node_name(node), named(tree.leaves_of(node)));

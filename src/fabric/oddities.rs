@@ -1,5 +1,7 @@
 //! What in a fabric's cabling differs from the rest of it, for an admin to go and look at.
 
+use std::cmp::Ordering::{Equal, Greater};
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -38,7 +40,7 @@ pub(crate) fn oddities(wiring: &Wiring, bundles: &Bundles) -> Vec<Oddity> {
 }
 
 fn hosts(wiring: &Wiring, bundles: &Bundles, found: &mut Found) {
-    let rails = wiring.rails();
+    let rails = bundles.rails();
     let usual_gbps = usual_rate(wiring.adapters().map(|adapter| adapter.gbps)).unwrap_or(0.0);
     for host in &wiring.hosts {
         let (name, home) = (&host.name, bundles.home(host));
@@ -46,17 +48,15 @@ fn hosts(wiring: &Wiring, bundles: &Bundles, found: &mut Found) {
             found.add("hosts have a default name, which several machines may share", name);
             continue;
         }
-        if host.adapters.len() != rails {
-            found.add(
-                format!("hosts have {} of the usual {rails} adapters", host.adapters.len()),
-                name,
-            );
+        let count = bundles.at_home(host).count();
+        if count != rails {
+            found.add(format!("hosts have {count} of the usual {rails} adapters"), name);
         }
         if bundles.level(home) > 0 {
             found.add("hosts are on a switch above the leaves", name);
         }
         for adapter in &host.adapters {
-            if adapter.gbps < usual_gbps {
+            if adapter.gbps < usual_gbps && bundles.of[adapter.switch] == home {
                 let what =
                     format!("adapters run at {} of the usual {usual_gbps} Gbit/s", adapter.gbps);
                 found.add(what, port(host, adapter));
@@ -111,7 +111,7 @@ fn switches(wiring: &Wiring, bundles: &Bundles, found: &mut Found) {
     for (level, ids) in &all.chunk_by(|&id| wiring.switches[id].level) {
         let ids: Vec<usize> = ids.collect();
         let usual_count = usual(ids.iter().map(|&id| wiring.uplink(id).count)).unwrap_or(0);
-        let cables = ids.iter().flat_map(|&id| wiring.cables_towards(id, 1));
+        let cables = ids.iter().flat_map(|&id| wiring.cables_towards(id, Greater));
         let usual_gbps = usual_rate(cables.map(|cable| cable.gbps)).unwrap_or(0.0);
         for id in ids {
             let (name, count) = (&wiring.switches[id].name, wiring.uplink(id).count);
@@ -122,13 +122,15 @@ fn switches(wiring: &Wiring, bundles: &Bundles, found: &mut Found) {
             if level == 0 && hosts[id].is_empty() {
                 found.add("leaves have no host with a name", name);
             }
-            for cable in wiring.cables_towards(id, 1).filter(|cable| cable.gbps < usual_gbps) {
+            for cable in wiring.cables_towards(id, Greater).filter(|cable| cable.gbps < usual_gbps)
+            {
                 let what =
                     format!("uplinks run at {} of the usual {usual_gbps} Gbit/s", cable.gbps);
                 found.add(what, format!("{name} port {}", cable.port));
             }
             let root = |switch: usize| roots[bundles.of[switch]];
-            for cable in wiring.cables_towards(id, 0).filter(|cable| root(cable.to) == root(id)) {
+            for cable in wiring.cables_towards(id, Equal).filter(|cable| root(cable.to) == root(id))
+            {
                 let what = "ports lead to a switch of the same level, and are not counted";
                 found.add(what, format!("{name} port {}", cable.port));
             }

@@ -39,7 +39,8 @@ impl<'a> Overlay<'a> {
     }
 
     /// It has exactly Slurm's nodes, so their ids are the same in both. An unseen node is taken to
-    /// be cabled as the first seen one on its leaf in Slurm is. A leaf with none is kept.
+    /// be cabled as the first seen one on its leaf in Slurm is. A leaf with none is kept, and
+    /// taken to be like the first that the cables show.
     pub(super) fn tree(&self) -> Result<Tree, InputError> {
         let (slurm, cabled) = (self.slurm, self.cabled);
         let mut examples = FxHashMap::default();
@@ -81,12 +82,26 @@ impl<'a> Overlay<'a> {
         };
         let mut specs: Vec<SwitchSpec> = cabled.switch_ids().map(spec).collect();
         let top = cabled.switch_ids().max_by_key(|&id| cabled.switch(id).level);
+        let model = self.leaves().next().and_then(|it| cabled.switch(it.2).cabling.as_ref());
         for (leaf, nodes) in slurm.switches.iter().zip(kept).filter(|it| !it.1.is_empty()) {
             let name = format!("{}?", leaf.name);
             if let Some(top) = top.filter(|&top| cabled.switch(top).level > 0) {
                 specs[top.index()].children.push(name.clone());
             }
-            specs.push(SwitchSpec::new(name, origin.clone(), nodes, Vec::new()));
+            let cabling = model.map(|model| Cabling {
+                members: vec![name.clone()],
+                adapters: model
+                    .adapters
+                    .iter()
+                    .take(1)
+                    .cycle()
+                    .take(nodes.len())
+                    .copied()
+                    .collect(),
+                ..model.clone()
+            });
+            let spec = SwitchSpec::new(name, origin.clone(), nodes, Vec::new());
+            specs.push(SwitchSpec { cabling, ..spec });
         }
         Tree::new(specs)
     }

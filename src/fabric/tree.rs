@@ -12,6 +12,7 @@ use crate::base::hostlist;
 use crate::base::input::{InputError, Origin, quoted};
 
 const MAX_LEVELS: u32 = 20;
+const MAX_LABEL_BYTES: usize = 40;
 const MAX_SWITCH_NAME_BYTES: usize = 1024;
 /// Bounds the table of the switches above each leaf, which can grow with the square of a file.
 const MAX_ROUTE_ENTRIES: usize = 4 << 20;
@@ -180,6 +181,20 @@ impl Tree {
 
     pub fn switch_ids(&self) -> impl Iterator<Item = SwitchId> + use<> {
         (0..self.switches.len() as u32).map(SwitchId)
+    }
+
+    /// The real switches that these stand for. Where a dump's names make no short list, `a+7` is
+    /// `a` and seven more.
+    pub(crate) fn label(&self, ids: &[SwitchId]) -> String {
+        let names = || ids.iter().flat_map(|&id| self.switch(id).members());
+        let list = hostlist::compress(names());
+        let is_dumped = ids.iter().any(|&id| self.switch(id).cabling.is_some());
+        match (names().next(), names().count()) {
+            (Some(first), count @ 2..) if is_dumped && list.len() > MAX_LABEL_BYTES => {
+                format!("{first}+{}", count - 1)
+            }
+            _ => list,
+        }
     }
 
     /// Whether it comes from a dump, with rates.

@@ -99,17 +99,15 @@ pub(crate) fn load_fabric(
     release: Option<Release>,
 ) -> Result<SlurmFiles, InputError> {
     let slurm = SlurmFiles::load_with(topology, release, &load_cables(fabric, file)?)?;
-    if let Some(cabled) = &fabric.cabled {
-        let trees = slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().ok());
-        if trees.map(|tree| Overlay::new(tree, cabled)).all(|it| it.leaves().next().is_none()) {
-            let cause = "[fabric] cables: no host there has the name of a node of the topology";
-            return Err(Origin::file(file).error(cause));
-        } else if cabled.is_cabled() && fabric.oversubscription.is_some() {
-            log::warn!(
-                "{}: oversubscription replaces the rates of the dump's uplinks",
-                file.display()
-            );
-        }
+    let trees = || slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().ok());
+    let has_none = |cabled| trees().all(|it| Overlay::new(it, cabled).leaves().next().is_none());
+    if fabric.cabled.as_deref().is_some_and(has_none) {
+        let cause = "[fabric] cables: no host there has the name of a node of the topology; \
+                     node_name_map can give them their names";
+        return Err(Origin::file(file).error(cause));
+    }
+    for key in fabric.cabled.iter().chain(trees()).take(1).flat_map(|it| fabric.overruling(it)) {
+        log::warn!("{}: {key} replaces the rates that the dump gives", file.display());
     }
     Ok(slurm)
 }

@@ -57,14 +57,19 @@ fn the_rails_of_a_group_are_one_leaf_for_slurm() {
     assert_eq!(conf(&empty_leaf), expected);
 }
 
-#[test]
-fn a_server_on_a_core_switch_does_not_make_a_leaf_of_it() {
-    let mut dump = Dump::default().with(&[("core", "ufm mlx5_0")]);
+fn three_levels() -> Dump {
+    let mut dump = Dump::default();
     for leaf in 0..4 {
         (0..4).for_each(|at| dump.cable(&format!("l{leaf}"), &format!("n{} HCA-1", 4 * leaf + at)));
         dump.cable(&format!("l{leaf}"), &format!("p{}", leaf / 2));
         dump.cable(&format!("p{}", leaf / 2), "core");
     }
+    dump
+}
+
+#[test]
+fn a_server_on_a_core_switch_does_not_make_a_leaf_of_it() {
+    let dump = three_levels().with(&[("core", "ufm mlx5_0")]);
     let upper = [
         "p0 Switches=l[0-1]",
         "p1 Switches=l[2-3]",
@@ -72,6 +77,64 @@ fn a_server_on_a_core_switch_does_not_make_a_leaf_of_it() {
         "core-hosts Nodes=ufm",
     ];
     assert_eq!(conf(&dump)[4..], upper);
+}
+
+#[test]
+fn a_storage_leaf_on_the_core_leaves_the_levels_alone() {
+    for servers in [1, 4] {
+        let mut dump = three_levels().with(&[("store", "core")]);
+        (0..servers).for_each(|at| dump.cable("store", &format!("oss{at} mlx5_0")));
+        let upper = ["p0 Switches=l[0-1]", "p1 Switches=l[2-3]", "core Switches=store,p[0-1]"];
+        assert_eq!(conf(&dump)[5..], upper);
+    }
+}
+
+#[test]
+fn spines_that_are_full_of_storage_servers_stay_spines() {
+    for spines in [1, 2] {
+        let mut dump = small();
+        (0..10).for_each(|at| dump.cable(&format!("s{}", at % spines), &format!("oss{at} mlx5_0")));
+        let topology = read(&dump.text());
+        assert_eq!(switch(&topology, "g0r0")["uplink_gbps"], 800.0);
+        assert_eq!(conf(&dump)[3], "s0 Switches=g0r0,g1r0,g2r0,s0-hosts");
+    }
+}
+
+#[test]
+fn a_slower_network_for_storage_is_no_rail() {
+    let mut dump = small();
+    (0..12)
+        .for_each(|n| dump.cables.push((format!("st{}", n / 4), format!("n{n} mlx5_9"), "4xHDR")));
+    (0..3).for_each(|leaf| dump.cable(&format!("st{leaf}"), "top"));
+    let topology = read(&dump.text());
+    assert_eq!(topology["rails"], 2);
+    assert_eq!(topology["odd"][0]["names"][11], "n11 mlx5_9");
+    assert_eq!(conf(&dump), conf(&small()));
+}
+
+#[test]
+fn an_adapter_may_have_a_record_in_each_of_two_joined_dumps() {
+    let whole = Dump::default().with(&[("a", "n0 mlx4_0"), ("b", "n0 mlx4_0")]).text();
+    let (first, last_port) = whole.trim_end().rsplit_once('\n').unwrap();
+    let record = whole.lines().find(|line| line.starts_with("Ca")).unwrap();
+    assert_eq!(read(&format!("{first}\n{record}\n{last_port}\n")), read(&whole));
+}
+
+#[test]
+fn names_that_ibnetdiscover_mapped_itself_are_found_at_the_switch() {
+    let text = small().text();
+    let mapped = text.replace("# \"n3 mlx5_1\"\n", "# \"MT4129 ConnectX7\"\n");
+    assert_ne!(mapped, text);
+    assert_eq!(read(&mapped), read(&text));
+}
+
+#[test]
+fn long_names_of_switches_make_a_short_label() {
+    let text = small()
+        .text()
+        .replace("\"s0\"", "\"Quantum-2\"")
+        .replace("\"s1\"", "\"Quantum-2 with a name that goes on and on\"");
+    assert_says(shown(&text, &[]), &["\nQuantum-2+1 "]);
 }
 
 #[test]
@@ -111,8 +174,7 @@ fn the_summary_names_what_is_odd() {
 #[test]
 fn a_node_name_map_names_switches_and_hosts() {
     let dump = Dump::rails(1, 2, 1, 0).with(&[("g0r0", "MT4129 ConnectX7")]).text();
-    let map =
-        "# ours\r\n0x0000000000000001 \"rack 1\"\r\n\r\n0X2\t\"gpu7.example.org mlx5_0\" # new\r\n";
+    let map = "# ours\r\n0x0000000000000001 \"rack 1\"\r\n\r\n0X2\t\"gpu7.example.org mlx5_0\" # new\r\n0x1 \"later\"\n0x3\n0x4 \"\"\n";
     let folder = Folder::with(&[("dump", &dump), ("map", map), ("bad", "\n0x1 \"a\nb c")]);
     let with =
         |map| ["topology".into(), folder.path("dump"), "--node-name-map".into(), folder.path(map)];

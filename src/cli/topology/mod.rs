@@ -3,11 +3,12 @@ mod dump;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::output::{self, Format};
 use crate::base::hostlist;
+use crate::fabric::oddities::Oddity;
 use crate::fabric::{Cabling, Fabric, SwitchId};
 use crate::slurm::Release;
 use crate::slurm::site::Files;
@@ -37,11 +38,13 @@ pub(super) struct Args {
 #[derive(Serialize)]
 struct Topology<'a> {
     nodes: usize,
-    /// These two are a dump's.
+    /// These three are a dump's.
     #[serde(skip_serializing_if = "Option::is_none")]
     rails: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unnamed: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    odd: Option<Vec<Oddity>>,
     switches: Vec<Switch<'a>>,
 }
 
@@ -67,14 +70,18 @@ pub(super) fn main(args: &Args) -> Result<()> {
     let fabric = files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric;
     let tree = &fabric.tree;
     if args.conf {
+        let cause = "it names no node; for a dump, --node-name-map gives the names";
+        ensure!(tree.node_count() > 0, "{}: {cause}", file.display());
         return output::print(&conf::text(tree));
     }
     if let Some(wiring) = &files.slurm.wiring {
-        let for_people = |_: &Topology| format!("{}\n{}", table(&fabric), dump::summary(wiring));
+        let for_people =
+            |it: &Topology| format!("{}\n{}", table(&fabric), dump::summary(wiring, it));
         return args.format.print(&dump::topology(wiring), for_people);
     }
     let switches = tree.switch_ids().map(|id| switch(&fabric, id)).collect();
-    let topology = Topology { nodes: tree.node_count(), rails: None, unnamed: None, switches };
+    let topology =
+        Topology { nodes: tree.node_count(), rails: None, unnamed: None, odd: None, switches };
     args.format.print(&topology, |Topology { nodes, switches, .. }| {
         format!("{}\n{nodes} nodes, {} switches\n", table(&fabric), switches.len())
     })
@@ -100,7 +107,7 @@ fn table(fabric: &Fabric) -> String {
         let dumped = |cabling: &Cabling| Some(output::rounded(cabling.uplink?.gbps, 6));
         let uplink_gbps = own.cabling.as_ref().map_or(uplink_gbps, dumped);
         [
-            hostlist::compress(own.members()),
+            fabric.tree.label(&[id]),
             own.level.to_string(),
             uplink_gbps.map(|gbps| gbps.to_string()).unwrap_or_default(),
             hostlist::compress(children.iter().chain(&nodes)),

@@ -48,7 +48,8 @@ pub(super) enum Line<'a> {
         guid: u64,
         description: &'a str,
     },
-    Port(Port),
+    /// With the description of the device at the far end.
+    Port(Port, &'a str),
     /// Such as an error message.
     Stray,
 }
@@ -83,7 +84,8 @@ impl<'a> Line<'a> {
         if line.strip_prefix('[').is_some_and(|rest| is_port(rest)) {
             let (port, rate) =
                 port(line).ok_or_else(|| garbled("[PORT] \"ID\"[PORT] # \"NAME\" RATE"))?;
-            Ok(Self::Port(Port { gbps: gbps(rate)?, ..port }))
+            let far = device(line).map(|far| far.1).filter(|it| it.len() <= MAX_DESCRIPTION_BYTES);
+            Ok(Self::Port(Port { gbps: gbps(rate)?, ..port }, far.unwrap_or_default()))
         } else if let Some((kind, rest)) = kind(line) {
             let (guid, description) =
                 device(rest).ok_or_else(|| garbled("PORTS \"ID\" # \"NAME\""))?;

@@ -67,28 +67,29 @@ impl Dump<'_> {
     }
 
     fn read(&mut self, mut lines: Lines, doubts: &mut Doubts) -> Result<(), InputError> {
-        let (mut in_record, mut stray) = (false, None);
+        let (mut current, mut stray) = (None, None);
+        // ibnetdiscover uses its own node-name map for an adapter only at the far end of its cable.
+        let mut mapped = FxHashMap::<u64, String>::default();
         while let Some(text) = lines.next_line()? {
             let line = lines.number;
             if line > MAX_LINES || self.devices.len() > MAX_DEVICES {
                 let cause = format!("a dump may have {MAX_LINES} lines and {MAX_DEVICES} devices");
                 return Err(self.error(line, cause));
             }
-            let record = self.devices.last_mut().filter(|_| in_record);
+            let record = current.and_then(|id: usize| self.devices.get_mut(id));
             match (Line::parse(&text).map_err(|cause| lines.origin().error(cause))?, record) {
                 (Line::Nothing, _) => {}
-                (Line::Attribute, _) => (in_record, stray) = (false, None),
+                (Line::Attribute, _) => (current, stray) = (None, None),
                 (Line::Device { kind, guid, description }, _) => {
-                    if let Some(first) = self.ids.insert(guid, self.devices.len()) {
-                        let first = self.devices[first].line;
-                        return Err(self.error(line, format!("line {first} has the same GUID")));
-                    }
-                    let (description, ports) = (description.to_owned(), Vec::new());
-                    self.devices.push(Device { kind, guid, description, line, ports, stray: None });
-                    in_record = true;
+                    current = Some(self.open(kind, guid, description, line)?);
                 }
-                (Line::Port(port), Some(device)) => device.ports.push((port, line)),
-                (Line::Port(_), None) => {
+                (Line::Port(port, far), Some(device)) => {
+                    device.ports.push((port, line));
+                    if device.kind == Kind::Switch && matches!(Owner::of(far), Owner::Host { .. }) {
+                        mapped.entry(port.peer).or_insert_with(|| far.into());
+                    }
+                }
+                (Line::Port(..), None) => {
                     let cause = "it is garbled: a Switch or Ca line must come before the ports";
                     return Err(self.error(stray.unwrap_or(line), cause));
                 }
@@ -101,6 +102,9 @@ impl Dump<'_> {
             }
         }
         for device in &mut self.devices {
+            if matches!(Owner::of(&device.description), Owner::Unknown) {
+                mapped.remove(&device.guid).into_iter().for_each(|name| device.description = name);
+            }
             device.ports.sort_by_key(|port| port.0.number);
             if let Some(twice) = device.ports.windows(2).find(|it| it[0].0.number == it[1].0.number)
             {
@@ -112,6 +116,28 @@ impl Dump<'_> {
             true => Ok(()),
             false => Err(self.error(lines.number, "the dump ends here, with no switch in it")),
         }
+    }
+
+    /// The id of a record's device. An adapter with ports on two fabrics is in the dumps of both.
+    fn open(
+        &mut self,
+        kind: Kind,
+        guid: u64,
+        description: &str,
+        line: usize,
+    ) -> Result<usize, InputError> {
+        let id = *self.ids.entry(guid).or_insert(self.devices.len());
+        match self.devices.get(id) {
+            Some(first) if [first.kind, kind] == [Kind::Adapter; 2] => {}
+            Some(first) => {
+                return Err(self.error(line, format!("line {} has the same GUID", first.line)));
+            }
+            None => {
+                let (description, ports) = (description.to_owned(), Vec::new());
+                self.devices.push(Device { kind, guid, description, line, ports, stray: None });
+            }
+        }
+        Ok(id)
     }
 
     /// The device at the far end of a port, and the cable's rate if either end knows it. `None` for

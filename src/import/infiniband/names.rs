@@ -28,7 +28,9 @@ impl NameMap {
             let cause = || format!("expected 0xGUID \"NAME\", found {}", quoted(line));
             entry(line).ok_or_else(|| Origin::line(path, number).error(cause()))
         };
-        entries.map(read).collect::<Result<_, _>>().map(Self)
+        let entries: Vec<_> = entries.map(read).try_collect()?;
+        // As in infiniband-diags, a GUID's first name counts, and a line with no name does not.
+        Ok(Self(entries.into_iter().rev().filter(|entry| !entry.1.is_empty()).collect()))
     }
 
     pub(super) fn apply<'a>(&self, devices: impl Iterator<Item = (u64, &'a mut String)>) {
@@ -40,7 +42,7 @@ impl NameMap {
 }
 
 fn entry(line: &str) -> Option<(u64, String)> {
-    let (guid, rest) = line.split_once(char::is_whitespace)?;
+    let (guid, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let guid = match guid.to_ascii_lowercase().strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok()?,
         None if guid.len() == 16 => u64::from_str_radix(guid, 16).ok()?,
@@ -50,7 +52,7 @@ fn entry(line: &str) -> Option<(u64, String)> {
         Some(inside) => inside.split_once('"')?.0,
         None => rest.split('#').next()?.trim(),
     };
-    (1..=MAX_DESCRIPTION_BYTES).contains(&name.len()).then(|| (guid, name.into()))
+    (name.len() <= MAX_DESCRIPTION_BYTES).then(|| (guid, name.into()))
 }
 
 /// Whose an adapter is.
