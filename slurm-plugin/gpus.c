@@ -5,8 +5,8 @@
 #include "shim.h"
 
 struct gpus {
-	uint64_t total, used;
-	bool bound;
+	uint64_t total, used, of_task;
+	bool bound, by_node;
 };
 
 static int add_wanted(void *item, void *sum)
@@ -19,6 +19,8 @@ static int add_wanted(void *item, void *sum)
 		return 0;
 	wanted = gres->gres_data;
 	gpus->total += wanted->gres_per_job;
+	gpus->of_task += wanted->gres_per_task;
+	gpus->by_node |= wanted->gres_per_node != 0;
 	gpus->bound |= wanted->gres_per_node || wanted->gres_per_socket || wanted->gres_per_task;
 	return 0;
 }
@@ -31,6 +33,28 @@ uint32_t loose_gpus(job_record_t *job)
 	if (job->gres_list_req && job->details->min_nodes <= 1 && !JOB_FILLS_NODES(job))
 		list_for_each(job->gres_list_req, add_wanted, &gpus);
 	return gpus.bound || gpus.total > UINT16_MAX ? 0 : gpus.total;
+}
+
+/* What a job asks for on each node. GPUs that it counts in all or by task are put in that form. */
+const char *shape_of(job_record_t *job)
+{
+	static const char *const shapes[] = {
+		"gpu:1", "gpu:2",  "gpu:3",  "gpu:4",  "gpu:5",  "gpu:6",  "gpu:7",  "gpu:8",
+		"gpu:9", "gpu:10", "gpu:11", "gpu:12", "gpu:13", "gpu:14", "gpu:15", "gpu:16",
+	};
+	job_details_t *details = job->details;
+	struct gpus gpus = { 0 };
+	uint64_t each = 0;
+
+	if (job->gres_list_req)
+		list_for_each(job->gres_list_req, add_wanted, &gpus);
+	if (gpus.of_task && details->ntasks_per_node && details->ntasks_per_node != NO_VAL16)
+		each = gpus.of_task * details->ntasks_per_node;
+	else if (details->min_nodes > 1)
+		each = (gpus.total + details->min_nodes - 1) / details->min_nodes;
+	if (gpus.by_node || !each || each > sizeof(shapes) / sizeof(*shapes))
+		return job->tres_per_node;
+	return shapes[each - 1];
 }
 
 static int add_present(void *item, void *sum)

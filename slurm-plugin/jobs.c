@@ -57,7 +57,7 @@ StaggerJob view_of(job_record_t *job)
 		.extra = JOB_EXTRA(job),
 		.system_comment = job->system_comment,
 		.nodes = job->nodes,
-		.shape = job->tres_per_node,
+		.shape = shape_of(job),
 		.min_nodes = details->min_nodes,
 		.gpus = loose_gpus(job),
 		.limit_s = time_limit(job) < UINT32_MAX / 60 ? 60 * time_limit(job) : 0,

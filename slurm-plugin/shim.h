@@ -45,6 +45,7 @@ uint64_t kind_to_swap(bitstr_t *chosen);
 
 /* gpus.c */
 uint32_t loose_gpus(job_record_t *job);
+const char *shape_of(job_record_t *job);
 void count_gpus(node_record_t *node, StaggerNode *shown);
 
 /* jobs.c */

@@ -224,7 +224,7 @@ impl Summary {
 /// What a simulation with transformers in it takes for granted.
 pub(super) fn computed(scenario: &Scenario) -> Option<String> {
     let mut models = scenario.jobs.iter().filter_map(|job| job.model.as_ref());
-    let Hardware { gpu, node_gpus } = scenario.cluster.config.hardware();
+    let Hardware { gpu, node_gpus, .. } = scenario.cluster.config.hardware();
     models.any(|model| model.is_transformer()).then(|| format!(
         "Transformers' profiles are computed for {node_gpus} GPUs of type {gpu} on a node. Their sending is taken not to overlap with compute, so a real job may lose less."
     ))
@@ -236,6 +236,9 @@ pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
         (&scenario.cluster.config.fabric, scenario.cluster.config.pacing.stragglers);
     let routing = match fabric.routing {
         crate::fabric::Routing::Ideal => "Parallel uplinks share the load perfectly",
+        crate::fabric::Routing::Ecmp if !scenario.cluster.fabric.pins_flows() => {
+            "No flows are hashed, since no uplink has several cables: set `uplinks`"
+        }
         crate::fabric::Routing::Ecmp => "Flows are hashed over parallel uplinks",
     };
     let built = &scenario.cluster.fabric;

@@ -94,6 +94,8 @@ struct Named {
     settings: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     traffic: Option<Sent>,
+    #[serde(skip)]
+    hardware: String,
 }
 
 #[derive(Serialize)]
@@ -117,7 +119,9 @@ impl Library {
     fn profiles(&self, only: Option<&str>) -> Result<Vec<Named>> {
         let config = site::config(self.config.as_deref())?;
         let gbps = config.fabric.usual_node_gbps().unwrap_or(100.0);
+        let (nodes, gpus) = (self.nodes, config.hardware().node_gpus);
         let named = |name: &str| {
+            let hardware = format!("{nodes} nodes with {gpus} GPUs and {gbps} Gbit/s each");
             let model = config.model(name).map_err(anyhow::Error::msg)?;
             model.check(self.nodes as usize).map_err(anyhow::Error::msg)?;
             let (settings, traffic) = model.computed(self.nodes as usize).unzip();
@@ -132,7 +136,13 @@ impl Library {
                 jitter: profile.jitter,
                 bursts: bursts.collect(),
             };
-            Ok(Named { model: name.into(), profile: profile.rounded(), settings, traffic })
+            Ok(Named {
+                model: name.into(),
+                profile: profile.rounded(),
+                settings,
+                traffic,
+                hardware,
+            })
         };
         only.map_or_else(
             || config.models.names().map(named).collect(),
@@ -254,7 +264,8 @@ fn computed(named: &Named) -> String {
         kinds.map(|(kind, bytes)| format!("{kind} {:.3}", bytes as f64 / 1e9)).join(", ");
     format!(
         "# Computed, not measured, with {settings}\n# Each GPU sends, in GB a step: {gigabytes}\n\
-         # The bursts are what leaves a node.\n"
+         # The bursts are what leaves a node, on {}.\n",
+        named.hardware
     )
 }
 

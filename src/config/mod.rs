@@ -113,7 +113,11 @@ impl Config {
     }
 
     pub(crate) fn hardware(&self) -> Hardware {
-        Hardware { gpu: self.placement.gpu, node_gpus: self.placement.node_gpus.get() }
+        Hardware {
+            gpu: self.placement.gpu,
+            node_gpus: self.placement.node_gpus.get(),
+            nvlink: self.fabric.nvlink,
+        }
     }
 
     fn check(&self) -> Result<(), String> {

@@ -134,7 +134,10 @@ impl Controller {
         let offer = if job.gpus > 0 && chosen > 0 && needs.gpus && job.segment <= 1 {
             self.gpu_offer(job, given, &offered, source)
         } else {
-            Offer::new(given.wanted, &offered, given.max_leaves).map(|offer| {
+            let offer = Offer::new(given.wanted, &offered, given.max_leaves);
+            let in_segments =
+                |it: Offer| it.in_segments(tree, job.segment as usize).ok_or(Fallback::Pinned);
+            offer.map(in_segments).transpose()?.map(|offer| {
                 let worked = offer.free.iter().filter(|_| needs.worked_time);
                 Offer {
                     worked_s: worked.map(|&node| self.worked_s(source(node).name)).collect(),
@@ -143,7 +146,6 @@ impl Controller {
             })
         };
         let (offer, any) = offer.zip(offered.first()).ok_or(Fallback::NoChoice)?;
-        let offer = offer.in_segments(tree, job.segment as usize).ok_or(Fallback::Pinned)?;
         let size = Size {
             nodes: given.wanted.min(offered.len()),
             gbps: cluster.fabric.node_gbps(&[any.id]),

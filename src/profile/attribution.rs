@@ -4,6 +4,7 @@
 //! The two are matched by each burst's share of the data. The measurement starts at the job's
 //! gate, which may be at any of the tag's bursts, and bursts that follow closely look like one.
 
+use super::transformer::NVLINK_GBPS;
 use super::{Burst, MeasuredBurst, Profile};
 use crate::fabric::{Pattern, Traffic};
 
@@ -13,6 +14,11 @@ const SLIVER: f64 = 0.1;
 /// Each measured burst as one burst or, where it stands for several of the tag's, as its pieces.
 pub(super) fn attribute(measured: &[MeasuredBurst], tagged: Option<&Profile>) -> Vec<Vec<Burst>> {
     let mut tagged: Vec<Burst> = tagged.map(|profile| profile.bursts.clone()).unwrap_or_default();
+    // No counter sees what a node sends over NVLink.
+    let is_counted = |burst: &Burst| burst.gbps < NVLINK_GBPS;
+    if tagged.iter().any(is_counted) {
+        tagged.retain(is_counted);
+    }
     let whole = |&MeasuredBurst { start_ms, length_ms, gbps }: &MeasuredBurst, traffic| {
         vec![Burst { start_ms, length_ms, gbps, traffic }]
     };

@@ -206,7 +206,7 @@ impl TryFrom<Table> for Model {
             (None, None, None) if table.transformer.is_some() && !is_fitted => {
                 let dimensions = table.transformer.expect("it was just seen");
                 dimensions.check()?;
-                let hardware = Hardware { gpu: Gpu::H100, node_gpus: 8 };
+                let hardware = Hardware { gpu: Gpu::H100, node_gpus: 8, nvlink: false };
                 let training = Training { dimensions, settings: Default::default(), hardware };
                 (Timing::Computed(training.into()), 1, 1.0)
             }

@@ -54,3 +54,21 @@ def test_a_pipeline_sends_to_both_neighbours_and_not_from_its_end_to_its_start(c
     _, sent = stages.run(cluster, rank_order=False, iterations=6, model=model)
     each_way = burst_bytes(LINK_MBIT, 50) / 2
     assert sent == on_both_rails(a=each_way, b=2 * each_way, c=each_way)
+
+
+@pytest.mark.parametrize(
+    "gpus",
+    [
+        "--gpus-per-node=2",
+        "--gpus=6",
+        "-n3 --gpus-per-task=2",
+        "--ntasks-per-node=1 --gpus-per-task=2",
+    ],
+)
+def test_a_job_whose_settings_do_not_divide_its_gpus_runs_and_is_told_why(cluster, gpus):
+    options = f"-N3 {gpus} --comment=model:llama3-8b,tp=2,pp=2"
+    job = cluster.start(options, "srun --ntasks-per-node=1 stagger run printenv STAGGER_MODEL")
+    lines = cluster.output(job).splitlines()
+    [why] = (line for line in lines if "runs as model:auto" in line)
+    assert "take 4 GPUs, which does not divide the job's 6" in why
+    assert lines.count("auto") == 3

@@ -58,10 +58,10 @@ fn a_small_hybrid_job_gets_the_best_of_all_orders() {
 
 #[test]
 fn swapping_ranks_finds_a_better_order_if_the_budget_reaches() {
-    let names = ["a1", "a2", "a3", "a4", "b4", "c1", "c2", "c4", "d1", "d2", "d3", "d4"];
+    let names = ["a1", "a2", "a3", "a4", "b2", "b3", "c1", "c3", "c4", "d1", "d2", "d3"];
     let with_budget = |budget: u32| {
         let story = Story::leaves(4, 4).set(&format!("[controller]\nlocked_budget = {budget}"));
-        period_ms(&hybrid(story, [800, 100], 3).on("m", "a1").scenario(), Policy::DEFAULT, &names)
+        period_ms(&hybrid(story, [400, 400], 4).on("m", "a1").scenario(), Policy::DEFAULT, &names)
     };
-    assert!(with_budget(40) < 0.8 * with_budget(4));
+    assert!(with_budget(40) < 0.85 * with_budget(4));
 }

@@ -42,6 +42,9 @@ fn the_same_cables_give_the_same_answer_however_they_are_written() {
             answers(GROUPS, &with(&format!("{rates}\nrails = 4\nuplinks = 2")), &dump),
             from_the_dump
         );
+        assert_eq!(answers(GROUPS, &with(&format!("{rates}\nrails = 4")), &dump), from_the_dump);
+        let supposed = with("cables = 'dump'\noversubscription = 2");
+        assert_eq!(answers(GROUPS, &supposed, &Dump::rails(3, 4, 4, 4)), from_the_dump);
         from_the_dump
     });
     assert_ne!(by_routing[0], by_routing[1]);
@@ -57,6 +60,51 @@ fn a_group_goes_at_the_pace_of_its_slowest_rail() {
     ]);
     let topology = json(&["topology"], &folder.path("t"));
     assert_eq!([0, 1].map(|at| &topology["switches"][at]["uplink_gbps"]), [3200.0, 1600.0]);
+}
+
+#[test]
+fn a_group_that_the_dump_lacks_is_taken_to_be_like_the_others() {
+    let [part, whole] =
+        [2, 3].map(|groups| answers(GROUPS, "cables = 'dump'", &Dump::rails(groups, 4, 4, 2)));
+    assert_eq!(part, whole);
+}
+
+#[test]
+fn doctor_says_what_changes_the_rates_or_does_nothing() {
+    let slow = Dump::rails(3, 4, 2, 2).at("g0r0", "n1 mlx5_0", "4xHDR").text();
+    for (keys, dump, expected) in [
+        ("cables = 'dump'", &*slow, "n1: slower by the cables than the usual 800"),
+        ("cables = 'dump'\nnode_gbps = 400", &slow, "node_gbps replaces the rates"),
+        ("cables = 'dump'", &slow[..999], "or Slurm schedules alone"),
+        ("node_gbps = 400\nrouting = 'hashed'", "", "no uplink has several cables"),
+    ] {
+        let folder = Folder::with(&[
+            ("slurm.conf", "ClusterName=c\nNodeName=n[0-11]\n"),
+            ("topology.conf", GROUPS),
+            ("stagger.toml", &format!("[fabric]\n{keys}")),
+            ("dump", dump),
+        ]);
+        let mut doctor = stagger();
+        let said =
+            doctor.args(["doctor", "--offline"]).arg(folder.path("slurm.conf")).output().unwrap();
+        assert_says(String::from_utf8([said.stdout, said.stderr].concat()).unwrap(), &[expected]);
+    }
+}
+
+#[test]
+fn a_transformer_is_faster_inside_an_nvlink_domain_than_across_two() {
+    let times = |list: &str| {
+        let jobs = format!("[[jobs]]\nname = 'x'\nmodel = 'llama3-70b,tp=16'\nnodes = '{list}'");
+        let scenario =
+            format!("[fabric]\nnode_gbps = 400\nnvlink = true\n[placement]\nnode_gpus = 4\n{jobs}");
+        let folder = Folder::with(&[("topology.conf", GROUPS), ("s.toml", &scenario)]);
+        [("plan", "predicted_ms"), ("simulate", "mean_ms")].map(|(verb, key)| {
+            json(&[verb], &folder.path("s.toml"))["jobs"][0][key].as_f64().unwrap()
+        })
+    };
+    let (inside, across) = (times("n[0-3]"), times("n[2-5]"));
+    assert!(inside[0] < 0.5 * across[0], "{inside:?} {across:?}");
+    [inside, across].into_iter().for_each(|it| assert_near(it[0], it[1], 0.05 * it[1]));
 }
 
 #[test]

@@ -75,6 +75,7 @@ fn each_kind_of_parallelism_sends_what_its_formula_says() {
         ("llama2-7b,zero=1,accum=4", "dp", 31.0 / 32.0 * 6.0 * weights),
         ("llama2-7b,zero=2,accum=4", "dp", 31.0 / 32.0 * 18.0 * weights),
         ("llama2-7b,shard=8", "dp", (7.0 / 8.0 * 8.0 + 2.0 * 0.75 * 4.0 / 8.0) * weights),
+        ("llama2-7b,pp=2,zero=3,accum=8", "dp", 15.0 / 16.0 * 6.0 * weights / 2.0),
         ("llama2-7b,pp=2,accum=8", "pp", 8.0 * activations),
         ("llama2-7b,pp=4,accum=8,micro=2", "pp", 32.0 * activations),
         ("llama3-8b,seq=4096,cp=4,tp=2", "cp", 3.0 * 32.0 * 3.0 * (activations / 4.0) * 0.25),
@@ -85,6 +86,14 @@ fn each_kind_of_parallelism_sends_what_its_formula_says() {
     let on =
         |gpu: &str| show(&format!("llama2-7b,accum=8,gpu={gpu}"), 4)["period_ms"].as_f64().unwrap();
     assert_within_1_percent(on("A100") / on("h100"), 989.5 * 0.41 / (312.0 * 0.51));
+}
+
+#[test]
+fn a_pipeline_takes_longer_by_its_filling_and_draining() {
+    let period_ms = |accum: u32| {
+        show(&format!("llama3-70b,tp=8,pp=4,accum={accum}"), 4)["period_ms"].as_f64().unwrap()
+    };
+    assert_within_1_percent(period_ms(13) / period_ms(1), 16.0 / 4.0);
 }
 
 #[test]
@@ -102,6 +111,7 @@ fn only_what_leaves_a_node_is_a_burst_and_the_gradients_come_last() {
     assert_eq!(bursts("llama3-70b,tp=8,pp=4"), [stages, stages, stages, stage]);
     assert_eq!(bursts("llama3-8b,shard=8"), [(Pattern::Ring, 16, 1)]);
     assert!(bursts("mixtral-8x7b,tp=4,ep=8").contains(&(Pattern::AllToAll, 4, 1)));
+    assert!(bursts("mixtral-8x7b,cp=8,ep=8").iter().all(|it| it.0 != Pattern::AllToAll));
 }
 
 #[test]
@@ -127,6 +137,14 @@ fn a_tag_that_does_not_fit_runs_as_auto_and_says_why() {
     for (comment, shape, why) in [
         ("model:llama3-70b,tp=8,pp=2", "", "take 16 GPUs, which does not divide the job's 24"),
         ("model:llama3-70b,tp=8", "gres/gpu:h100:4", "does not divide the job's 12"),
+        (
+            "model:llama3-70b,tp=8",
+            "gres:gpu:8,gres:gpu:a:2,gres:gpu:2",
+            "does not divide the job's 12",
+        ),
+        ("model:llama3-8b,tp=48", "gres:gpu:16", "more than the model's 32 heads"),
+        ("model:llama3-8b,pp=48", "gres:gpu:16", "more than the model's 32 layers"),
+        ("model:llama3-8b,tp=stagger:v1:", "", "not \"stagger:v1:\""),
         ("model:llama3-8b,shard=16", "", "shard=16 does not divide the 24"),
         ("model:llama3-8b,ep=2", "", "needs a model with experts"),
         ("model:llama3-8b,tpp=2", "", "unknown setting \"tpp\""),
@@ -250,4 +268,18 @@ fn the_bytes_agree_with_aicbs_lists() {
         let ours = factor * sent(model, 16, kind);
         assert_near(listed(file, &format!("{kind}_group")), ours, 0.002 * ours);
     }
+}
+
+#[test]
+fn a_measurement_is_not_taken_for_traffic_on_nvlink() {
+    let site = "[fabric]\nnvlink = true\n[placement]\nnode_gpus = 4";
+    let config = Config::parse(site, "stagger.toml".as_ref()).unwrap();
+    let tagged = config.model("llama3-70b,tp=8").unwrap().profile(36, 1600.0);
+    let group = |burst: &stagger::internal::Burst| burst.traffic.group_size(36);
+    assert_eq!(Vec::from_iter(tagged.bursts.iter().map(group)), [2, 2, 2, 18]);
+    let measured =
+        r#"{"period_ms":9000,"jitter":0,"bursts":[{"start_ms":0,"length_ms":900,"gbps":1600}]}"#;
+    let measured = serde_json::from_str(measured).unwrap();
+    let model = stagger::internal::Model::corrected(&measured, Some(&tagged)).unwrap();
+    assert_eq!(Vec::from_iter(model.profile(36, 1600.0).bursts.iter().map(group)), [18]);
 }

@@ -19,7 +19,8 @@ const GPUS: [Gpu; 10] = [
     Gpu { name: "gb200", tflops: 2500.0, ..Gpu::H100 },
     Gpu { name: "l40s", tflops: 362.0, ..Gpu::H100 },
     Gpu { name: "v100", tflops: 125.0, ..Gpu::H100 },
-    Gpu { name: "mi250x", tflops: 383.0, ..Gpu::H100 },
+    // One of its two dies, since Slurm counts each as a GPU.
+    Gpu { name: "mi250x", tflops: 191.5, ..Gpu::H100 },
     Gpu { name: "mi300x", tflops: 1307.4, ..Gpu::H100 },
 ];
 

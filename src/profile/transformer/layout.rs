@@ -1,7 +1,7 @@
 //! How a transformer is split over a job's GPUs, and what each GPU then sends in a step.
 //!
-//! From the fastest to the slowest, ranks run through the tensor, context, expert, data and pipeline
-//! groups, as Megatron's and torchtitan's do.
+//! From the fastest to the slowest, ranks run through the tensor, context, data and pipeline groups,
+//! as Megatron's and torchtitan's do. Expert groups are cut from the context and data groups together.
 
 use std::fmt;
 
@@ -124,8 +124,9 @@ impl Layout {
         self.gpus / self.tp / self.pp
     }
 
-    /// Says which group had to be made smaller, if one had.
-    pub(super) fn follows(&self, settings: &Settings, experts: u32) -> Result<(), String> {
+    /// Says which group had to be made smaller, or is too large for the model, if one is.
+    pub(super) fn follows(&self, settings: &Settings, model: &Dimensions) -> Result<(), String> {
+        let (experts, layers, heads) = (model.experts(), model.layers.get(), model.heads.get());
         let [tp, pp, cp, ep] = [settings.tp, settings.pp, settings.cp, settings.ep]
             .map(|size| u64::from(size.unwrap_or(1)));
         let shard = settings.shard.map_or(self.shard, u64::from);
@@ -138,6 +139,10 @@ impl Layout {
                 "tp={tp}, pp={pp} and cp={cp} take {} GPUs, which does not divide the job's {gpus}",
                 tp * pp * cp
             )
+        } else if tp > heads.into() {
+            format!("tp={tp} is more than the model's {heads} heads")
+        } else if pp > layers.into() {
+            format!("pp={pp} is more than the model's {layers} layers")
         } else if ep > 1 && experts == 1 {
             format!("ep={ep} needs a model with experts")
         } else if u64::from(experts) % ep != 0 {
@@ -149,6 +154,11 @@ impl Layout {
         } else {
             return Ok(());
         })
+    }
+
+    /// The factor on a step's time for filling and draining the pipeline.
+    pub(super) fn bubble(&self) -> f64 {
+        (self.accum + self.pp - 1) as f64 / self.accum as f64
     }
 
     /// In a step.
@@ -168,8 +178,6 @@ impl Layout {
             self.micro as f64 * self.seq as f64 / cp * f64::from(model.width.get()) * BYTES;
         let keys_and_values = 2.0 * activations * model.kv_share() / tp;
         let routed = activations * f64::from(model.active());
-        let expert_stride =
-            self.tp * if self.replicas() / self.cp % self.ep == 0 { self.cp } else { 1 };
 
         let exchange = |kind, bytes, size, stride| Exchange {
             kind,
@@ -181,7 +189,7 @@ impl Layout {
         let mut all = vec![
             exchange(Kind::Tensor, 8.0 * passes * part(self.tp) * activations, self.tp, 1),
             exchange(Kind::Context, 3.0 * passes * (cp - 1.0) * keys_and_values, self.cp, self.tp),
-            exchange(Kind::Expert, 4.0 * passes * part(self.ep) * routed, self.ep, expert_stride),
+            exchange(Kind::Expert, 4.0 * passes * part(self.ep) * routed, self.ep, self.tp),
             // A stage in the middle sends forward and backward.
             exchange(
                 Kind::Pipeline,
@@ -205,6 +213,8 @@ impl Layout {
         let (throughout, at_the_end) = match self.zero {
             0 | 1 => (0.0, gradient + BYTES),
             2 => (accum * gradient, BYTES),
+            // PyTorch's pipelines keep the weights whole, and the gradients until the last pass.
+            _ if self.pp > 1 => (0.0, gradient + BYTES),
             _ => (accum * (2.0 * BYTES + gradient), 0.0),
         };
         let exchange = |when, each: f64, size, stride| Exchange {

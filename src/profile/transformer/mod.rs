@@ -12,6 +12,7 @@ use layout::Layout;
 pub(crate) use layout::Sent;
 use serde::Deserialize;
 use settings::Settings;
+pub(super) use step::NVLINK_GBPS;
 
 use super::Burst;
 use crate::base::bounded::{Count, Share};
@@ -47,8 +48,8 @@ pub(super) struct Dimensions {
 
 impl Dimensions {
     pub(super) fn check(&self) -> Result<(), &'static str> {
-        if self.parameters.is_some_and(|count| !(1.0..=1e15).contains(&count)) {
-            Err("parameters must be between 1 and 1e15")
+        if self.parameters.is_some_and(|count| !(1e3..=1e15).contains(&count)) {
+            Err("parameters must be between 1000 and 1e15, such as 32.5e9")
         } else if self.kv_heads.is_some_and(|count| count.get() > self.heads.get()) {
             Err("kv_heads must not exceed heads")
         } else if self.experts.is_some() != self.active.is_some() || self.active() > self.experts()
@@ -104,6 +105,8 @@ pub(crate) struct Hardware {
     /// Unless the model or a setting names another.
     pub gpu: Gpu,
     pub node_gpus: u32,
+    /// Whether NVLink reaches beyond a node.
+    pub nvlink: bool,
 }
 
 impl Training {
@@ -121,7 +124,7 @@ impl Training {
 
     /// Says why the settings do not fit so many nodes, if they do not.
     pub(super) fn check(&self, nodes: usize) -> Result<(), String> {
-        self.layout(nodes).follows(&self.settings, self.dimensions.experts())
+        self.layout(nodes).follows(&self.settings, &self.dimensions)
     }
 
     /// Whether someone might train it so on that many nodes.
@@ -140,12 +143,8 @@ impl Training {
         let (layout, gpu) = (self.layout(nodes), self.gpu());
         let mfu = self.dimensions.mfu.map_or(gpu.mfu, Share::get);
         let step_ms = 1e3 * layout.flop_of_a_gpu(&self.dimensions) / (gpu.tflops * 1e12 * mfu);
-        step::bursts(
-            &layout.exchanges(&self.dimensions),
-            step_ms,
-            self.hardware.node_gpus,
-            node_gbps,
-        )
+        let exchanges = layout.exchanges(&self.dimensions);
+        step::bursts(&exchanges, step_ms * layout.bubble(), self.hardware, node_gbps)
     }
 
     /// Every setting that is in force, as a tag would have it.

@@ -1,5 +1,6 @@
 //! From what GPUs exchange to the bursts that leave a node.
 
+use super::Hardware;
 use super::layout::{Exchange, When};
 use crate::fabric::{Pattern, Traffic};
 use crate::profile::Burst;
@@ -9,20 +10,30 @@ const THIRDS: usize = 3;
 /// With more kinds of traffic than this, each is one burst, so that a profile stays short.
 const MAX_KINDS_IN_THIRDS: usize = 2;
 const MAX_PERIOD_MS: f64 = 3.6e6;
+/// Of an NVL72 rack, and of each GPU in it.
+const DOMAIN_GPUS: u64 = 72;
+pub(crate) const NVLINK_GBPS: f64 = 7200.0;
 
 /// The period and the bursts. `step_ms` is from measured jobs, so it has their sending in it, but
 /// that is taken to be no more than half.
 pub(super) fn bursts(
     exchanges: &[Exchange],
     step_ms: f64,
-    node_gpus: u32,
-    gbps: f64,
+    hardware: Hardware,
+    node_gbps: f64,
 ) -> (f64, Vec<Burst>) {
+    let node_gpus = hardware.node_gpus;
+    // A group that fits in a domain sends at NVLink's rate, and waits for the network if it is split.
+    let gbps = |traffic: Traffic| {
+        let span = u64::from(traffic.group.unwrap_or(u32::MAX)) * u64::from(traffic.stride);
+        let fits = hardware.nvlink && span <= DOMAIN_GPUS / u64::from(node_gpus);
+        if fits { node_gbps.max(NVLINK_GBPS * f64::from(node_gpus)) } else { node_gbps }
+    };
     let sendings = |when: When| {
         let mut kinds: Vec<(Traffic, f64)> = Vec::new();
         let leaving = exchanges.iter().filter(|it| it.when == when);
         for (traffic, bytes) in leaving.filter_map(|it| between_nodes(it, node_gpus.into())) {
-            let length_ms = 8e-6 * bytes / gbps;
+            let length_ms = 8e-6 * bytes / gbps(traffic);
             match kinds.iter_mut().find(|kind| kind.0 == traffic) {
                 Some(kind) => kind.1 += length_ms,
                 None => kinds.push((traffic, length_ms)),
@@ -43,7 +54,7 @@ pub(super) fn bursts(
     let burst = |(gap_ms, traffic, length_ms): (f64, Traffic, f64)| {
         let (start_ms, length_ms) = (now_ms + scale * gap_ms, scale * length_ms);
         now_ms = start_ms + length_ms;
-        Burst { start_ms, length_ms, gbps, traffic }
+        Burst { start_ms, length_ms, gbps: gbps(traffic), traffic }
     };
     let bursts = std::iter::repeat_n(spread, parts).flatten().chain(last).map(burst).collect();
     (now_ms, bursts)
