@@ -70,6 +70,9 @@ impl Fabric {
         let files = site::load_fabric(fabric, &file, topology, None)?;
         let tree = files.tree(files.choose(self.topology_name.as_deref())?)?;
         ensure!(tree.node_count() > 0, "{}: it has no nodes", topology.display());
+        if fabric.cabled.is_none() {
+            fabric.warn_of_overruling(&tree, &file);
+        }
         let is_dumped = fabric.cabled.as_ref().unwrap_or(&tree).is_cabled();
         fabric.oversubscription = self.oversubscription.or(fabric.oversubscription);
         if fabric.node_gbps.is_none() && fabric.oversubscription.is_none() && !is_dumped {

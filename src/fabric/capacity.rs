@@ -1,6 +1,6 @@
 //! The `[fabric]` table of stagger.toml, and the capacities that follow from it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -121,13 +121,15 @@ impl Capacities {
         [self.node_gbps.map(Gbps::get), cabled].into_iter().flatten().reduce(f64::min)
     }
 
-    /// The keys that count before what this tree's dump says.
-    pub(crate) fn overruling(&self, tree: &Tree) -> Vec<&'static str> {
+    /// Names the keys of `file` that count before what this tree's dump says.
+    pub(crate) fn warn_of_overruling(&self, tree: &Tree, file: &Path) {
         let dumped = usual_gbps(&cabled_adapters(tree));
         let is_capped = self.node_gbps.zip(dumped).is_some_and(|(cap, gbps)| cap.get() < gbps);
         let is_supposed = self.oversubscription.is_some() && dumped.is_some();
         let keys = [is_capped.then_some("node_gbps"), is_supposed.then_some("oversubscription")];
-        keys.into_iter().flatten().collect()
+        for key in keys.into_iter().flatten() {
+            log::warn!("{}: {key} replaces the rates that the dump gives", file.display());
+        }
     }
 
     /// Whether the rates on this tree are more than a guess.

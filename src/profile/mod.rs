@@ -14,7 +14,7 @@ pub use demand::{Demand, LinkBurst};
 pub(crate) use library::{AUTO, Library, bare};
 pub use measured::Measured;
 pub(crate) use measured::{MAX_REPORTED_BURSTS, MeasuredBurst};
-pub(crate) use model::Model;
+pub use model::Model;
 pub use noise::Stragglers;
 pub(crate) use transformer::settings::is_setting;
 pub(crate) use transformer::{Gpu, Hardware, Sent};

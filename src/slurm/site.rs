@@ -106,8 +106,8 @@ pub(crate) fn load_fabric(
                      node_name_map can give them their names";
         return Err(Origin::file(file).error(cause));
     }
-    for key in fabric.cabled.iter().chain(trees()).take(1).flat_map(|it| fabric.overruling(it)) {
-        log::warn!("{}: {key} replaces the rates that the dump gives", file.display());
+    if let Some(cabled) = &fabric.cabled {
+        fabric.warn_of_overruling(cabled, file);
     }
     Ok(slurm)
 }
