@@ -84,10 +84,12 @@ pub(super) fn main(args: &Args) -> Result<()> {
     };
     let shared: BTreeMap<_, _> =
         ids.clone().flat_map(|id| scheduler.shared_links(id)).map(|link| (link.id, link)).collect();
-    let links = shared.into_values().map(|link| Link {
-        name: fabric.link_name(link.id),
-        jobs: link.jobs.iter().map(|&id| name(id)).collect(),
-        score: Some(output::rounded(link.score.unwrap_or(1.0), 4)),
+    let links = shared.values().flat_map(|link| {
+        fabric.link_names(link.id).into_iter().map(|rail| Link {
+            name: rail,
+            jobs: link.jobs.iter().map(|&id| name(id)).collect(),
+            score: Some(output::rounded(link.score.unwrap_or(1.0), 4)),
+        })
     });
     let plan = Plan {
         jobs: ids.filter_map(job).collect(),

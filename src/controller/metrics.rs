@@ -65,11 +65,10 @@ impl Controller {
                     a.1.total_cmp(&b.1).then(a.0.cmp(&b.0))
                 });
             }
-            let named = scores
-                .iter()
-                .take(MAX_LINKS)
-                .map(|&(id, score)| (scheduler.cluster().fabric.link_name(id), score));
-            metrics.scores.extend(named);
+            let named = scores.iter().flat_map(|&(id, score)| {
+                scheduler.cluster().fabric.link_names(id).into_iter().map(move |name| (name, score))
+            });
+            metrics.scores.extend(named.take(MAX_LINKS));
         }
         metrics
     }

@@ -23,7 +23,6 @@ pub use capacity::Link;
 pub(crate) use capacity::{Capacities, Routing};
 pub(crate) use health::{Health, Hosts, Measurement};
 pub use health::{Metric, Monitoring};
-use itertools::Itertools;
 pub(crate) use load::Crossing;
 pub use load::Load;
 pub(crate) use overlay::Overlay;
@@ -153,17 +152,26 @@ impl Fabric {
         links.map(|link| link.gbps).fold(f64::INFINITY, f64::min)
     }
 
-    /// `lower-upper`, such as `leaf1-root`, `leaf[1-8]-spine[1-4]` or `n7-leaf1`.
+    /// `lower-upper`, such as `leaf1-root`, `leaf1-spine[1-4]` or `n7-leaf1`. A group's link goes by its first slowest rail.
     pub fn link_name(&self, id: LinkId) -> String {
+        self.link_names(id).swap_remove(0)
+    }
+
+    /// The same for each of a group's slowest rails, for lists of links.
+    pub(crate) fn link_names(&self, id: LinkId) -> Vec<String> {
         let tree = &self.wires;
-        let named = |ids: &[SwitchId]| tree.label(ids);
         if !self.is_uplink(id) {
             let node = NodeId(id.0 - tree.switches.len() as u32);
-            return format!("{}-{}", tree.node_name(node), named(tree.leaves_of(node)));
+            return vec![format!("{}-{}", tree.node_name(node), tree.label(tree.leaves_of(node)))];
         }
-        let switch = SwitchId(id.0);
-        let lower = self.groups.named_by(&switch);
-        let upper = lower.iter().flat_map(|&id| &tree.switch(id).parents).copied().unique();
-        format!("{}-{}", named(lower), named(&upper.collect::<Vec<_>>()))
+        let name = |&lower: &SwitchId| {
+            format!("{}-{}", tree.label(&[lower]), tree.label(&tree.switch(lower).parents))
+        };
+        self.groups.named_by(&SwitchId(id.0)).iter().map(name).collect()
+    }
+
+    /// The share of a link's rates that falls on each of those.
+    pub(crate) fn share_by_name(&self, id: LinkId) -> f64 {
+        if self.is_uplink(id) { 1.0 / self.groups.size(SwitchId(id.0)) } else { 1.0 }
     }
 }

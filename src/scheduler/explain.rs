@@ -119,10 +119,15 @@ impl Explanation {
             }
         };
         let link = |(link, jobs): &(LinkUse, Vec<Neighbour>)| {
+            let share = fabric.share_by_name(link.id);
             let user = |other: &Neighbour| {
                 let bursts = other.demand.bursts.iter().filter_map(|burst| {
                     let (start_ms, length_ms) = (burst.start_ms, burst.length_ms);
-                    Some(MeasuredBurst { start_ms, length_ms, gbps: burst.load(link.id)?.gbps })
+                    Some(MeasuredBurst {
+                        start_ms,
+                        length_ms,
+                        gbps: share * burst.load(link.id)?.gbps,
+                    })
                 });
                 let (period_ms, slot) = (other.demand.period_ms, other.verdict.slot);
                 User {
@@ -133,13 +138,14 @@ impl Explanation {
                     bursts: bursts.collect(),
                 }
             };
-            let gbps = fabric.link(link.id).map_or(0.0, |link| link.gbps);
-            Link {
-                name: fabric.link_name(link.id),
+            let gbps = fabric.link(link.id).map_or(0.0, |link| share * link.gbps);
+            let rail = |name| Link {
+                name,
                 gbps,
                 score: link.score,
                 jobs: jobs.iter().map(user).collect(),
-            }
+            };
+            Vec::from_iter(fabric.link_names(link.id).into_iter().map(rail))
         };
         Self {
             job: name(view.id),
@@ -153,7 +159,7 @@ impl Explanation {
             predicted_ms: job.verdict.predicted_ms,
             unpaced_ms: job.verdict.unpaced_ms,
             placement: placing.map(placement),
-            links: view.links.iter().map(link).collect(),
+            links: view.links.iter().flat_map(link).collect(),
             fallback: None,
             report: None,
             yields_with: job.verdict.peer_jobs().map(&name).collect(),

@@ -51,6 +51,23 @@ fn the_same_cables_give_the_same_answer_however_they_are_written() {
 }
 
 #[test]
+fn leaves_with_the_same_nodes_keep_their_own_links_in_a_plan() {
+    let topology = "SwitchName=a1 Nodes=n[0-1]\nSwitchName=a2 Nodes=n[0-1]\nSwitchName=b Nodes=n2\n\
+                    SwitchName=c Nodes=n3\nSwitchName=top Switches=a[1-2],b,c\n";
+    let job =
+        |name, nodes| format!("[[jobs]]\nname = '{name}'\nmodel = 'bert'\nnodes = '{nodes}'\n");
+    let scenario = format!(
+        "[fabric]\nnode_gbps = 50\noversubscription = 2\n{}{}",
+        job("x", "n0,n2"),
+        job("y", "n1,n3")
+    );
+    let folder = Folder::with(&[("topology.conf", topology), ("s.toml", &scenario)]);
+    let plan = json(&["plan"], &folder.path("s.toml"));
+    let names = plan["links"].as_array().unwrap().iter().map(|link| &link["name"]);
+    assert_eq!(names.collect_vec(), ["a1-top", "a2-top"]);
+}
+
+#[test]
 fn a_group_goes_at_the_pace_of_its_slowest_rail() {
     let dump = Dump::rails(3, 4, 4, 2).without("g1r2", "s0");
     let folder = Folder::with(&[
@@ -175,9 +192,9 @@ fn traffic_inside_an_nvlink_domain_loads_no_link() {
         let (fabric, links) = (&scenario.cluster.fabric, scheduler.job(0).unwrap().peaks.iter());
         links.filter(|it| fabric.is_uplink(it.link)).map(|it| fabric.link_name(it.link)).join(" ")
     };
-    assert_eq!(uplinks("", "n[0-7]"), "g0r[0-1]-s[0-1] g1r[0-1]-s[0-1]");
+    assert_eq!(uplinks("", "n[0-7]"), "g0r0-s[0-1] g1r0-s[0-1]");
     assert_eq!(uplinks("nvlink = true", "n[0-7]"), "");
-    assert_eq!(uplinks("nvlink = true", "n[4-11]"), "g1r[0-1]-s[0-1] g2r[0-1]-s[0-1]");
+    assert_eq!(uplinks("nvlink = true", "n[4-11]"), "g1r0-s[0-1] g2r0-s[0-1]");
 }
 
 #[test]
