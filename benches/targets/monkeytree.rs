@@ -1,6 +1,8 @@
 //! The workload of MonkeyTree's evaluation, rebuilt from the figures of its artifact.
 
-use stagger::internal::{Job, Options, Policy, Scenario, Wants, mean, simulate, workload};
+use stagger::internal::{
+    Contender, Driver, Job, Options, Policy, Scenario, Wants, mean, simulate, workload,
+};
 
 use crate::{each_seed, verdict};
 
@@ -88,10 +90,10 @@ pub fn scenario(settings: &str, load: f64, seed: u64) -> Scenario {
 }
 
 /// The mean slowdown, with its standard error over the seeds.
-fn slowdown(settings: &str, load: f64, policy: Policy) -> (f64, f64) {
+fn slowdown(settings: &str, load: f64, contender: Contender) -> (f64, f64) {
     let runs = each_seed(SEEDS, |seed| {
         let scenario = scenario(settings, load, seed);
-        let options = Options { backfill: false, ..Options::new(&scenario, policy, seed) };
+        let options = Options { backfill: false, ..Options::new(&scenario, contender, seed) };
         mean(simulate(&scenario, options).unwrap().slowdowns())
     });
     let all = mean(runs.iter().copied());
@@ -100,18 +102,20 @@ fn slowdown(settings: &str, load: f64, policy: Policy) -> (f64, f64) {
 
 pub fn against_the_published_figures() {
     let hashed = "routing = 'hashed'";
+    let theirs = Contender { driver: Driver::EmptiestLeaves, policy: Policy::STOCK };
     println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
     for (load, published) in PUBLISHED {
-        let (best_fit, error) = slowdown(hashed, load, Policy::STOCK);
+        let (best_fit, error) = slowdown(hashed, load, theirs);
         let met = verdict((best_fit - published).abs() <= 0.15);
         println!(
-            "load {load}: best fit {best_fit:.3} ± {error:.3} (published {published}, target within 0.15): {met}"
+            "load {load}: their best fit {best_fit:.3} ± {error:.3} (published {published}, target within 0.15): {met}"
         );
         for (name, settings, policy) in [
+            ("Slurm's best fit", hashed, Policy::STOCK),
             ("stagger", hashed, Policy::DEFAULT),
-            ("best fit with pooled uplinks", "", Policy::STOCK),
+            ("Slurm's best fit with pooled uplinks", "", Policy::STOCK),
         ] {
-            let (slowdown, error) = slowdown(settings, load, policy);
+            let (slowdown, error) = slowdown(settings, load, policy.into());
             println!("  {name} {slowdown:.3} ± {error:.3}");
         }
     }

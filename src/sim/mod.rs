@@ -55,6 +55,9 @@ pub enum Driver {
     Random,
     /// The queue, on partly used nodes before idle ones, as HiveD does.
     FragmentFirst,
+    /// The queue, on the fullest leaf that holds a job, or else on the emptiest leaves in turn, as
+    /// in MonkeyTree's evaluation.
+    EmptiestLeaves,
     /// The queue, with a private network for each job.
     Dedicated,
     Themis,

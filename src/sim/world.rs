@@ -1,8 +1,10 @@
 //! A simulated cluster: the scheduler that the plugin runs, a network, and the books.
 
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::exact::{Exact, Gates};
@@ -14,6 +16,7 @@ use super::scenario::{Job, Scenario, Wants};
 use super::traffic::Traffic;
 use super::{Contender, Driver, Options};
 use crate::config::Policy;
+use crate::fabric::NodeId;
 use crate::message::Report;
 use crate::pace::JobId;
 use crate::place::Gpus;
@@ -101,6 +104,14 @@ impl<'a> World<'a> {
             offer.free.retain(|&node| tree.in_one_island(&[holding[0].0, node]));
             self.random.shuffle(&mut offer.free);
             if tree.in_one_island(&offer.free[..offer.count]) {
+                return Some(self.ledger.holding(&offer.free[..offer.count], &[]));
+            }
+        }
+        if driver == Driver::EmptiestLeaves {
+            let leaf = |node: &NodeId| tree.leaves_of(*node)[0];
+            let leaves = offer.free.iter().copied().into_group_map_by(leaf);
+            if leaves.values().all(|free| free.len() < offer.count) {
+                offer.free.sort_by_key(|node| (Reverse(leaves[&leaf(node)].len()), leaf(node)));
                 return Some(self.ledger.holding(&offer.free[..offer.count], &[]));
             }
         }
