@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Range, RangeInclusive};
 
-use super::stretch::{self, Flows};
+use super::stretch::{self, Collisions, Flows};
 use super::{Pacing, Role, Sharing, Timing, predict};
 use crate::base::budget::Budget;
 use crate::fabric::Link;
@@ -50,6 +50,7 @@ struct ContestedLink {
     own: Flows,
     /// Each with its bit, in the order that `stretch::on_link` needs.
     rivals: Vec<(Mask, Flows)>,
+    known: Collisions,
 }
 
 impl Contest {
@@ -92,7 +93,12 @@ impl Contest {
             let with_bit = |(rival, flows)| Some((1 << rivals.binary_search(&rival).ok()?, flows));
             let mut rivals: Vec<(Mask, Flows)> = others(at).filter_map(with_bit).collect();
             rivals.sort_by(|a, b| a.1.each_gbps().total_cmp(&b.1.each_gbps()));
-            let link = ContestedLink { link: sharing.links[at].link, own, rivals };
+            let link = ContestedLink {
+                link: sharing.links[at].link,
+                own,
+                rivals,
+                known: Collisions::default(),
+            };
             budget.spend(contested.len() / 4);
             if !contested.contains(&link) {
                 contested.push(link);
@@ -118,7 +124,7 @@ impl Contest {
         let on_link = |link: &ContestedLink| {
             budget.spend(2 + link.rivals.len() / 2 + if link.link.lanes > 1 { 20 } else { 0 });
             let others = link.rivals.iter().filter(|(bit, _)| sending & bit != 0);
-            stretch::on_link(link.link, link.own, others.map(|rival| rival.1))
+            stretch::on_link(link.link, link.own, others.map(|rival| rival.1), &link.known)
         };
         let stretch = self.links.iter().map(on_link).fold(1.0, f64::max);
         memo.inspect(|memo| memo.set(stretch));
