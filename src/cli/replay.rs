@@ -90,12 +90,10 @@ pub(super) fn main(args: &Args) -> Result<()> {
 
     let jobs = history.scenario.jobs.len();
     let seeds = compare::seeds(args.seed, args.seeds.unwrap_or(trials::usual_seeds(jobs)));
-    let first = Trial::run(&history, &mixes[0], &seeds, Some(&args.policy))?;
-    let mut results = vec![Mix::new(&names[0], &first)];
-    for (name, mix) in names.iter().zip(&mixes).skip(1) {
-        results.push(Mix::new(name, &Trial::run(&history, mix, &seeds, None)?));
-    }
-    let (mut verdict, gain) = verdict::judge(&results, &first);
+    let trials = Trial::run(&history, &mixes, &seeds, &args.policy)?;
+    let results = Vec::from_iter(names.iter().zip(&trials).map(|(name, it)| Mix::new(name, it)));
+    let first = &trials[0];
+    let (mut verdict, gain) = verdict::judge(&results, first);
     let lost: usize =
         LOSSES.iter().filter_map(|cause| history.skipped.0.get(cause)).map(|rows| rows.count).sum();
     if lost > jobs / 10 {

@@ -41,18 +41,6 @@ impl Ledger {
     /// can be, unless the placer goes `by_gpus`.
     pub fn offer(&self, wants: &Wants, by_gpus: bool) -> Option<Offer> {
         let nodes = (0..).map(NodeId).zip(&self.used);
-        let with_room = |room: u32| {
-            let node = |(id, &used): (NodeId, &u32)| {
-                let (free, total) = (self.node_gpus.saturating_sub(used), self.node_gpus);
-                (free >= room).then(|| GpuNode {
-                    id,
-                    free,
-                    total,
-                    worked_s: self.worked_s[id.index()],
-                })
-            };
-            nodes.clone().filter_map(node).collect::<Vec<_>>()
-        };
         match *wants {
             Wants::Gpus(gpus)
                 if !by_gpus
@@ -62,15 +50,19 @@ impl Ledger {
                 self.offer(&Wants::Count((gpus / self.node_gpus) as usize), false)
             }
             Wants::Count(count) if count <= self.idle_nodes => {
-                let idle = with_room(self.node_gpus);
-                let worked_s = idle.iter().map(|node| node.worked_s).collect();
-                Some(Offer {
-                    worked_s,
-                    ..Offer::plain(count, idle.iter().map(|node| node.id).collect())
-                })
+                let mut idle = Vec::with_capacity(self.idle_nodes);
+                idle.extend(nodes.filter(|node| *node.1 == 0).map(|node| node.0));
+                let worked_s = idle.iter().map(|node| self.worked_s[node.index()]).collect();
+                Some(Offer { worked_s, ..Offer::plain(count, idle) })
             }
             Wants::Gpus(wanted) if wanted as usize <= self.free_gpus => {
-                let gpus = Gpus { wanted, nodes: with_room(1), max_nodes: usize::MAX };
+                let node = |(id, &used): (NodeId, &u32)| {
+                    let (free, total) = (self.node_gpus.saturating_sub(used), self.node_gpus);
+                    let worked_s = self.worked_s[id.index()];
+                    (free > 0).then_some(GpuNode { id, free, total, worked_s })
+                };
+                let gpus =
+                    Gpus { wanted, nodes: nodes.filter_map(node).collect(), max_nodes: usize::MAX };
                 Some(Offer { gpus: Some(gpus), ..Offer::default() })
             }
             _ => None,

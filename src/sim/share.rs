@@ -48,7 +48,7 @@ pub(super) fn fill(senders: &mut [Sender], loads: &mut [(usize, LaneLoad)]) {
 
 /// The rate that a lane can give each flow that wants more; infinite if none does. The loads
 /// come in the order of what they want for each flow.
-pub(super) fn level(senders: &[Sender], lane: &[(usize, LaneLoad)]) -> f64 {
+fn level(senders: &[Sender], lane: &[(usize, LaneLoad)]) -> f64 {
     let (mut gbps, mut flows) = (lane[0].1.capacity, 0.0);
     for (at, load) in lane {
         if senders[*at].settled {

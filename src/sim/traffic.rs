@@ -21,7 +21,14 @@ pub struct Sending {
     /// The speed with the fabric to itself, and the uplink that holds it to that, if one does.
     pub alone: f64,
     pub bottleneck: Option<LinkId>,
+    /// In order of lane.
     pub loads: Vec<LaneLoad>,
+}
+
+impl Sending {
+    pub(super) fn load(&self, lane: Lane) -> Option<&LaneLoad> {
+        self.loads.binary_search_by_key(&lane, |load| load.lane).ok().map(|at| &self.loads[at])
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +42,7 @@ pub struct Traffic {
     pub pieces: u32,
     pub seed: u64,
     /// Each lane once, with its heaviest load.
-    peaks: Vec<LaneLoad>,
+    pub(super) peaks: Vec<LaneLoad>,
 }
 
 impl Traffic {

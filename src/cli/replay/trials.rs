@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use crate::cli::compare::{self, Series};
 use crate::config::Policy;
@@ -32,39 +33,44 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// With `more`, also the steps from stock Slurm to stagger, and these policies.
+    /// One for each mix. The first also has the steps from stock Slurm to stagger, and `more`.
     pub(super) fn run(
         history: &History,
-        mix: &[Arc<Model>],
+        mixes: &[Vec<Arc<Model>>],
         seeds: &[u64],
-        more: Option<&[Contender]>,
-    ) -> Result<Self> {
+        more: &[Contender],
+    ) -> Result<Vec<Self>> {
         // The recorded node lists cost most to simulate, so in a long history fewer seeds run
         // them. Under the others, each job has the work that the last of those found.
         let afforded = (JOBS_IN_ALL / history.scenario.jobs.len()).clamp(1, seeds.len());
-        let first = compare::in_parallel(&seeds[..afforded], |&seed| {
-            let mut history = history.dealt(mix, seed);
-            let stock = recorded(Policy::STOCK);
-            let mut rows = vec![compare::run(&history.scenario, stock, seed, true)?];
-            let ordered = more
-                .map(|_| compare::run(&history.scenario, recorded(Policy::ORDERED), seed, true));
-            rows.extend(ordered.transpose()?);
-            history.set_work(&rows[0].first);
-            Ok((history, rows))
+        let kinds = (0..mixes.len()).map(|mix| (mix, Policy::STOCK)).chain([(0, Policy::ORDERED)]);
+        let tasks = Vec::from_iter(kinds.cartesian_product(&seeds[..afforded]));
+        let runs = compare::in_parallel(&tasks, |&((mix, policy), &seed)| {
+            let mut history = history.dealt(&mixes[mix], seed);
+            let series = compare::run(&history.scenario, recorded(policy), seed, true)?;
+            history.set_work(&series.first);
+            Ok((mix, ((policy == Policy::STOCK).then_some(history), series)))
         })?;
-        let (mut worked, rows): (Vec<History>, Vec<Vec<Series>>) = first.into_iter().unzip();
-        let mut rows = Series::joined(rows.into_iter().flatten());
+        let mut runs = runs.into_iter().into_group_map();
 
-        let between = more.map(|more| [&STEPS.map(Contender::from), more].concat());
-        let mut contenders = vec![Policy::STOCK.into()];
-        contenders.extend(between.into_iter().flatten());
-        contenders.retain(|&contender| contender != Policy::DEFAULT.into());
-        contenders.push(Policy::DEFAULT.into());
-        rows.extend(compare::table(&contenders, seeds, |contender, at| {
-            let history = worked[at.min(afforded - 1)].dealt(mix, seeds[at]);
-            compare::run(&history.scenario, contender, seeds[at], true)
-        })?);
-        Ok(Self { history: worked.swap_remove(0), rows })
+        let trial = |(number, mix): (usize, &Vec<Arc<Model>>)| {
+            let (worked, rows): (Vec<_>, Vec<_>) =
+                runs.remove(&number).into_iter().flatten().unzip();
+            let mut worked: Vec<History> = worked.into_iter().flatten().collect();
+            let mut rows = Series::joined(rows);
+            let mut contenders = vec![Policy::STOCK.into()];
+            if number == 0 {
+                contenders.extend(STEPS.map(Contender::from).iter().chain(more));
+            }
+            contenders.retain(|&contender| contender != Policy::DEFAULT.into());
+            contenders.push(Policy::DEFAULT.into());
+            rows.extend(compare::table(&contenders, seeds, |contender, at| {
+                let history = worked[at.min(afforded - 1)].dealt(mix, seeds[at]);
+                compare::run(&history.scenario, contender, seeds[at], true)
+            })?);
+            Ok(Self { history: worked.swap_remove(0), rows })
+        };
+        mixes.iter().enumerate().map(trial).collect()
     }
 
     pub(super) fn row(&self, contender: impl Into<Contender>) -> &Series {
