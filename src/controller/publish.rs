@@ -113,6 +113,7 @@ impl Controller {
             job: id,
             model: terms.name.clone(),
             misfit: terms.misfit.clone(),
+            adapters: job.nodes.first().map(|&node| fabric.adapters(node)).filter(|&it| it > 1),
             order: tracked.order.clone(),
             lease: job.verdict.slot.map(|slot| Lease { slot, until_ms }),
             beat_ms: job.verdict.beat_ms,

@@ -4,14 +4,20 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use crate::profile::activity::Stretch;
 
 pub struct Counters {
+    /// How many devices the job's traffic is divided among.
+    pub adapters: u32,
     /// Unlike sysfs, it follows this process's network namespace.
     ethernet: Option<File>,
+    /// The devices that have an IPv4 route, which the members of a bond or a bridge do not.
+    routed: Vec<String>,
     /// RDMA bypasses the former.
     infiniband: Vec<File>,
-    last: Option<(f64, Vec<u64>, u64)>,
+    last: Option<(f64, Vec<(u64, bool)>, u64)>,
     buffer: Vec<u8>,
 }
 
@@ -28,16 +34,20 @@ impl Counters {
         let infiniband = ports
             .filter_map(|port| File::open(port.join("counters/port_xmit_data")).ok())
             .collect();
+        let routes = std::fs::read_to_string(devices.with_file_name("route")).unwrap_or_default();
+        let routed = routes.lines().filter_map(|line| line.split_whitespace().next());
         Self {
+            adapters: 1,
             ethernet: File::open(devices).ok(),
+            routed: routed.unique().map(str::to_owned).collect(),
             infiniband,
             last: None,
             buffer: vec![0; 1 << 16],
         }
     }
 
-    /// What was sent since the last call: by all InfiniBand ports together, or by the busiest other
-    /// device if that is more. Bonds and bridges would count the same bytes twice in a sum.
+    /// What was sent since the last call: by all InfiniBand ports together, or if that is more, by
+    /// the busiest other device for each adapter. A sum of all would count a bond's bytes twice.
     pub fn sample(&mut self, now_ms: f64) -> Option<Stretch> {
         fn text<'a>(file: &File, buffer: &'a mut [u8]) -> &'a str {
             let mut length = 0;
@@ -48,11 +58,12 @@ impl Counters {
         }
         let sent = |line: &str| {
             let (name, numbers) = line.split_once(':')?;
-            numbers.split_whitespace().nth(8).filter(|_| name.trim() != "lo")?.parse().ok()
+            let bytes = numbers.split_whitespace().nth(8).filter(|_| name.trim() != "lo")?;
+            Some((bytes.parse().ok()?, self.routed.iter().any(|routed| routed == name.trim())))
         };
         let listing =
             self.ethernet.as_ref().map(|file| text(file, &mut self.buffer)).unwrap_or_default();
-        let devices: Vec<u64> = listing.lines().filter_map(sent).collect();
+        let devices: Vec<(u64, bool)> = listing.lines().filter_map(sent).collect();
         // InfiniBand counts in words of four bytes.
         let words = self
             .infiniband
@@ -61,9 +72,17 @@ impl Counters {
         let rdma = words.fold(0_u64, |sum, words| sum.wrapping_add(words.wrapping_mul(4)));
 
         let (from_ms, before, rdma_before) = self.last.replace((now_ms, devices.clone(), rdma))?;
-        let busiest =
-            devices.iter().zip(&before).map(|(now, before)| now.saturating_sub(*before)).max();
-        let bytes = busiest.unwrap_or(0).max(rdma.saturating_sub(rdma_before));
+        let sent =
+            devices.iter().zip(&before).map(|(now, old)| (now.0.saturating_sub(old.0), now.1));
+        let busiest = sent.clone().map(|it| it.0).max().unwrap_or(0);
+        let rails = sent
+            .filter(|it| it.1)
+            .map(|it| it.0)
+            .sorted_unstable()
+            .rev()
+            .take(self.adapters as usize);
+        let bytes =
+            busiest.max(rails.fold(0, u64::saturating_add)).max(rdma.saturating_sub(rdma_before));
         let sound = now_ms > from_ms && devices.len() == before.len();
         sound.then(|| Stretch {
             from_ms,

@@ -71,6 +71,9 @@ pub(super) fn follow(
                 }
                 follower.peers.addresses = addresses;
             }
+            if let Event::Token(Some(token)) = &event {
+                counters.adapters = token.adapters.unwrap_or(1);
+            }
             follower.tell(event);
         }
         follower.tend(file);

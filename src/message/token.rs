@@ -13,6 +13,9 @@ pub struct Token {
     /// Why it runs as `auto` although its tag names a transformer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub misfit: Option<String>,
+    /// How many its first node sends on, if several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adapters: Option<u32>,
     /// The nodes in rank order, where that is not Slurm's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<String>,

@@ -78,6 +78,27 @@ fn infiniband_counts_in_words_and_a_bond_does_not_count_twice() {
 }
 
 #[test]
+fn the_rails_of_a_node_add_up_and_the_members_of_a_bond_do_not() {
+    let devices = |megabytes: [u32; 4]| {
+        let line = |(name, sent)| format!("{name}: 0 0 0 0 0 0 0 0 {sent}000000 0\n");
+        ["eth0", "eth1", "eth2", "bond0"].into_iter().zip(megabytes).map(line).collect::<String>()
+    };
+    for (routes, sent, adapters, gbps) in [
+        ("eth0 0\neth1 0\neth2 0", [5, 5, 1, 0], 2, 80.0),
+        ("eth0 0\neth1 0\neth2 0", [5, 5, 1, 0], 1, 40.0),
+        ("bond0 0", [5, 5, 0, 10], 2, 80.0),
+        ("", [5, 5, 0, 10], 2, 80.0),
+    ] {
+        let folder = Folder::with(&[("dev", &devices([0; 4])), ("route", routes)]);
+        let mut counters = Counters::at(&folder.path("dev"), &folder.path("ib"));
+        counters.adapters = adapters;
+        counters.sample(0.0);
+        std::fs::write(folder.path("dev"), devices(sent)).unwrap();
+        assert_near(counters.sample(1.0).unwrap().gbps, gbps, 1e-9);
+    }
+}
+
+#[test]
 #[ignore = "needs STAGGER_CORPUS"]
 fn profiler_traces_import_with_their_periods() {
     let import = |name: &str| stagger::internal::profile(&corpus("hta-kineto").join(name), 100.0);
