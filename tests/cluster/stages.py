@@ -35,11 +35,12 @@ def run(
     warmup: int = 0,
     seed: int = 1,
     model: str = MODEL,
+    name: str = "stages",
 ) -> tuple[trial.Result, Counter[str]]:
     """What the job measures, and the bytes on each uplink in one of its iterations."""
     cluster.configure(more=model + ("" if rank_order else "[placement]\nrank_order = false\n"))
     before = cluster.uplink_payloads()
-    job = trial.Job("stages", "-N8", iterations, warmup=warmup)
+    job = trial.Job(name, "-N8", iterations, warmup=warmup)
     [result] = trial.collect(cluster, trial.start(cluster, [job], seed, lead_s=0))
     sent = cluster.uplink_payloads() - before
     return result, Counter({link: count // (warmup + iterations) for link, count in sent.items()})

@@ -1,5 +1,7 @@
 """Jobs with pipeline stages on two rails: their order, and the bytes on every uplink."""
 
+import json
+
 import pytest
 
 import stages
@@ -46,6 +48,18 @@ def test_stagger_gives_one_stage_the_large_leaf_and_only_activations_leave_it(cl
     assert sorted(result.nodes[4:]) == ["b1", "b2", "b3", "b4"]
     small = RING + 2 * PIPELINE
     assert sent == on_both_rails(a=small, b=4 * PIPELINE, c=small)
+
+
+def test_a_job_that_measured_both_its_rails_in_a_poor_order_gets_the_better_one_next(cluster):
+    # The other tests' jobs must not learn from this one.
+    model = stages.MODEL.replace("models.stages", "models.learned")
+    stages.run(cluster, rank_order=False, iterations=35, model=model, name="learned")
+    profiles = cluster.run(f"cat {cluster.folder}/state/stagger/profiles.json", "ctl")
+    [learned] = (it["profile"] for it in json.loads(profiles)["profiles"])
+    sent = sum(burst["gbps"] * burst["length_ms"] for burst in learned["bursts"]) * 1e6 / 8
+    assert sent == pytest.approx(RING + PIPELINE, rel=0.25)
+    result, _ = stages.run(cluster, rank_order=True, iterations=2, model=model, name="learned")
+    assert sorted(result.nodes[4:]) == ["b1", "b2", "b3", "b4"]
 
 
 def test_a_pipeline_sends_to_both_neighbours_and_not_from_its_end_to_its_start(cluster):

@@ -72,9 +72,21 @@ pub(crate) fn rank_order(
         let leaf = |node| block(node).unwrap_or_else(|| fabric.wires.home(node));
         layouts::dealt(&layouts::packed(&grouped, leaf, traffic.group_size(nodes.len())), traffic)
     });
-    let is_worth_it =
-        |order: &Vec<NodeId>| *order != best.1 && cost(order) < WORTH_PACKING * best.0;
-    packed.filter(is_worth_it).unwrap_or(best.1)
+    let is_worth_it = |order: &Vec<NodeId>| {
+        let cost = cost(order);
+        let unhindered = |order| burden(fabric, &at_rate(profile, fabric.node_gbps(nodes)), order);
+        cost < WORTH_PACKING * best.0
+            || cost < best.0 * (1.0 - 1e-9)
+                && unhindered(order) < WORTH_PACKING * unhindered(&best.1)
+    };
+    packed.filter(|order| *order != best.1).filter(is_worth_it).unwrap_or(best.1)
+}
+
+/// The same bytes, sent at `gbps`. A job that measured itself in a poor order sent no faster than
+/// that order allowed, so at its measured rates the order seems to cost nothing.
+fn at_rate(profile: &Profile, gbps: f64) -> Profile {
+    let hurried = |it: &Burst| Burst { length_ms: it.length_ms * it.gbps / gbps, gbps, ..*it };
+    Profile { bursts: profile.bursts.iter().map(hurried).collect(), ..*profile }
 }
 
 /// Of the traffic that stays within groups, the kind that sends most.
