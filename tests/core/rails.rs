@@ -192,9 +192,9 @@ fn traffic_inside_an_nvlink_domain_loads_no_link() {
         let (fabric, links) = (&scenario.cluster.fabric, scheduler.job(0).unwrap().peaks.iter());
         links.filter(|it| fabric.is_uplink(it.link)).map(|it| fabric.link_name(it.link)).join(" ")
     };
-    assert_eq!(uplinks("", "n[0-7]"), "g0r0-s[0-1] g1r0-s[0-1]");
+    assert_eq!(uplinks("", "n[0-7]"), "g0r[0-1]-s[0-1] g1r[0-1]-s[0-1]");
     assert_eq!(uplinks("nvlink = true", "n[0-7]"), "");
-    assert_eq!(uplinks("nvlink = true", "n[4-11]"), "g1r0-s[0-1] g2r0-s[0-1]");
+    assert_eq!(uplinks("nvlink = true", "n[4-11]"), "g1r[0-1]-s[0-1] g2r[0-1]-s[0-1]");
 }
 
 #[test]

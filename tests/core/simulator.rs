@@ -104,12 +104,15 @@ fn samples_of_a_crowd_agree_with_every_iteration() {
         let cluster = workload::leaves(10, 10, &settings, None).unwrap();
         let models = workload::models(&cluster, PAPER);
         let mix = workload::Mix { models, sizes: vec![2, 2, 4, 12], iterations: 200..=1000 };
-        let scenario = Scenario { jobs: mix.poisson(&cluster, 0.7, 150, 1), cluster };
         let policy: Contender = "random".parse().unwrap();
+        // Once one job ends a little sooner, all later ones get other nodes, so one seed says little.
         let [exact, sampled] = [None, Some(16)].map(|sample| {
-            simulate(&scenario, Options { sample, ..Options::new(&scenario, policy, 1) })
-                .unwrap()
-                .weighted_slowdown()
+            mean((1..=6).map(|seed| {
+                let jobs = mix.poisson(&cluster, 0.7, 150, seed);
+                let scenario = Scenario { jobs, cluster: cluster.clone() };
+                let options = Options { sample, ..Options::new(&scenario, policy, seed) };
+                simulate(&scenario, options).unwrap().weighted_slowdown()
+            }))
         });
         assert!(exact > 1.2);
         assert_near(sampled / exact, 1.0, 0.02);
