@@ -8,6 +8,9 @@ use itertools::Itertools;
 
 use crate::profile::activity::Stretch;
 
+/// The bytes that it has sent, and whether it has a route.
+type Device = (u64, bool);
+
 pub struct Counters {
     /// How many devices the job's traffic is divided among.
     pub adapters: u32,
@@ -17,7 +20,7 @@ pub struct Counters {
     routed: Vec<String>,
     /// RDMA bypasses the former.
     infiniband: Vec<File>,
-    last: Option<(f64, Vec<(u64, bool)>, u64)>,
+    last: Option<(f64, Vec<Device>, u64)>,
     buffer: Vec<u8>,
 }
 
@@ -63,7 +66,7 @@ impl Counters {
         };
         let listing =
             self.ethernet.as_ref().map(|file| text(file, &mut self.buffer)).unwrap_or_default();
-        let devices: Vec<(u64, bool)> = listing.lines().filter_map(sent).collect();
+        let devices: Vec<Device> = listing.lines().filter_map(sent).collect();
         // InfiniBand counts in words of four bytes.
         let words = self
             .infiniband

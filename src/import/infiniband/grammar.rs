@@ -81,7 +81,7 @@ impl<'a> Line<'a> {
         let line = line.trim();
         let garbled =
             |form| format!("it is cut off or garbled: expected {form}, found {}", quoted(line));
-        if line.strip_prefix('[').is_some_and(|rest| is_port(rest)) {
+        if line.strip_prefix('[').is_some_and(is_port) {
             let (port, rate) =
                 port(line).ok_or_else(|| garbled("[PORT] \"ID\"[PORT] # \"NAME\" RATE"))?;
             let far = device(line).map(|far| far.1).filter(|it| it.len() <= MAX_DESCRIPTION_BYTES);

@@ -34,7 +34,8 @@ impl NameMap {
     }
 
     pub(super) fn apply<'a>(&self, devices: impl Iterator<Item = (u64, &'a mut String)>) {
-        let named = devices.filter_map(|(guid, its)| Some(self.0.get(&guid)?.clone_into(its)));
+        let named =
+            devices.filter_map(|(guid, its)| self.0.get(&guid).map(|name| name.clone_into(its)));
         if named.count() == 0 && !self.0.is_empty() {
             log::warn!("the node-name map has no GUID of a device in the dump");
         }
