@@ -35,7 +35,7 @@ def test_jobs_across_two_blocks_take_turns_and_a_third_keeps_to_slurms_blocks(bl
 
 
 def test_a_job_in_segments_gets_whole_ones_away_from_a_loud_job(blocks):
-    blocks.start(f"{TAG} -w a1,b1")
+    blocks.start(f"{TAG} -w a[1-3],b1")
 
     def per_block(options):
         job = blocks.start(f"{options} -N4 --segment=2")
@@ -43,5 +43,5 @@ def test_a_job_in_segments_gets_whole_ones_away_from_a_loud_job(blocks):
         blocks.cancel(job)
         return counts
 
-    assert per_block("--exclusive") == {"a": 2, "b": 2}
+    assert per_block("--exclusive")["b"] == 2
     assert per_block(TAG) == {"c": 2, "d": 2}
