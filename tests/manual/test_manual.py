@@ -211,7 +211,7 @@ def check_console(block, folder):
 def check_toml(block, folder):
     """A stagger.toml or a scenario, for the sample topology."""
     (folder / "conf/stagger.toml").write_text(block.text)
-    succeeds(folder, STAGGER, "topology", "conf/slurm.conf")
+    succeeds(folder, STAGGER, "topology", "--slurm-version=25.11", "conf/slurm.conf")
     if "[[jobs]]" in block.text:
         succeeds(folder, STAGGER, "plan", "conf/stagger.toml")
 
@@ -227,7 +227,7 @@ def check_ini(block, folder):
         settings = {line for line in block.text.splitlines() if line and line[0] != "#"}
         assert settings <= known, "conf/slurm.conf must have these lines too"
         (folder / "conf/slurm.conf").write_text(sample + block.text)
-    succeeds(folder, STAGGER, "topology", "conf/slurm.conf")
+    succeeds(folder, STAGGER, "topology", "--slurm-version=25.11", "conf/slurm.conf")
 
 
 def check_python(block, folder):
@@ -338,4 +338,4 @@ def test_a_sample_script_uses_real_commands(name):
 
 
 def test_the_sample_configuration_loads(folder):
-    succeeds(folder, STAGGER, "topology", "conf/slurm.conf")
+    succeeds(folder, STAGGER, "topology", "--slurm-version=25.11", "conf/slurm.conf")
