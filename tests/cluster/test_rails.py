@@ -5,6 +5,8 @@ import json
 import pytest
 
 import stages
+import trial
+from cluster import wait_for
 from lab import lab
 from layout import LINK_MBIT
 
@@ -53,8 +55,11 @@ def test_stagger_gives_one_stage_the_large_leaf_and_only_activations_leave_it(cl
 def test_a_job_that_measured_both_its_rails_in_a_poor_order_gets_the_better_one_next(cluster):
     # The other tests' jobs must not learn from this one.
     model = stages.MODEL.replace("models.stages", "models.learned")
-    stages.run(cluster, rank_order=False, iterations=35, model=model, name="learned")
-    profiles = cluster.run(f"cat {cluster.folder}/state/stagger/profiles.json", "ctl")
+    cluster.configure(more=model + "[placement]\nrank_order = false\n")
+    trial.start(cluster, [trial.Job("learned", "-N8", iterations=500)], seed=1, lead_s=0)
+    show = f"cat {cluster.folder}/state/stagger/profiles.json"
+    profiles = wait_for("a profile", lambda: cluster.run(show, "ctl", check=False), 240)
+    cluster.clear()
     [learned] = (it["profile"] for it in json.loads(profiles)["profiles"])
     sent = sum(burst["gbps"] * burst["length_ms"] for burst in learned["bursts"]) * 1e6 / 8
     assert sent == pytest.approx(RING + PIPELINE, rel=0.25)
