@@ -211,7 +211,7 @@ def check_console(block, folder):
 def check_toml(block, folder):
     """A stagger.toml or a scenario, for the sample topology."""
     (folder / "conf/stagger.toml").write_text(block.text)
-    succeeds(folder, STAGGER, "topology", "--slurm-version=25.11", "conf/slurm.conf")
+    succeeds(folder, STAGGER, "topology", "conf/slurm.conf")
     if "[[jobs]]" in block.text:
         succeeds(folder, STAGGER, "plan", "conf/stagger.toml")
 
@@ -338,4 +338,4 @@ def test_a_sample_script_uses_real_commands(name):
 
 
 def test_the_sample_configuration_loads(folder):
-    succeeds(folder, STAGGER, "topology", "--slurm-version=25.11", "conf/slurm.conf")
+    succeeds(folder, STAGGER, "topology", "conf/slurm.conf")
