@@ -73,8 +73,8 @@ pub(crate) fn rank_order(
         layouts::dealt(&layouts::packed(&grouped, leaf, traffic.group_size(nodes.len())), traffic)
     });
     let is_worth_it = |order: &Vec<NodeId>| {
-        let cost = cost(order);
-        let unhindered = |order| burden(fabric, &at_rate(profile, fabric.node_gbps(nodes)), order);
+        let (cost, hurried) = (cost(order), at_rate(profile, fabric.node_gbps(nodes)));
+        let unhindered = |order| burden(fabric, &hurried, order);
         cost < WORTH_PACKING * best.0
             || cost < best.0 * (1.0 - 1e-9)
                 && unhindered(order) < WORTH_PACKING * unhindered(&best.1)
