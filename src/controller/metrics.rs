@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use itertools::Itertools;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -59,13 +60,11 @@ impl Controller {
                 metrics.paced_jobs += usize::from(verdict.slot.is_some() && !team.observed);
                 metrics.yielding_jobs += usize::from(verdict.peers.is_some() && !team.observed);
             }
-            let mut scores: Vec<_> = scheduler.scores().collect();
-            if scores.len() > MAX_LINKS {
-                scores.select_nth_unstable_by(MAX_LINKS, |a, b| {
-                    a.1.total_cmp(&b.1).then(a.0.cmp(&b.0))
-                });
-            }
-            let named = scores.iter().flat_map(|&(id, score)| {
+            let scores = scheduler.scores();
+            // Sorted, since a link may have a name for each rail and the last names are left out.
+            let worst =
+                scores.k_smallest_by(MAX_LINKS, |a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+            let named = worst.flat_map(|(id, score)| {
                 scheduler.cluster().fabric.link_names(id).into_iter().map(move |name| (name, score))
             });
             metrics.scores.extend(named.take(MAX_LINKS));
