@@ -9,14 +9,18 @@ pub use crate::base::stats::{mean, median, quantile};
 pub use crate::base::time::{UnixTime, unix_s};
 pub use crate::base::{bounded, hostlist};
 pub use crate::cli::main;
-pub use crate::config::{Cluster, Config, Policy};
-pub use crate::controller::{Controller, Learned, SlurmJob, SlurmNode, SlurmOffer};
+pub use crate::config::{Cluster, Config, Levers, Policy};
+pub use crate::controller::{
+    Controller, Deed, Learned, SlurmJob, SlurmMove, SlurmNode, SlurmOffer, SlurmRun, Whereabouts,
+};
 pub use crate::fabric::{Link, LinkId, Load, Metric, Monitoring, NodeId, Pattern, Traffic, Tree};
 pub use crate::ffi::*;
 pub use crate::import::{monitoring, observations, profile};
 pub use crate::launch::counters::Counters;
 pub use crate::launch::ration::weights::Weigher;
-pub use crate::message::{Announcement, Fallback, Peer, Report, ReportNote, Token, YieldLease};
+pub use crate::message::{
+    Announcement, Fallback, Itinerary, Obstacle, Peer, Report, ReportNote, Stage, Token, YieldLease,
+};
 pub use crate::pace::affinity::Affinity;
 pub use crate::pace::circle::{Circle, Track};
 pub use crate::pace::cohort::Cohort;
@@ -31,7 +35,7 @@ pub use crate::profile::activity::Stretch;
 pub use crate::profile::throughput::{Observation, Shape, Throughput};
 pub use crate::profile::{Burst, Demand, LinkBurst, Measured, Model, Stragglers};
 pub use crate::scheduler::{Request, Scheduler};
-pub use crate::service::{Service, store};
+pub use crate::service::{Reply, Service, store};
 pub use crate::sim::exact::{Exact, Gates};
 pub use crate::sim::ledger::Ledger;
 pub use crate::sim::network::Network;
@@ -44,4 +48,4 @@ pub use crate::sim::{
 };
 pub use crate::slurm::queue::JobName;
 pub use crate::slurm::site::{Files, load_config};
-pub use crate::slurm::{Release, conf, report, sacct, tag, token};
+pub use crate::slurm::{Release, conf, itinerary, report, sacct, tag, token};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use stagger::internal::workload::PAPER;
 use stagger::internal::{
-    Release, Service, SlurmJob, SlurmNode, SlurmOffer, UnixTime, hostlist, median, quantile,
+    Release, Reply, Service, SlurmJob, SlurmNode, SlurmOffer, UnixTime, hostlist, median, quantile,
 };
 
 use crate::host::dumps::Dump;
@@ -68,11 +68,8 @@ fn measure(Site { nodes, running, files, sizes, models }: Site) -> (f64, f64, f6
             taken = indices.iter().map(|&at| free[at]).collect();
             true
         };
-        assert!(service.offer(
-            job,
-            &SlurmOffer { nodes: &offered, wanted, max_nodes: wanted, max_leaves: None },
-            accept
-        ));
+        let offer = SlurmOffer { nodes: &offered, wanted, max_nodes: wanted, max_leaves: None };
+        assert!(matches!(service.offer(job, &offer, None, accept), Reply::Placed));
         let list = hostlist::compress(taken.iter().map(|&node| &names[node]));
         assert!(
             service

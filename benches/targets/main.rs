@@ -1,9 +1,11 @@
 //! The figures of docs/benchmarks.md that need no Slurm. Arguments pick some of them.
 
 mod dump;
+mod fabrics;
 #[path = "../../tests/host/mod.rs"]
 mod host;
 mod latency;
+mod levers;
 mod lock;
 mod methods;
 mod monkeytree;
@@ -16,7 +18,7 @@ mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 17] = [
+const PARTS: [(&str, fn()); 18] = [
     ("latency", latency::one_decision),
     ("rails", latency::on_rails),
     ("large", latency::a_large_job),
@@ -30,6 +32,7 @@ const PARTS: [(&str, fn()); 17] = [
     ("traces", traces::against_ordered_best_fit),
     ("shuffled", traces::with_shuffled_names),
     ("yield-traces", yielding::on_four_fabrics),
+    ("tune", levers::tune),
     ("sjf-bco", methods::sjf_bco),
     ("titan", methods::titan),
     ("prediction", methods::prediction),

@@ -75,6 +75,7 @@ pub struct Agent {
     posted: Notice,
     tagged: bool,
     pulse: Pulse,
+    began_ms: Option<u64>,
     lap_ms: f64,
     judge: Judge,
     meter: Meter,
@@ -189,6 +190,7 @@ impl Agent {
 
     fn lap(&mut self, now: UnixTime, pulse: Pulse) -> Option<Report> {
         let last = std::mem::replace(&mut self.pulse, pulse);
+        self.began_ms.get_or_insert(pulse.arrived_ms as u64);
         self.yielder.note_pulse(now.ms());
         // A gate that marks no pieces never will.
         self.no_yield
@@ -287,7 +289,15 @@ impl Agent {
         }
         let (profile, rough) =
             last.map_or((profile, rough), |last| (last.profile.clone(), last.rough));
-        let report = Report { job: self.notice.job, profile, rough, free, missed, no_yield };
+        let report = Report {
+            job: self.notice.job,
+            profile,
+            rough,
+            free,
+            missed,
+            no_yield,
+            began_ms: self.began_ms,
+        };
         (self.reported, self.checked) = (Some(report.clone()), Some(now));
         Some(report)
     }

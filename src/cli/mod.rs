@@ -4,6 +4,7 @@ mod compare;
 mod doctor;
 mod explain;
 mod hostfile;
+mod itinerary;
 mod manual;
 mod mimic;
 mod output;

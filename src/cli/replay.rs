@@ -1,3 +1,4 @@
+mod advice;
 mod trials;
 mod verdict;
 
@@ -6,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
+use self::advice::{Advice, Bench};
 use self::trials::Trial;
 use self::verdict::{Gain, Mix};
 use super::compare::{self, Loss, MAX_SEEDS, Series, Summary};
@@ -64,6 +66,7 @@ struct Replay<'a> {
     mixes: Vec<Mix>,
     /// The rest is for the first mix.
     gain: Gain,
+    advice: Vec<Advice>,
     policies: Vec<Summary>,
     worst_links: Vec<Loss>,
     worst_jobs: Vec<Loss>,
@@ -94,6 +97,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
     let results = Vec::from_iter(names.iter().zip(&trials).map(|(name, it)| Mix::new(name, it)));
     let first = &trials[0];
     let (mut verdict, gain) = verdict::judge(&results, first);
+    let advice = Bench { history: &first.history, mix: &mixes[0], seeds: &seeds }.advise()?;
+    verdict.push(Advice::sentence(&advice));
     let lost: usize =
         LOSSES.iter().filter_map(|cause| history.skipped.0.get(cause)).map(|rows| rows.count).sum();
     if lost > jobs / 10 {
@@ -114,14 +119,30 @@ pub(super) fn main(args: &Args) -> Result<()> {
             seeds.len(),
             runs[0].slowdowns().len()
         ),
+        format!(
+            "The advice takes every job to yield when asked and to be movable, with a restart of {} s; the other figures move no job. In each seed it rests on at most {} jobs in a row.",
+            cluster.config.moving.restart_s(),
+            advice::MAX_JOBS
+        ),
     ]);
     assumptions.extend(compare::assumptions(scenario).into_iter().chain(skipped));
     assumptions.extend(compare::computed(scenario));
     if let Some(file) = &args.html {
         let header = ["recorded", "slurm", "stagger", "saved", "95% interval", "result", "models"];
+        let levers = [
+            "lever",
+            "saved",
+            "95% interval",
+            "wait, s",
+            "completion, s",
+            "moves per job",
+            "advice",
+        ];
         let grounds = format!(
-            "<h2>Slowdown by mix</h2>\n{}<h2>With the first mix</h2>\n",
-            report::table(header, results.iter().map(Mix::row))
+            "<h2>Slowdown by mix</h2>\n{}<h2>Each lever against stagger with none</h2>\n{}<pre>{}</pre>\n<h2>With the first mix</h2>\n",
+            report::table(header, results.iter().map(Mix::row)),
+            report::table(levers, advice.iter().map(Advice::row)),
+            Advice::settings(&advice)
         );
         Page { scenario, runs, verdict: &verdict, grounds: &grounds, assumptions: &assumptions }
             .write(file)?;
@@ -133,6 +154,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         skipped: &history.skipped,
         mixes: results,
         gain,
+        advice,
         policies: runs.iter().map(Series::summary).collect(),
         worst_links: runs[0].worst_links(scenario),
         worst_jobs: runs[0].worst_jobs(scenario),
@@ -158,6 +180,7 @@ fn for_people(replay: &Replay) -> String {
         format!("{}\n\nSlowdown of {} jobs, by mix:\n", replay.verdict.join("\n"), replay.jobs);
     text += &output::table(Mix::HEADER, replay.mixes.iter().map(Mix::row));
     text += &format!("\nWith the first mix:\n{}", Summary::table(&replay.policies));
+    text += &Advice::for_people(&replay.advice);
     for (what, losses) in [("LINK", &replay.worst_links), ("JOB", &replay.worst_jobs)] {
         if !losses.is_empty() {
             text += &format!(

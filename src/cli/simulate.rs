@@ -82,6 +82,9 @@ struct Job<'a> {
     mean_ms: f64,
     p99_ms: f64,
     wait_s: f64,
+    start_s: f64,
+    end_s: f64,
+    moves: u32,
 }
 
 impl Args {
@@ -187,6 +190,9 @@ pub(super) fn main(args: &Args) -> Result<()> {
         mean_ms: rounded(ran.mean_ms, 1),
         p99_ms: rounded(ran.p99_ms, 1),
         wait_s: rounded(ran.wait_s, 1),
+        start_s: rounded(ran.start_s, 3),
+        end_s: rounded(job.arrival_s + ran.completion_s, 3),
+        moves: ran.moves,
     });
     let simulation = Simulation {
         jobs: jobs.collect(),

@@ -8,7 +8,7 @@ use super::standing::{self, Pace, Site};
 use crate::base::hostlist;
 use crate::config::Mode;
 use crate::doctor::in_force::InForce;
-use crate::message::{Fallback, ReportNote};
+use crate::message::{Fallback, Itinerary, ReportNote};
 use crate::pace::Reason;
 use crate::slurm::queue;
 
@@ -25,7 +25,17 @@ struct Status<'a> {
     links: Vec<Link<u32>>,
     /// Tagged jobs for which the caller can read no figures.
     without_record: Vec<Unrecorded>,
+    /// The jobs that wait or move, or have done so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    itineraries: Vec<Traveller>,
     in_force: &'a InForce,
+}
+
+#[derive(Serialize)]
+struct Traveller {
+    id: u32,
+    #[serde(flatten)]
+    itinerary: Itinerary,
 }
 
 #[derive(Serialize)]
@@ -58,8 +68,12 @@ struct Who {
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
-    let mut running = queue::jobs("RUNNING,CONFIGURING")?;
+    let mut running = queue::jobs("RUNNING,CONFIGURING,PENDING")?;
     running.sort_by_key(|job| job.id);
+    let travellers = running.iter().filter(|job| !job.itinerary.is_empty());
+    let itineraries =
+        travellers.map(|job| Traveller { id: job.id, itinerary: job.itinerary.clone() }).collect();
+    running.retain(queue::Job::runs);
     let site = Site::find()?;
     let observed = |job: &queue::Job| site.in_force.mode_in(&job.partition) == Some(Mode::Observe);
     let journal = running.iter().any(observed).then(standing::last_entries).unwrap_or_default();
@@ -96,7 +110,18 @@ pub(super) fn main(args: &Args) -> Result<()> {
         jobs.push(Job { who, pace, yields_with, fallback, report, misfit });
     }
     let links = links.into_values().collect();
-    args.format.print(&Status { jobs, links, without_record, in_force: &site.in_force }, words)
+    args.format.print(
+        &Status { jobs, links, without_record, itineraries, in_force: &site.in_force },
+        |status| words(status) + &travels(status),
+    )
+}
+
+fn travels(status: &Status) -> String {
+    let about = |job: &Traveller| {
+        format!("Job {}: {}", job.id, super::itinerary::sentences(&job.itinerary).join(" "))
+    };
+    let lines: Vec<String> = status.itineraries.iter().map(about).collect();
+    if lines.is_empty() { String::new() } else { output::list("Waits and moves", &lines) }
 }
 
 fn words(status: &Status) -> String {

@@ -14,4 +14,7 @@ pub struct JobTable {
     pub gpus: Option<Count<262_144>>,
     pub arrival_s: Option<Seconds>,
     pub iterations: Option<Count<10_000_000>>,
+    pub limit_s: Option<Count<1_000_000_000>>,
+    #[serde(default)]
+    pub movable: bool,
 }

@@ -1,6 +1,7 @@
 //! stagger.toml.
 
 mod jobs;
+mod levers;
 mod policy;
 mod rules;
 mod site;
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use jobs::JobTable;
+pub use levers::Levers;
+pub(crate) use levers::{Moving, Waiting};
 pub use policy::Policy;
 pub(crate) use rules::Mode;
 use serde::Deserialize;
@@ -41,6 +44,8 @@ pub struct Config {
     pub placement: Placement,
     pub pacing: Pacing,
     pub yielding: Yielding,
+    pub waiting: Waiting,
+    pub moving: Moving,
     pub controller: Controller,
     pub health: Monitoring,
     pub priority: Priority,

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Config, Policy};
+use super::{Config, Moving, Policy, Waiting};
 
 #[derive(
     Clone, Copy, Debug, Default, Deserialize, PartialEq, strum::Display, strum::EnumString,
@@ -29,6 +29,10 @@ pub struct Partition {
     #[serde(default)]
     pub spread: bool,
     yielding: Option<Switch>,
+    #[serde(default)]
+    pub(super) waiting: Waiting,
+    #[serde(default)]
+    pub(super) moving: Moving,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -29,6 +29,8 @@ pub struct Metrics {
     longest_sync_s: f64,
     pub(super) fallbacks: Counts,
     pub(super) reports: Counts,
+    pub(super) waits: u64,
+    pub(super) moves: Counts,
     pub(super) missed_slots: u64,
     pub(super) unrecorded: u64,
     /// The rest is filled in by `Controller::snapshot`.
@@ -122,6 +124,7 @@ impl Metrics {
         }
         let counters = [
             ("decisions", "Offers of nodes that were ranked", self.decisions),
+            ("waits", "Waits for better nodes that have begun", self.waits),
             ("missed_slots", "Turns that jobs say they missed", self.missed_slots),
             ("unrecorded", "Decisions that came too fast for the journal", self.unrecorded),
         ];
@@ -134,6 +137,7 @@ impl Metrics {
         all.register("mode", "The mode that is in force in each partition", modes);
         all.register("fallbacks", "Offers that were left to stock Slurm", self.fallbacks.clone());
         all.register("reports", "Reports from jobs", self.reports.clone());
+        all.register("moves", "Moves that have ended", self.moves.clone());
         all.register("link_score", "CASSINI's score of the worst contended links", scores);
 
         let mut text = String::new();

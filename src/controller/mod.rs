@@ -6,11 +6,15 @@
 mod fits;
 mod learned;
 mod metrics;
+mod moves;
+mod passage;
 mod placing;
 mod priority;
 mod publish;
+mod stays;
 mod sync;
 mod terms;
+mod waits;
 
 use std::hash::BuildHasher;
 use std::time::Duration;
@@ -18,11 +22,13 @@ use std::time::Duration;
 pub use learned::Learned;
 pub(crate) use learned::LearnedProfile;
 pub(crate) use metrics::{InForce, Metrics};
+pub use moves::{Deed, SlurmMove, Whereabouts};
 use placing::LastOffer;
 pub use placing::{SlurmNode, SlurmOffer};
 pub(crate) use publish::Decision;
 use publish::Occasion;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+pub use stays::SlurmRun;
 use terms::Terms;
 
 use crate::base::time::UnixTime;
@@ -31,8 +37,8 @@ use crate::fabric::NodeId;
 use crate::message::{Choice, Fallback};
 use crate::pace::JobId;
 use crate::place::TRIAL;
-use crate::scheduler::{Placing, Request, Scheduler};
-use crate::slurm::{token, variables};
+use crate::scheduler::{Outlook, Placing, Request, Scheduler};
+use crate::slurm::{itinerary, token, variables};
 
 /// A job as Slurm has it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +75,21 @@ pub struct Edits {
 }
 
 impl Edits {
+    fn comment(text: String) -> Self {
+        Self { system_comment: Some(text), ..Self::default() }
+    }
+
+    /// Those of `event`, which sees the job with `comment` as its SystemComment, if there is one.
+    fn on_top_of(
+        comment: Option<String>,
+        job: SlurmJob,
+        event: impl FnOnce(SlurmJob) -> Self,
+    ) -> Self {
+        let system_comment = comment.as_deref().unwrap_or(job.system_comment);
+        let edits = event(SlurmJob { system_comment, ..job });
+        Self { system_comment: edits.system_comment.or(comment), ..edits }
+    }
+
     fn token(job: SlurmJob, text: Option<&str>) -> Self {
         let comment = token::replace(job.system_comment, text);
         Self {
@@ -97,6 +118,8 @@ struct Tracked {
     published: Option<publish::Published>,
     /// When it first had a slot, until it reports that it has a gate.
     unconfirmed_since: Option<UnixTime>,
+    /// It is not moved before this, since no nodes could be held for it.
+    rests_until: UnixTime,
 }
 
 impl Tracked {
@@ -138,6 +161,12 @@ pub struct Controller {
     fits: fits::Fits,
     unknown_models: FxHashSet<String>,
     walk: sync::Walk,
+    outlook: Outlook,
+    /// When waits reach their bounds.
+    bounds: std::collections::BTreeSet<UnixTime>,
+    moves: moves::Moves,
+    /// By user and model, what the last move took.
+    restarts_s: FxHashMap<(u32, String), f64>,
 }
 
 /// A hash of all that a job's owner can change.
@@ -162,6 +191,10 @@ impl Controller {
             fits: Default::default(),
             unknown_models: FxHashSet::default(),
             walk: Default::default(),
+            outlook: Outlook::default(),
+            bounds: Default::default(),
+            moves: Default::default(),
+            restarts_s: FxHashMap::default(),
         }
     }
 
@@ -175,8 +208,13 @@ impl Controller {
     }
 
     pub fn start(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
+        Edits::on_top_of(waits::ended(job, now), job, |job| self.take_on(job, now))
+    }
+
+    fn take_on(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
         let LastOffer { placing, fallback, .. } = self.last_offer.take_for(job);
-        let removal = self.end(job);
+        self.forget(job.id);
+        let removal = Edits::token(job, None);
         if self.site.config.paused {
             return removal;
         }
@@ -216,6 +254,10 @@ impl Controller {
     }
 
     pub fn end(&mut self, job: SlurmJob) -> Edits {
+        if itinerary::find(job.system_comment).passage.is_none() {
+            // The call has no time, and the last sync's is near enough.
+            self.outlook.learn(job.id, self.walk.ended.0.as_secs_f64());
+        }
         self.forget(job.id);
         Edits::token(job, None)
     }
@@ -268,6 +310,7 @@ impl Controller {
 
     fn forget(&mut self, id: JobId) -> Option<Tracked> {
         self.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.end(id));
+        self.outlook.stays.remove(&id);
         self.jobs.remove(&id)
     }
 

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use super::terms::{NoModel, Size};
+use super::terms::{NoModel, Size, Terms};
 use super::{Controller, SlurmJob};
 use crate::fabric::NodeId;
 use crate::message::Fallback;
@@ -36,7 +36,8 @@ pub struct SlurmOffer<'a> {
 
 /// A ranking, and for each candidate up to stock's own, its nodes' places in the offer.
 pub struct Proposals {
-    placing: Placing,
+    pub(super) placing: Placing,
+    pub(super) terms: Terms,
     pub indices: Vec<Vec<usize>>,
 }
 
@@ -160,14 +161,14 @@ impl Controller {
         let ours = candidates.iter().take_while(|c| c.source != Source::Stock && !policy.observed);
         let indices =
             ours.map(|c| c.nodes.iter().map(|node| index_of[node.index()]).collect()).collect();
-        Ok(Proposals { placing: Placing { offer, candidates, chosen: 0 }, indices })
+        Ok(Proposals { placing: Placing { offer, candidates, chosen: 0 }, terms, indices })
     }
 
     /// `accepted` is the first of the proposals that stock took, if any.
     pub fn placed(
         &mut self,
         job: SlurmJob,
-        Proposals { mut placing, indices }: Proposals,
+        Proposals { mut placing, indices, .. }: Proposals,
         accepted: Option<usize>,
     ) {
         placing.chosen = accepted.unwrap_or(indices.len());
@@ -229,7 +230,7 @@ impl Controller {
         };
         let all_gpus = f64::from(cluster.config.placement.node_gpus.get()) * nodes.len() as f64;
         let share = if job.gpus > 0 { (f64::from(job.gpus) / all_gpus).min(1.0) } else { 1.0 };
-        let run_s = f64::from(if job.limit_s > 0 { job.limit_s } else { UNLIMITED_S });
+        let run_s = job.limit_or_a_day_s();
         for &node in nodes {
             *self.worked_s.entry(cluster.fabric.tree.node_name(node).into()).or_default() +=
                 run_s * share;

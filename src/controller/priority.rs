@@ -3,7 +3,6 @@
 //! It is at most `[priority] max`, and every job's rises to that as it waits. So no job is passed
 //! over for longer than `patience_s`, and multifactor's own weights decide the rest.
 
-use super::placing::UNLIMITED_S;
 use super::{Controller, SlurmJob};
 use crate::config::PriorityRule;
 
@@ -20,7 +19,7 @@ impl Controller {
         } else {
             PriorityRule::Fairness
         };
-        let run_s = f64::from(if job.limit_s > 0 { job.limit_s } else { UNLIMITED_S });
+        let run_s = job.limit_or_a_day_s();
         let merit = match config.priority.rule.unwrap_or(by_default) {
             PriorityRule::Fairness => {
                 // Themis's rho: its time here over its time on a private share of the cluster.

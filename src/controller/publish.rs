@@ -53,7 +53,7 @@ pub struct Decision {
     pub first: bool,
 }
 
-fn rounded(value: f64) -> f64 {
+pub(super) fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::publish::{self, Occasion};
-use super::{Controller, Edits, SlurmJob, Tracked, fingerprint, request};
+use super::{Controller, Edits, SlurmJob, SlurmRun, Tracked, fingerprint, request};
 use crate::base::time::UnixTime;
 use crate::pace::{JobId, Reason};
 use crate::scheduler::Held;
@@ -48,7 +48,7 @@ pub(super) struct Walk {
     put_off: bool,
     /// The last load under which a sync reached every job.
     complete: Option<u64>,
-    ended: UnixTime,
+    pub ended: UnixTime,
     revision: u64,
 }
 
@@ -80,6 +80,15 @@ impl Controller {
             (self.walk.looked, self.walk.handled) = (0, 0);
         }
         done
+    }
+
+    /// [`Self::sync`], for a job whose run is known.
+    pub fn sync_run(&mut self, job: SlurmJob, run: SlurmRun, now: UnixTime) -> Edits {
+        let edits = self.sync(job, now);
+        self.walk.looked += LOOK + job.comment.len() / 2;
+        Edits::on_top_of(edits.system_comment, job, |job| {
+            self.note_stay(job, run, now).map(Edits::comment).unwrap_or_default()
+        })
     }
 
     /// One running or suspended job of a sync.

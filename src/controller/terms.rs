@@ -32,6 +32,7 @@ pub(super) struct Terms {
     pub missed: u32,
     /// By its own word.
     pub no_yield: Option<NoYield>,
+    pub began_ms: Option<u64>,
     pub note: Option<ReportNote>,
 }
 
@@ -147,6 +148,7 @@ impl Controller {
             confirmed: false,
             missed: 0,
             no_yield: None,
+            began_ms: None,
             note: None,
         }
     }
@@ -204,6 +206,7 @@ impl Controller {
                 (terms.missed, terms.confirmed, tracked.unconfirmed_since) =
                     (report.missed, true, None);
                 terms.idle = terms.idle.or(report.free.then_some(Reason::RunsFree));
+                terms.began_ms = report.began_ms;
                 terms.no_yield = report.no_yield.filter(|_| terms.policy.yields);
             }
             None if self.is_unconfirmed(tracked, now) => terms.idle = Some(Reason::Unconfirmed),

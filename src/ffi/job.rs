@@ -7,7 +7,7 @@ use super::{StaggerResult, WHOLE, c_string, text};
 use crate::base::time::UnixTime;
 use crate::controller::{Edits, SlurmJob, SlurmNode, SlurmOffer};
 use crate::message::Fallback;
-use crate::service::Service;
+use crate::service::{Reply, Service};
 
 /// As much as is read of a text that a user can set. The core ignores a comment long before that.
 const MAX_USER_BYTES: usize = 4096;
@@ -84,7 +84,10 @@ pub struct StaggerOffer {
 ///
 /// # Safety
 /// `job` is NULL or as its fields describe, and its strings stay until `body` returns.
-unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> Option<T> {
+pub(super) unsafe fn read<T>(
+    job: *const StaggerJob,
+    body: impl FnOnce(SlurmJob) -> T,
+) -> Option<T> {
     // SAFETY: the caller's promise.
     let job = unsafe { job.as_ref() }?;
     let users = [job.partition, job.account, job.name, job.comment, job.extra, job.shape];
@@ -120,32 +123,62 @@ unsafe fn read<T>(job: *const StaggerJob, body: impl FnOnce(SlurmJob) -> T) -> O
 ///
 /// # Safety
 /// As for `with` and `read`.
-unsafe fn edit(
+pub(super) unsafe fn edit(
     core: *const StaggerCore,
     job: *const StaggerJob,
     event: impl FnOnce(&Service, SlurmJob) -> Option<Edits>,
 ) -> StaggerResult {
     let body = |service: &Service| {
         // SAFETY: the caller's promise.
-        let &StaggerJob { context, set_system_comment, set_variable, .. } =
-            unsafe { job.as_ref() }?;
-        let (set_system_comment, set_variable) = (set_system_comment?, set_variable?);
+        unsafe { job.as_ref() }.and_then(|job| job.set_system_comment.zip(job.set_variable))?;
         // SAFETY: the caller's promise. The borrows end here, before a callback can free a string.
-        let Some(edits) = (unsafe { read(job, |job| event(service, job)) })? else {
-            return Some(false);
-        };
-        for (name, value) in &edits.variables {
-            // SAFETY: the caller's promise, and the strings outlive the call.
-            unsafe { set_variable(context, c_string(name).as_ptr(), c_string(value).as_ptr()) };
-        }
-        if let Some(comment) = &edits.system_comment {
-            // SAFETY: as above.
-            unsafe { set_system_comment(context, c_string(comment).as_ptr()) };
-        }
-        Some(true)
+        let edits = unsafe { read(job, |job| event(service, job)) }?;
+        // SAFETY: the caller's promise.
+        edits.map_or(Some(false), |edits| unsafe { apply(job, &edits) })
     };
     // SAFETY: the caller's promise.
     unsafe { with(core, body) }
+}
+
+/// `None` if the job lacks one of its functions.
+///
+/// # Safety
+/// `job` is NULL or as its fields describe, and none of its strings is borrowed.
+pub(super) unsafe fn apply(job: *const StaggerJob, edits: &Edits) -> Option<bool> {
+    // SAFETY: the caller's promise.
+    let &StaggerJob { context, set_system_comment, set_variable, .. } = unsafe { job.as_ref() }?;
+    for (name, value) in &edits.variables {
+        // SAFETY: the caller's promise, and the strings outlive the call.
+        unsafe { set_variable?(context, c_string(name).as_ptr(), c_string(value).as_ptr()) };
+    }
+    if let Some(comment) = &edits.system_comment {
+        // SAFETY: as above.
+        unsafe { set_system_comment?(context, c_string(comment).as_ptr()) };
+    }
+    Some(true)
+}
+
+/// Lends an array of nodes to `body`. NULL is an empty one.
+///
+/// # Safety
+/// `nodes` is NULL or has `count` nodes, whose names stay until `body` returns.
+pub(super) unsafe fn with_nodes<T>(
+    nodes: *const StaggerNode,
+    count: usize,
+    body: impl FnOnce(&[SlurmNode]) -> T,
+) -> T {
+    // SAFETY: the caller's promise, and the array is not NULL.
+    let listed =
+        if nodes.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(nodes, count) } };
+    // SAFETY: the caller's promise.
+    let names: Vec<_> = listed.iter().map(|node| unsafe { text(node.name, WHOLE) }).collect();
+    let mut nodes = Vec::with_capacity(listed.len());
+    for (&StaggerNode { weight, idle, chosen, gpus, free_gpus, .. }, name) in
+        listed.iter().zip(&names)
+    {
+        nodes.push(SlurmNode { name, weight, idle, chosen, gpus, free_gpus });
+    }
+    body(&nodes)
 }
 
 /// Adopts a job that the core does not know, and brings its SystemComment up to date.
@@ -159,7 +192,7 @@ pub unsafe extern "C" fn stagger_sync_job(
     now_ms: u64,
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
-    unsafe { edit(core, job, |service, job| service.sync(job, UnixTime::from_ms(now_ms))) }
+    unsafe { edit(core, job, |service, job| service.sync(job, None, UnixTime::from_ms(now_ms))) }
 }
 
 /// `OK` if an offer is worth making for this job: one with stock's choice in it if `stock_asked`,
@@ -208,38 +241,45 @@ pub unsafe extern "C" fn stagger_job_offer_in_segments(
     offer: *const StaggerOffer,
     segment: u32,
 ) -> StaggerResult {
-    let body =
-        |service: &Service| {
-            // SAFETY: the caller's promise.
-            let given = unsafe { offer.as_ref() }.filter(|given| !given.nodes.is_null())?;
-            let accept = given.accept?;
-            // SAFETY: the caller's promise, and the array is not NULL.
-            let listed = unsafe { std::slice::from_raw_parts(given.nodes, given.node_count) };
-            // SAFETY: the caller's promise.
-            let names: Vec<_> =
-                listed.iter().map(|node| unsafe { text(node.name, WHOLE) }).collect();
-            let nodes =
-                listed.iter().zip(&names).map(
-                    |(&StaggerNode { weight, idle, chosen, gpus, free_gpus, .. }, name)| {
-                        SlurmNode { name, weight, idle, chosen, gpus, free_gpus }
-                    },
-                );
-            let max_leaves = Some(given.max_leaves).filter(|&limit| limit > 0);
-            let offer = SlurmOffer {
-                nodes: &nodes.collect::<Vec<_>>(),
-                wanted: given.wanted,
-                max_nodes: given.max_nodes,
-                max_leaves,
-            };
-            // SAFETY: the caller's promise, and the array outlives the call.
-            let accept = |indices: &[usize]| unsafe {
-                accept(given.context, indices.as_ptr(), indices.len())
-            };
-            // SAFETY: the caller's promise. `offer` reads the job only before it first calls `accept`.
-            unsafe { read(job, |job| service.offer(SlurmJob { segment, ..job }, &offer, accept)) }
-        };
     // SAFETY: the caller's promise.
-    unsafe { with(core, body) }
+    unsafe { make_offer(core, job, offer, segment, None) }
+}
+
+/// # Safety
+/// See the top of the header.
+pub(super) unsafe fn make_offer(
+    core: *const StaggerCore,
+    job: *const StaggerJob,
+    offer: *const StaggerOffer,
+    segment: u32,
+    may_wait: Option<UnixTime>,
+) -> StaggerResult {
+    let mut waits = false;
+    let body = |service: &Service| {
+        // SAFETY: the caller's promise.
+        let given = unsafe { offer.as_ref() }.filter(|given| !given.nodes.is_null())?;
+        let (accept, max_leaves) = (given.accept?, Some(given.max_leaves).filter(|&it| it > 0));
+        let &StaggerOffer { wanted, max_nodes, context, .. } = given;
+        // SAFETY: the caller's promise, and the array outlives the call.
+        let accept = |picks: &[usize]| unsafe { accept(context, picks.as_ptr(), picks.len()) };
+        // SAFETY: the caller's promise. `offer` reads the job only before it first calls `accept`.
+        let reply = unsafe {
+            with_nodes(given.nodes, given.node_count, |nodes| {
+                let offer = SlurmOffer { nodes, wanted, max_nodes, max_leaves };
+                read(job, |job| {
+                    service.offer(SlurmJob { segment, ..job }, &offer, may_wait, accept)
+                })
+            })
+        }?;
+        if let Reply::Wait(edits) = &reply {
+            // SAFETY: the caller's promise, and the job's strings are no longer borrowed.
+            waits = unsafe { apply(job, edits) }?;
+        }
+        Some(matches!(reply, Reply::Placed))
+    };
+    // SAFETY: the caller's promise.
+    let result = unsafe { with(core, body) };
+    if waits { StaggerResult::Wait } else { result }
 }
 
 /// Counts a job that is steered, but for which the caller makes no offer. `cause` is one of the

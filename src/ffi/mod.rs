@@ -4,13 +4,14 @@ pub mod core;
 pub mod gate;
 pub mod job;
 pub mod logging;
+pub mod moves;
 
 use std::borrow::Cow;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The version of the API in this header. It rises when something is added; nothing is removed.
-pub const STAGGER_ABI_VERSION: u32 = 2;
+pub const STAGGER_ABI_VERSION: u32 = 3;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub enum StaggerResult {
     BadInput = 3,
     /// A bug in the library. The log says where.
     Panic = 4,
+    /// The job waits for better nodes. Only functions that say so return it.
+    Wait = 5,
 }
 
 /// The library's `STAGGER_ABI_VERSION`. It serves any caller whose own is no higher.

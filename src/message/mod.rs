@@ -1,13 +1,16 @@
 //! What the controller and jobs tell each other, apart from how it travels.
 //!
-//! The token and the report are stored formats. A later release may add optional keys to version 1, but none
+//! The token, the itinerary and the report are stored formats. A later release may add optional keys to version 1, but none
 //! inside a [`Class`], and may not change or drop one.
 
 mod announcement;
+mod itinerary;
 mod notes;
 mod token;
 
 pub use announcement::Announcement;
+pub use itinerary::{Itinerary, Obstacle, Stage};
+pub(crate) use itinerary::{Moved, Passage, WaitNote};
 pub use notes::{Fallback, ReportNote};
 use serde::{Deserialize, Serialize};
 pub(crate) use token::{Choice, Class, LinkNote};
@@ -31,6 +34,9 @@ pub struct Report {
     /// Why it is not to be made to yield.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_yield: Option<NoYield>,
+    /// The Unix time of its first iteration, which ends the restart after a move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began_ms: Option<u64>,
 }
 
 impl Report {

@@ -5,20 +5,29 @@
 //! 2. [`Scheduler::start`] orders its ranks and, within a small budget, gives it a slot.
 //! 3. A start, a [`Scheduler::report`] or an [`Scheduler::end`] leaves the neighbours in need of a
 //!    better plan. A task is a copy of one such group, to be solved elsewhere and then applied.
+//! 4. Where the admin allows it, [`Scheduler::wait`] and [`Scheduler::plan_move`] weigh other nodes
+//!    against an [`Outlook`] of when jobs will end.
 
 pub(crate) mod explain;
+mod moving;
 mod offering;
+mod outlook;
+mod supposing;
 mod task;
 mod view;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
+pub(crate) use moving::Move;
 pub(crate) use offering::Placing;
+pub(crate) use outlook::{Mobility, Outlook, Stay};
 use rustc_hash::FxHashMap;
 use stagger_gate::Slot;
 pub(crate) use view::{Neighbour, View};
+pub(crate) use waiting::Patience;
 
 use crate::base::budget::Budget;
 use crate::config::{Cluster, Policy};

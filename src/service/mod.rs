@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::base::time::UnixTime;
 use crate::config::Config;
-use crate::controller::{Controller, Edits, Learned, Loaded, SlurmJob, SlurmOffer};
+use crate::controller::{Controller, Edits, Learned, Loaded, SlurmJob, SlurmOffer, SlurmRun};
 use crate::slurm::site::Files;
 
 /// Inside StateSaveLocation.
@@ -25,6 +25,13 @@ pub(crate) const FOLDER: &str = "stagger";
 pub struct Service {
     state: Mutex<State>,
     chores: Mutex<Option<Chores>>,
+}
+
+/// What came of an offer.
+pub enum Reply {
+    Placed,
+    Stock,
+    Wait(Edits),
 }
 
 #[derive(Default)]
@@ -105,10 +112,13 @@ impl Service {
         active.as_mut().map(Controller::begin_sync).is_some()
     }
 
-    pub fn sync(&self, job: SlurmJob, now: UnixTime) -> Option<Edits> {
+    pub fn sync(&self, job: SlurmJob, run: Option<SlurmRun>, now: UnixTime) -> Option<Edits> {
         let mut state = self.state.lock();
         state.held_since.get_or_insert_with(Instant::now);
-        state.active.as_mut().map(|controller| controller.sync(job, now))
+        state.active.as_mut().map(|controller| match run {
+            Some(run) => controller.sync_run(job, run, now),
+            None => controller.sync(job, now),
+        })
     }
 
     /// Whether the caller of a sync is to let go of Slurm's lock for a moment.
@@ -129,23 +139,38 @@ impl Service {
         finished.is_some()
     }
 
-    /// Proposes node sets to `accept`, the best first. Returns whether it took one.
+    /// As [`Controller::wait_bound`]. Slurm is to be woken at the bound of a wait that has begun.
+    pub fn wait_bound(&self, job: SlurmJob, now: UnixTime) -> Option<(UnixTime, bool)> {
+        let mut state = self.state.lock();
+        let controller = state.active.as_mut()?;
+        let bound = controller.wait_bound(job, now);
+        bound.iter().filter(|bound| bound.1).for_each(|bound| controller.wake_at(bound.0));
+        bound
+    }
+
+    /// Proposes node sets to `accept`, the best first. With the time, the job may wait instead.
     pub fn offer(
         &self,
         job: SlurmJob,
         offer: &SlurmOffer,
+        may_wait: Option<UnixTime>,
         mut accept: impl FnMut(&[usize]) -> bool,
-    ) -> bool {
+    ) -> Reply {
         let started = Instant::now();
         let propose = |controller: &mut Controller| {
-            controller
-                .propose(job, offer)
-                .inspect(|_| controller.metrics.decided(started.elapsed()))
+            let proposals = controller.propose(job, offer)?;
+            let wait = may_wait.and_then(|now| controller.wait(job, &proposals, now));
+            controller.metrics.decided(started.elapsed());
+            Some((proposals, wait))
         };
-        let Some(proposals) = self.with(propose).flatten() else { return false };
+        let proposals = match self.with(propose).flatten() {
+            None => return Reply::Stock,
+            Some((_, Some(edits))) => return Reply::Wait(edits),
+            Some((proposals, None)) => proposals,
+        };
         let accepted = proposals.indices.iter().position(|indices| accept(indices));
         self.with(|controller| controller.placed(job, proposals, accepted));
-        accepted.is_some()
+        accepted.map_or(Reply::Stock, |_| Reply::Placed)
     }
 }
 

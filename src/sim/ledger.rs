@@ -33,6 +33,10 @@ impl Ledger {
         }
     }
 
+    pub fn idle(&self) -> impl Iterator<Item = NodeId> {
+        (0..).map(NodeId).zip(&self.used).filter(|node| *node.1 == 0).map(|node| node.0)
+    }
+
     pub fn has_room(&self, holding: &Holding) -> bool {
         holding.iter().all(|&(node, gpus)| self.used[node.index()] + gpus <= self.node_gpus)
     }
@@ -51,7 +55,7 @@ impl Ledger {
             }
             Wants::Count(count) if count <= self.idle_nodes => {
                 let mut idle = Vec::with_capacity(self.idle_nodes);
-                idle.extend(nodes.filter(|node| *node.1 == 0).map(|node| node.0));
+                idle.extend(self.idle());
                 let worked_s = idle.iter().map(|node| self.worked_s[node.index()]).collect();
                 Some(Offer { worked_s, ..Offer::plain(count, idle) })
             }

@@ -15,6 +15,7 @@ pub(crate) mod exact;
 mod leader;
 pub(crate) mod ledger;
 pub(crate) mod mixes;
+mod moves;
 pub(crate) mod network;
 pub(crate) mod outcome;
 pub(crate) mod paired;
@@ -41,7 +42,7 @@ pub use outcome::Outcome;
 use scenario::Scenario;
 
 use crate::base::input::InputError;
-use crate::config::Policy;
+use crate::config::{Levers, Policy};
 
 /// Up to this many iterations in all, every one is simulated.
 const MAX_EXACT_ITERATIONS: f64 = 5e6;
@@ -116,6 +117,7 @@ pub struct Options<'a> {
     pub sample: Option<u32>,
     /// Whether a later job may start while the first waits.
     pub backfill: bool,
+    pub levers: Levers,
     /// Told how many jobs have ended.
     pub progress: &'a dyn Fn(usize),
 }
@@ -130,7 +132,15 @@ impl Options<'_> {
     pub fn new(scenario: &Scenario, contender: impl Into<Contender>, seed: u64) -> Self {
         let iterations: f64 = scenario.jobs.iter().map(|job| job.iterations).sum();
         let sample = (iterations > MAX_EXACT_ITERATIONS).then(|| Self::sample_length(scenario, 1));
-        Self { contender: contender.into(), seed, sample, backfill: true, progress: &|_| {} }
+        let levers = scenario.cluster.config.levers();
+        Self {
+            contender: contender.into(),
+            seed,
+            sample,
+            backfill: true,
+            levers,
+            progress: &|_| {},
+        }
     }
 }
 

@@ -19,12 +19,24 @@ pub struct JobOutcome {
     pub private_ms: f64,
     pub iterations: f64,
     pub wait_s: f64,
+    /// Its first.
+    pub start_s: f64,
+    pub moves: u32,
+    /// What its moves cost it: the time from its start to its end that is in no iteration.
+    pub restarts_s: f64,
     /// From its arrival to its end.
     pub completion_s: f64,
     /// To full links.
     pub lost_s: f64,
     pub paced: bool,
     pub holds: f64,
+}
+
+impl JobOutcome {
+    /// Its mean iteration, with its restarts spread over all.
+    fn gross_ms(&self) -> f64 {
+        self.mean_ms + 1000.0 * self.restarts_s / self.iterations.max(f64::MIN_POSITIVE)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +96,7 @@ impl Outcome {
         }
     }
 
-    /// Each job's mean iteration over that on a private network.
+    /// Each job's run time, with any restarts, over that on a private network.
     pub fn slowdowns(&self) -> impl Iterator<Item = f64> {
         self.slowdowns_from(1)
     }
@@ -96,7 +108,7 @@ impl Outcome {
     fn slowdowns_from(&self, nodes: usize) -> impl Iterator<Item = f64> {
         let ran =
             self.jobs.iter().filter(move |job| job.iterations > 0.0 && job.nodes.len() >= nodes);
-        ran.map(|job| job.mean_ms / job.private_ms)
+        ran.map(|job| job.gross_ms() / job.private_ms)
     }
 
     /// The same over the jobs that span nodes, each counting for the node-time of its work.
@@ -106,7 +118,7 @@ impl Outcome {
             spanning().map(|job| job.nodes.len() as f64 * job.iterations * ms(job)).sum::<f64>()
         };
         let private_ms = node_ms(&|job| job.private_ms);
-        if private_ms > 0.0 { node_ms(&|job| job.mean_ms) / private_ms } else { 1.0 }
+        if private_ms > 0.0 { node_ms(&JobOutcome::gross_ms) / private_ms } else { 1.0 }
     }
 
     pub fn mean_of(&self, value: impl Fn(&JobOutcome) -> f64) -> f64 {

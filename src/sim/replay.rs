@@ -65,10 +65,11 @@ impl History {
                 Wants::Count(nodes.len()),
                 f64::INFINITY,
             );
-            let recorded = Some(Box::new(Recorded { nodes, start_s, end_s, limit_s: run.limit_s }));
+            let recorded = Some(Box::new(Recorded { nodes, start_s, end_s }));
             jobs.push(Job {
                 origin: Origin::line(path, line),
                 arrival_s: run.eligible_s - first_s,
+                limit_s: run.limit_s,
                 recorded,
                 ..job
             });
@@ -86,15 +87,22 @@ impl History {
         workload::deal(jobs.map(|job| job.0), &self.scenario.cluster, mix, seed);
     }
 
+    /// A copy with at most `count` jobs, from the one at `first`.
+    pub fn stretch(&self, first: usize, count: usize) -> Self {
+        let (cluster, jobs) = (self.scenario.cluster.clone(), &self.scenario.jobs);
+        let part = first..jobs.len().min(first.saturating_add(count));
+        Self {
+            scenario: Scenario { cluster, jobs: jobs[part.clone()].to_vec() },
+            skipped: Skipped::default(),
+            untagged: self.untagged[part].to_vec(),
+        }
+    }
+
     /// A copy whose untagged jobs have other models. A job that had a model keeps the time that
     /// its work would take on a private network.
     pub fn dealt(&self, mix: &[Arc<Model>], seed: u64) -> Self {
         let Scenario { cluster, jobs } = &self.scenario;
-        let mut copy = Self {
-            scenario: Scenario { cluster: cluster.clone(), jobs: jobs.clone() },
-            skipped: Skipped::default(),
-            untagged: self.untagged.clone(),
-        };
+        let mut copy = self.stretch(0, jobs.len());
         copy.deal(mix, seed);
         let gbps = workload::node_gbps(cluster);
         let period_ms = |job: &Job| {

@@ -32,6 +32,9 @@ pub struct Job {
     pub wants: Wants,
     pub arrival_s: f64,
     pub iterations: f64,
+    /// Its time limit, which is all that backfill knows of its length.
+    pub limit_s: Option<f64>,
+    pub movable: bool,
     /// For a job from a site's history.
     pub recorded: Option<Box<Recorded>>,
 }
@@ -42,15 +45,23 @@ pub struct Recorded {
     pub nodes: Vec<NodeId>,
     pub start_s: f64,
     pub end_s: f64,
-    /// Its time limit, which is what backfill knew.
-    pub limit_s: Option<f64>,
 }
 
 impl Job {
     /// It is there from the start, and no file describes it.
     pub fn new(name: String, model: Option<Arc<Model>>, wants: Wants, iterations: f64) -> Self {
         let origin = Origin::file(Path::new("workload"));
-        Self { name, origin, model, wants, arrival_s: 0.0, iterations, recorded: None }
+        Self {
+            name,
+            origin,
+            model,
+            wants,
+            arrival_s: 0.0,
+            iterations,
+            limit_s: None,
+            movable: false,
+            recorded: None,
+        }
     }
 
     pub fn request(&self, policy: Policy) -> Request<'_> {
@@ -138,6 +149,8 @@ impl Scenario {
                 wants,
                 arrival_s: table.arrival_s.map_or(0.0, Seconds::get),
                 iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get).into(),
+                limit_s: table.limit_s.map(|limit| limit.get().into()),
+                movable: table.movable,
                 recorded: None,
             })
         };

@@ -4,6 +4,7 @@ mod blocks;
 pub mod conf;
 pub(crate) mod gres;
 mod hosts_csv;
+pub mod itinerary;
 mod lines;
 pub(crate) mod queue;
 pub mod report;

@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use std::str::FromStr;
 use std::{fmt, io};
 
-use super::{report, token};
-use crate::message::{Report, Token};
+use super::{itinerary, report, token};
+use crate::message::{Itinerary, Report, Token};
 
 /// Runs one of Slurm's commands, and returns what it prints.
 pub(crate) fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
@@ -133,6 +133,7 @@ pub(crate) struct Job {
     pub eligible_s: Option<u64>,
     pub start_s: Option<u64>,
     pub token: Option<Token>,
+    pub itinerary: Itinerary,
 }
 
 impl Job {
@@ -201,6 +202,7 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
             eligible_s: eligible.parse().ok(),
             start_s: start.parse().ok(),
             token: token::find(system_comment).filter(|token| token.job == id),
+            itinerary: itinerary::find(system_comment),
         })
     };
     fields.as_chunks().0.iter().map(job).collect()

@@ -1,10 +1,13 @@
-//! The user's words in a job's comment: the tag `model:NAME` with its settings, and `stagger:spread`.
+//! The user's words in a job's comment: the tag `model:NAME` with its settings, and [`WISHES`].
 
 use crate::profile::is_setting;
 
 /// Slurm's own limit on a comment at submission; `scontrol update` can exceed it.
 pub(super) const MAX_COMMENT_BYTES: usize = 1024;
 const SPREAD: &str = "stagger:spread";
+const MOVABLE: &str = "stagger:movable";
+const NO_WAIT: &str = "stagger:nowait";
+const WISHES: [&str; 3] = [SPREAD, MOVABLE, NO_WAIT];
 
 /// The model that a comment names, in lower case. The first tag counts.
 pub fn model(comment: &str) -> Option<String> {
@@ -17,7 +20,7 @@ pub fn with_settings(comment: &str) -> Option<String> {
     let text = ours(comment)?.to_ascii_lowercase();
     let joined = |run| words(run).zip([false].into_iter().chain(std::iter::repeat(true)));
     let runs = text.split(|c: char| c.is_whitespace() || c == ';');
-    let mut rest = runs.flat_map(joined).filter(|word| word.0 != SPREAD);
+    let mut rest = runs.flat_map(joined).filter(|word| !is_wish(word.0));
     let model = rest.find_map(|word| name(word.0))?;
     let settings =
         rest.take_while(|&(word, joined)| is_setting(word) || joined && word.contains('='));
@@ -26,12 +29,27 @@ pub fn with_settings(comment: &str) -> Option<String> {
 
 /// Whether the job may get more nodes than stock would give it.
 pub fn spreads(comment: &str) -> bool {
-    ours(comment).is_some_and(|text| words(&text).any(|word| word.eq_ignore_ascii_case(SPREAD)))
+    says(comment, SPREAD)
+}
+
+pub fn is_movable(comment: &str) -> bool {
+    says(comment, MOVABLE)
+}
+
+pub fn will_not_wait(comment: &str) -> bool {
+    says(comment, NO_WAIT)
+}
+
+fn says(comment: &str, wish: &str) -> bool {
+    ours(comment).is_some_and(|text| words(&text).any(|word| word.eq_ignore_ascii_case(wish)))
+}
+
+fn is_wish(word: &str) -> bool {
+    WISHES.iter().any(|wish| word.eq_ignore_ascii_case(wish))
 }
 
 pub(super) fn is_all_ours(comment: &str) -> bool {
-    words(comment)
-        .all(|word| name(word).is_some() || is_setting(word) || word.eq_ignore_ascii_case(SPREAD))
+    words(comment).all(|word| name(word).is_some() || is_setting(word) || is_wish(word))
 }
 
 /// A comment that is a JSON object belongs to another tool, and only its key `stagger` is read.

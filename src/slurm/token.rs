@@ -37,11 +37,17 @@ pub fn is_in(comment: &str) -> bool {
 
 /// A comment with its token replaced by `text`, or removed.
 pub fn replace(comment: &str, text: Option<&str>) -> String {
-    match (span(comment, MARK), text) {
+    splice(comment, MARK, text)
+}
+
+/// The same for the object after any mark.
+pub(super) fn splice(comment: &str, mark: &str, text: Option<&str>) -> String {
+    match (span(comment, mark), text) {
         (Some(at), Some(text)) => [&comment[..at.start], text, &comment[at.end..]].concat(),
         (Some(at), None) => {
-            let before = &comment[..at.start];
-            [before.strip_suffix(' ').unwrap_or(before), &comment[at.end..]].concat()
+            let (before, after) = (&comment[..at.start], &comment[at.end..]);
+            let after = after.strip_prefix(' ').filter(|_| before.is_empty()).unwrap_or(after);
+            [before.strip_suffix(' ').unwrap_or(before), after].concat()
         }
         (None, Some(text)) if comment.is_empty() => text.to_owned(),
         (None, Some(text)) => format!("{comment} {text}"),

@@ -161,7 +161,15 @@ fn a_job_with_no_counters_still_confirms_its_gate() {
     let reports: Vec<_> = job.until(200.0).reports.iter().map(|it| it.1.clone()).collect();
     assert_eq!(
         reports,
-        [Report { job: 7, profile: None, rough: false, free: false, missed: 0, no_yield: None }]
+        [Report {
+            job: 7,
+            profile: None,
+            rough: false,
+            free: false,
+            missed: 0,
+            no_yield: None,
+            began_ms: None
+        }]
     );
 }
 

@@ -26,7 +26,14 @@ pub(super) fn answer(name: JobName) -> Result<Answer> {
     }
     let pace = Pace::of_running(&job, entries.last(), &site).filter(|_| job.runs());
     let why = pace.is_none().then(|| why(&job, &site));
-    let now = Now { pace, why, token: job.token.clone().map(Box::new) };
+    let mut itinerary = Box::new(job.itinerary.clone());
+    let is_on_its_way = itinerary.wait.is_some() || itinerary.passage.is_some();
+    itinerary.wait.take_if(|_| job.state != "PENDING");
+    itinerary.passage.take_if(|_| !job.runs() && !["PENDING", "COMPLETING"].contains(&&*job.state));
+    let now = Now { pace, why, itinerary, token: job.token.clone().map(Box::new) };
+    if is_on_its_way && job.state == "PENDING" {
+        return Ok(Answer::Queue { job: job.label, now });
+    }
     if !entries.is_empty() {
         return Ok(Answer::Journal { entries, now });
     }
@@ -48,7 +55,7 @@ fn unlisted(name: JobName, why: String, error: Option<std::io::Error>) -> Result
     if !entries.is_empty() {
         return Ok(Answer::Journal {
             entries,
-            now: Now { pace: None, why: Some(why), token: None },
+            now: Now { pace: None, why: Some(why), itinerary: Box::default(), token: None },
         });
     }
     if let Some(error) = error {

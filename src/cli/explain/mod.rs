@@ -13,12 +13,12 @@ use super::standing::Pace;
 use crate::base::input::quoted;
 use crate::config::Policy;
 use crate::launch::job;
-use crate::message::Token;
+use crate::message::{Itinerary, Token};
 use crate::scheduler::explain::Explanation;
 use crate::service::journal;
 use crate::sim::scenario::Scenario;
 
-/// Say why a job has its nodes, and why it is paced or is not
+/// Say why a job has its nodes, why it is paced or is not, and why it waits or is moved
 ///
 /// An admin on the controller gets the controller's full record. Others get the summary that a
 /// running job carries.
@@ -49,6 +49,8 @@ enum Answer {
     Journal { entries: Vec<journal::Entry>, now: Now },
     /// What the job carries now.
     Job { nodes: String, record: Token, now: Now },
+    /// A pending job has only its waits and moves.
+    Queue { job: String, now: Now },
 }
 
 /// How things stand at this moment.
@@ -58,6 +60,8 @@ struct Now {
     pace: Option<Pace>,
     /// Why it has none.
     why: Option<String>,
+    #[serde(skip_serializing_if = "Itinerary::is_empty")]
+    itinerary: Box<Itinerary>,
     #[serde(skip)]
     token: Option<Box<Token>>,
 }
@@ -100,6 +104,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         let decision = match &answer {
             Answer::Scenario { decision } => decision,
             Answer::Journal { entries, .. } => &entries[entries.len() - 1].decision,
+            Answer::Queue { .. } => bail!("--svg needs a job that has started"),
             Answer::Job { .. } => {
                 bail!("--svg needs the controller's journal, which only its admin may read")
             }
@@ -109,7 +114,13 @@ pub(super) fn main(args: &Args) -> Result<()> {
     }
     args.format.print(&answer, |answer| match answer {
         Answer::Scenario { decision } => words::computed(decision),
-        Answer::Journal { entries, now } => words::record(entries, now),
-        Answer::Job { nodes, record, now } => words::summary(nodes, record, now),
+        Answer::Journal { entries, now } => words::record(entries, now) + &travels(now),
+        Answer::Job { nodes, record, now } => words::summary(nodes, record, now) + &travels(now),
+        Answer::Queue { job, now } => format!("Job {job} is pending.\n{}", travels(now)),
     })
+}
+
+fn travels(now: &Now) -> String {
+    let sentences = super::itinerary::sentences(&now.itinerary).join("\n");
+    if sentences.is_empty() { sentences } else { format!("\n{sentences}\n") }
 }
