@@ -18,6 +18,10 @@
 #include "src/slurmctld/locks.h"
 #include "src/slurmctld/slurmctld.h"
 
+#include "src/slurmctld/acct_policy.h"
+#include "src/slurmctld/reservation.h"
+#include "src/slurmctld/state_save.h"
+
 #define SLURM_RELEASE (SLURM_VERSION_NUMBER & 0xffff00)
 
 #if SLURM_RELEASE == SLURM_VERSION_NUM(22, 5, 0)
@@ -40,6 +44,21 @@ typedef struct xlist list_t;
 #define JOB_EXTRA(job) NULL
 #define CORES_KEPT_FOR_A_GPU(node) 0
 
+static inline int create_reservation(resv_desc_msg_t *request)
+{
+	return create_resv(request);
+}
+
+static inline int test_reservations(job_record_t *job, time_t *start, bitstr_t **nodes)
+{
+	bitstr_t *cores = NULL;
+	bool overlaps;
+	int rc = job_test_resv(job, start, false, nodes, &cores, &overlaps, false);
+
+	FREE_NULL_BITMAP(cores);
+	return rc;
+}
+
 #elif SLURM_RELEASE == SLURM_VERSION_NUM(24, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(25, 5, 0) || \
 	SLURM_RELEASE == SLURM_VERSION_NUM(25, 11, 0) || SLURM_RELEASE == SLURM_VERSION_NUM(26, 5, 0)
 
@@ -57,6 +76,25 @@ typedef struct xlist list_t;
 #define JOB_SEGMENT(job) ((job)->details->segment_size)
 #define JOB_EXTRA(job) ((job)->extra)
 #define CORES_KEPT_FOR_A_GPU(node) ((node)->res_cores_per_gpu)
+
+static inline int create_reservation(resv_desc_msg_t *request)
+{
+	char *message = NULL;
+	int rc = create_resv(request, &message);
+
+	xfree(message);
+	return rc;
+}
+
+static inline int test_reservations(job_record_t *job, time_t *start, bitstr_t **nodes)
+{
+	resv_exc_t parts = { 0 };
+	bool overlaps;
+	int rc = job_test_resv(job, start, false, nodes, &parts, &overlaps, false);
+
+	reservation_delete_resv_exc_parts(&parts);
+	return rc;
+}
 
 #else
 /* The compiler cannot check a plugin's signatures against the table that calls them. */

@@ -44,6 +44,11 @@ bool nodes_are_sound(void)
 	return true;
 }
 
+bool reservation_is_sound(slurmctld_resv_t *reservation)
+{
+	return !failed && holds(xsize(reservation) == sizeof(*reservation));
+}
+
 bool gres_is_sound(gres_state_t *gres, size_t data_size)
 {
 	return holds(xsize(gres) == sizeof(*gres)) && gres->gres_data && holds(xsize(gres->gres_data) == data_size);

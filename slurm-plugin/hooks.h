@@ -31,6 +31,7 @@ typedef int stock_test_fn(const struct job_test *test);
 
 struct hooks {
 	int (*job_test)(const struct job_test *test, stock_test_fn *stock);
+	int (*forecast)(const struct job_test *test, stock_test_fn *stock);
 	void (*job_begin)(job_record_t *job);
 	void (*job_fini)(job_record_t *job);
 	void (*prioritise)(job_record_t *job);
@@ -38,13 +39,13 @@ struct hooks {
 
 /* NULL detaches, and returns once no hook is running. A change to this file needs a new name. */
 typedef void attach_fn(const struct hooks *hooks);
-attach_fn stagger_select_attach_v2;
-#define ATTACH_SYMBOL "stagger_select_attach_v2"
+attach_fn stagger_select_attach_v3;
+#define ATTACH_SYMBOL "stagger_select_attach_v3"
 
 /* For the priority shim. It runs that hook, if the sched shim is attached. */
 typedef void prioritise_fn(job_record_t *job);
-prioritise_fn stagger_select_prioritise_v2;
-#define PRIORITISE_SYMBOL "stagger_select_prioritise_v2"
+prioritise_fn stagger_select_prioritise_v3;
+#define PRIORITISE_SYMBOL "stagger_select_prioritise_v3"
 
 /* find.c: a symbol of the select shim, or NULL if Slurm has not loaded that. */
 void *find_in_select_shim(const char *symbol);

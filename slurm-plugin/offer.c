@@ -19,7 +19,7 @@ void listing_free(struct listing *listing)
 	xfree(listing->indices);
 }
 
-static void add(struct listing *listing, node_record_t *node, StaggerNode shown, bool swappable)
+void listing_add(struct listing *listing, node_record_t *node, StaggerNode shown, bool swappable)
 {
 	shown.name = node->name;
 	shown.weight = weight_of(node) << 1 | swappable;
@@ -45,7 +45,7 @@ bool list_if_all_equal(struct listing *listing, bitstr_t *offered)
 			first = kind;
 		if (kind != first || !is_vacant(node))
 			return false;
-		add(listing, node, (StaggerNode){ .idle = true }, true);
+		listing_add(listing, node, (StaggerNode){ .idle = true }, true);
 	}
 	return true;
 }
@@ -73,9 +73,9 @@ void list_around_choice(struct listing *listing, bitstr_t *offered, bitstr_t *ch
 		if (by_gpus)
 			count_gpus(node, &shown);
 		if (shown.chosen)
-			add(listing, node, shown, kind_of(node, &last) == kind);
+			listing_add(listing, node, shown, kind_of(node, &last) == kind);
 		else if ((shown.idle || (takes_busy && shown.free_gpus && !node->sus_job_cnt)) &&
 			 kind_of(node, &last) == kind)
-			add(listing, node, shown, true);
+			listing_add(listing, node, shown, true);
 	}
 }

@@ -27,7 +27,7 @@ struct attempt {
 	/* The size of stock's choice, once it has made one. */
 	size_t stock_nodes;
 	uint32_t stock_cpus;
-	bool probed;
+	bool probed, may_wait, waits;
 };
 
 static struct marks marks_of(job_record_t *job)
@@ -81,13 +81,18 @@ static bool offer(struct attempt *attempt, size_t wanted)
 		.context = attempt,
 		.accept = probe,
 	};
+	StaggerResult answer;
 
 	if (layout_failed()) {
 		stagger_job_left_to_stock(core, &attempt->view, STAGGER_CAUSE_OTHER);
 		return false;
 	}
-	return stagger_job_offer_in_segments(core, &attempt->view, &offer, JOB_SEGMENT(attempt->test->job)) ==
-	       STAGGER_RESULT_OK;
+	if (attempt->may_wait)
+		answer = stagger_job_offer_or_wait(core, &attempt->view, &offer, now_ms());
+	else
+		answer = stagger_job_offer_in_segments(core, &attempt->view, &offer, JOB_SEGMENT(attempt->test->job));
+	attempt->waits = answer == STAGGER_RESULT_WAIT;
+	return answer == STAGGER_RESULT_OK;
 }
 
 /* A job that fills a fixed number of equal nodes needs stock neither to pack it nor to size it. */
@@ -95,11 +100,24 @@ static bool place_at_once(struct attempt *attempt)
 {
 	const struct job_test *test = attempt->test;
 
-	return JOB_FILLS_NODES(test->job) && !test->job->req_switch && !JOB_SEGMENT(test->job) &&
+	return !attempt->may_wait && JOB_FILLS_NODES(test->job) && !test->job->req_switch && !JOB_SEGMENT(test->job) &&
 	       test->min_nodes == test->max_nodes &&
 	       (uint32_t)bit_overlap(test->nodes, idle_node_bitmap) >= test->min_nodes &&
 	       stagger_job_steered(core, &attempt->view, false) == STAGGER_RESULT_OK &&
 	       list_if_all_equal(&attempt->listing, attempt->offered) && offer(attempt, test->min_nodes);
+}
+
+/* It leaves the job as stock does when it finds too few nodes. */
+static int keep_waiting(struct attempt *attempt)
+{
+	job_record_t *job = attempt->test->job;
+
+	free_job_resources(&job->job_resrcs);
+	put_back(job, attempt->marks);
+	bit_copybits(attempt->test->nodes, attempt->offered);
+	/* Its bound is to outlast a crash. */
+	schedule_job_save();
+	return ESLURM_NODES_BUSY;
 }
 
 static int improve_on_stock(struct attempt *attempt)
@@ -117,7 +135,11 @@ static int improve_on_stock(struct attempt *attempt)
 	attempt->stock_nodes = bit_set_count(test->nodes);
 	attempt->stock_cpus = test->job->total_cpus;
 	list_around_choice(&attempt->listing, attempt->offered, test->nodes, test->job);
-	return offer(attempt, attempt->stock_nodes) || !attempt->probed ? rc : ask_stock_about_all(attempt);
+	if (offer(attempt, attempt->stock_nodes))
+		return rc;
+	if (attempt->waits)
+		return keep_waiting(attempt);
+	return attempt->probed ? ask_stock_about_all(attempt) : rc;
 }
 
 int place_job(const struct job_test *test, stock_test_fn *stock)
@@ -136,6 +158,7 @@ int place_job(const struct job_test *test, stock_test_fn *stock)
 	    listing_make(&attempt.listing, test->nodes)) {
 		attempt.offered = bit_copy(test->nodes);
 		attempt.marks = marks_of(job);
+		attempt.may_wait = may_wait(test, &attempt.view);
 		rc = place_at_once(&attempt) ? SLURM_SUCCESS : improve_on_stock(&attempt);
 		FREE_NULL_BITMAP(attempt.offered);
 	} else {

@@ -11,7 +11,7 @@ const char plugin_name[] = "Backfill scheduler with stagger";
 const char plugin_type[] = SHIM_TYPE;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 
-static const struct hooks hooks = { place_job, job_began, job_ended, prioritise_job };
+static const struct hooks hooks = { place_job, forecast_job, job_began, job_ended, prioritise_job };
 static attach_fn *attach;
 static bool running;
 

@@ -38,14 +38,14 @@ int init(void)
 	return stock_init();
 }
 
-void stagger_select_attach_v2(const struct hooks *new_hooks)
+void stagger_select_attach_v3(const struct hooks *new_hooks)
 {
 	pthread_rwlock_wrlock(&hooks_lock);
 	hooks = new_hooks;
 	pthread_rwlock_unlock(&hooks_lock);
 }
 
-void stagger_select_prioritise_v2(job_record_t *job)
+void stagger_select_prioritise_v3(job_record_t *job)
 {
 	pthread_rwlock_rdlock(&hooks_lock);
 	if (hooks)
@@ -65,11 +65,14 @@ int select_p_job_test(JOB_TEST_PARAMETERS)
 				       mode, preemptable, preempted, JOB_TEST_TAIL() };
 	int rc;
 
-	/* Backfill's forecasts are left alone: when it starts a job, it offers every permitted node. */
-	if (mode != SELECT_MODE_RUN_NOW)
+	if (mode != SELECT_MODE_RUN_NOW && mode != SELECT_MODE_WILL_RUN)
 		return ask_stock(&test);
 	pthread_rwlock_rdlock(&hooks_lock);
-	rc = hooks ? hooks->job_test(&test, ask_stock) : ask_stock(&test);
+	/* Backfill's forecasts keep stock's nodes: when it starts a job, it offers every permitted one. */
+	if (hooks)
+		rc = (mode == SELECT_MODE_RUN_NOW ? hooks->job_test : hooks->forecast)(&test, ask_stock);
+	else
+		rc = ask_stock(&test);
 	pthread_rwlock_unlock(&hooks_lock);
 	return rc;
 }

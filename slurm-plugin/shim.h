@@ -14,6 +14,7 @@ extern StaggerCore *core;
 /* guard.c: whether a record is laid out as this build expects. After one that is not, none is. */
 bool job_is_sound(job_record_t *job);
 bool nodes_are_sound(void);
+bool reservation_is_sound(slurmctld_resv_t *reservation);
 bool gres_is_sound(gres_state_t *gres, size_t data_size);
 bool layout_failed(void);
 
@@ -29,6 +30,7 @@ struct listing {
 
 bool listing_make(struct listing *listing, bitstr_t *offered);
 void listing_free(struct listing *listing);
+void listing_add(struct listing *listing, node_record_t *node, StaggerNode shown, bool swappable);
 bool list_if_all_equal(struct listing *listing, bitstr_t *offered);
 void list_around_choice(struct listing *listing, bitstr_t *offered, bitstr_t *chosen, job_record_t *job);
 
@@ -63,8 +65,40 @@ void add_variable(job_record_t *job, const char *name, const char *value);
 const char *find_variable(job_record_t *job, const char *name);
 void drop_variables(job_record_t *job, const char *prefix);
 
-/* sync.c: it takes Slurm's locks, under which all of the above run. */
+/* waits.c */
+bool may_wait(const struct job_test *test, const StaggerJob *view);
+int forecast_job(const struct job_test *test, stock_test_fn *stock);
+void wake_schedulers(void);
+
+/* havens.c */
+bool is_tied(job_record_t *job);
+uint32_t requeue_delay_s(void);
+StaggerRun run_of(job_record_t *job, const StaggerJob *view);
+bitstr_t *unreserved_nodes(job_record_t *job, time_t start);
+bool would_lose_its_share(job_record_t *job);
+void list_havens(struct listing *listing, job_record_t *job);
+
+/* holds.c: the jobs for which nodes are held. Any more holds end by themselves. */
+#define MAX_HOLDERS 256
+
+struct holders {
+	uint32_t ids[MAX_HOLDERS];
+	size_t count;
+};
+
+bool is_in_other_reservation(job_record_t *job);
+bool hold_exists(uint32_t id);
+bool hold_is_whole(uint32_t id);
+bool hold_make(job_record_t *job, bitstr_t *nodes, time_t until, const char **refusal);
+void hold_claim(job_record_t *job);
+void hold_release(uint32_t id, job_record_t *job);
+void list_holders(struct holders *holders);
+
+/* sync.c, waits.c and moves.c: these take Slurm's locks, under which all of the above run. */
 void sync_jobs(void);
+void end_waits(void);
+void resume_moves(void);
+void move_jobs(void);
 
 /* worker.c: it owns the core. The start returns why it failed, or NULL. */
 const char *worker_start(void);
@@ -72,6 +106,7 @@ void worker_reload(void);
 void worker_stop(void);
 bool worker_lock(slurmctld_lock_t locks);
 void worker_unlock(slurmctld_lock_t locks);
+void worker_breathe(void);
 
 /* backfill.c */
 bool backfill_start(void);

@@ -7,11 +7,6 @@
 
 #include "shim.h"
 
-#include <time.h>
-
-/* Long enough for the threads that wait for the lock to wake and take it. */
-#define BREATH_MS 2
-
 struct ids {
 	uint32_t *ids;
 	size_t count, room;
@@ -56,7 +51,7 @@ static bool list_running(struct ids *running)
 /* Returns where the next slice starts. */
 static size_t sync_slice(const struct ids *running, size_t next)
 {
-	slurmctld_lock_t locks = { .job = WRITE_LOCK };
+	slurmctld_lock_t locks = { .conf = READ_LOCK, .job = WRITE_LOCK };
 	uint64_t now;
 
 	if (!worker_lock(locks))
@@ -68,7 +63,7 @@ static size_t sync_slice(const struct ids *running, size_t next)
 		if (job && job_is_sound(job) && holds_nodes(job)) {
 			StaggerJob view = view_of(job);
 
-			stagger_sync_job(core, &view, now);
+			stagger_sync_run(core, &view, run_of(job, &view), now);
 			if (stagger_sync_yield(core) == STAGGER_RESULT_OK)
 				break;
 		}
@@ -81,13 +76,12 @@ static size_t sync_slice(const struct ids *running, size_t next)
 
 void sync_jobs(void)
 {
-	const struct timespec breath = { .tv_nsec = BREATH_MS * 1000000L };
 	struct ids running = { 0 };
 	size_t next = 0;
 
 	if (!list_running(&running))
 		return;
 	while ((next = sync_slice(&running, next)) < running.count)
-		nanosleep(&breath, NULL);
+		worker_breathe();
 	xfree(running.ids);
 }

@@ -11,6 +11,8 @@
 /* The pause between rounds, and about the longest that a round plans before it publishes. */
 #define TICK_MS 100
 #define STOP_S 5
+/* Long enough for the threads that wait for a lock to wake and take it. */
+#define BREATH_MS 2
 
 StaggerCore *core;
 
@@ -45,6 +47,11 @@ void worker_unlock(slurmctld_lock_t locks)
 		held_at_shutdown = true;
 }
 
+void worker_breathe(void)
+{
+	nanosleep(&(struct timespec){ .tv_nsec = BREATH_MS * 1000000L }, NULL);
+}
+
 /* At start-up Slurm calls init and then reconfig, under one hold of this lock. That is one load. */
 static bool must_load(void)
 {
@@ -72,13 +79,18 @@ static void *work(void *unused)
 
 	while (!stopping && !layout_failed()) {
 		uint64_t started = now_ms();
+		bool loads = must_load();
 
-		if (must_load())
+		if (loads)
 			stagger_core_load(core, conf_path, state_folder, SLURM_VERSION_NUMBER, now_ms());
 		while (now_ms() - started < TICK_MS && stagger_core_work(core) == STAGGER_RESULT_OK)
 			continue;
 		if (stagger_sync_due(core, now_ms()) == STAGGER_RESULT_OK)
 			sync_jobs();
+		if (loads)
+			resume_moves();
+		move_jobs();
+		end_waits();
 		stagger_core_tend(core, now_ms());
 		stagger_log_drain(log_line, NULL);
 		nanosleep(&tick, NULL);

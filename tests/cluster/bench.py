@@ -8,6 +8,7 @@ import bench_pacing
 import bench_pytorch
 import bench_rails
 import bench_starts
+import bench_trace
 import bench_yielding
 
 PARTS = {
@@ -24,6 +25,7 @@ PARTS = {
     "unpaced": bench_pytorch.unpaced,
     "ranks": bench_pytorch.rank_order,
     "stages": bench_rails.stage_order,
+    "trace": bench_trace.whole_trace,
     "zone": bench_methods.zone,
     "ration": bench_methods.ration,
     "paper": bench_pacing.trace,

@@ -176,7 +176,13 @@ class Cluster(ABC):
 
     def token(self, job: int) -> dict[str, Any]:
         """The job's record in SystemComment; empty if it has none."""
-        _, mark, rest = self.field(job, "system_comment").partition("stagger:v1:")
+        return self.record(job, "stagger:v1:")
+
+    def itinerary(self, job: int) -> dict[str, Any]:
+        return self.record(job, "stagger:itinerary1:")
+
+    def record(self, job: int, start: str) -> dict[str, Any]:
+        _, mark, rest = self.field(job, "system_comment").partition(start)
         return dict(json.JSONDecoder().raw_decode(rest)[0]) if mark else {}
 
     def slot(self, job: int) -> tuple[int, int] | None:

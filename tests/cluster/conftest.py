@@ -15,6 +15,7 @@ LAB_ONLY = {
     "test_hook.py",
     "test_infiniband.py",
     "test_leader.py",
+    "test_lightning.py",
     "test_memory.py",
     "test_mishaps.py",
     "test_pieces.py",

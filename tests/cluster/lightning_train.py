@@ -1,0 +1,43 @@
+"""A plain Lightning script, which knows nothing of stagger. Rank 0 notes each step that it ends."""
+
+import os
+import time
+
+import pytorch_lightning as lightning
+import torch
+
+STEPS, STALL = 30, 12
+
+
+class Regression(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(8, 1)
+
+    def training_step(self, batch):
+        # Lightning's handler needs all ranks between two collectives, as they are when input stalls.
+        if self.global_step == STALL and not os.environ.get("SLURM_RESTART_COUNT"):
+            open(f"stalled-{os.environ['SLURM_JOB_ID']}-{self.global_rank}", "w").close()
+            time.sleep(600)
+        return self.layer(batch).square().mean()
+
+    def on_train_batch_end(self, *_):
+        if self.trainer.is_global_zero:
+            with open(f"steps-{os.environ['SLURM_JOB_ID']}", "a") as file:
+                print(self.global_step, os.environ["SLURM_JOB_NODELIST"], file=file)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.01)
+
+
+trainer = lightning.Trainer(
+    accelerator="cpu",
+    strategy="ddp",
+    devices=1,
+    num_nodes=int(os.environ["SLURM_NNODES"]),
+    max_steps=STEPS,
+    default_root_dir=f"lightning-{os.environ['SLURM_JOB_ID']}",
+    logger=False,
+    enable_progress_bar=False,
+)
+trainer.fit(Regression(), torch.utils.data.DataLoader(torch.ones(3000, 8), batch_size=4))
