@@ -22,7 +22,7 @@
 /**
  * The version of the API in this header. It rises when something is added; nothing is removed.
  */
-#define STAGGER_ABI_VERSION 2
+#define STAGGER_ABI_VERSION 3
 
 /**
  * For `stagger_job_left_to_stock`: the job preempts others.
@@ -33,6 +33,40 @@
  * For `stagger_job_left_to_stock`: any other cause, such as a lack of memory.
  */
 #define STAGGER_CAUSE_OTHER 0
+
+/**
+ * For `StaggerRun.obstacle`: nothing in Slurm keeps the job from being moved.
+ */
+#define STAGGER_OBSTACLE_NONE 0
+
+/**
+ * It is no batch job, or may not be requeued.
+ */
+#define STAGGER_OBSTACLE_NO_REQUEUE 1
+
+/**
+ * It has no `--signal`.
+ */
+#define STAGGER_OBSTACLE_NO_SIGNAL 2
+
+/**
+ * It asks for something that a requeue could lose, or for particular nodes.
+ */
+#define STAGGER_OBSTACLE_TIED 3
+
+/**
+ * For `StaggerMove.whereabouts`: the job has ended, is suspended or is not known.
+ */
+#define STAGGER_JOB_GONE 0
+
+#define STAGGER_JOB_RUNNING 1
+
+/**
+ * It has been requeued, and is still on its old nodes.
+ */
+#define STAGGER_JOB_LEAVING 2
+
+#define STAGGER_JOB_QUEUED 3
 
 typedef enum StaggerResult {
   STAGGER_RESULT_OK = 0,
@@ -52,6 +86,10 @@ typedef enum StaggerResult {
    * A bug in the library. The log says where.
    */
   STAGGER_RESULT_PANIC = 4,
+  /**
+   * The job waits for better nodes. Only functions that say so return it.
+   */
+  STAGGER_RESULT_WAIT = 5,
 } StaggerResult;
 
 /**
@@ -152,6 +190,57 @@ typedef struct StaggerOffer {
  * Receives one line, which is text and never a format.
  */
 typedef void (*StaggerLogFn)(void *context, bool is_error, const char *line);
+
+/**
+ * The present run of a job.
+ */
+typedef struct StaggerRun {
+  uint32_t ran_s;
+  uint32_t obstacle;
+  /**
+   * How long Slurm keeps a requeued job from starting.
+   */
+  uint32_t requeue_delay_s;
+} StaggerRun;
+
+/**
+ * How a job stands, and the ways to move it. At most one of the functions is called.
+ */
+typedef struct StaggerMove {
+  uint32_t whereabouts;
+  struct StaggerRun run;
+  /**
+   * How often it has been requeued.
+   */
+  uint32_t restarts;
+  /**
+   * Nodes are held for it, and are all up.
+   */
+  bool held;
+  /**
+   * If it runs and none are held: the idle nodes that could stand in for its own, and those of
+   * its own that have no other job. Only their names are read. It may be NULL.
+   */
+  const struct StaggerNode *nodes;
+  size_t node_count;
+  void *context;
+  /**
+   * Keeps other jobs off these of `nodes`, in a way that ends by itself. Returns whether it has.
+   */
+  bool (*hold)(void *context, const size_t *indices, size_t count, uint64_t until_ms);
+  /**
+   * Sends the job the signal that it has asked to get before its time limit.
+   */
+  void (*signal)(void *context);
+  /**
+   * Gives the held nodes to the queued job, and with `at_once`, lifts the delay of its requeue.
+   */
+  void (*claim)(void *context, bool at_once);
+  /**
+   * Ends the hold, if there is one.
+   */
+  void (*release)(void *context);
+} StaggerMove;
 
 #ifdef __cplusplus
 extern "C" {
@@ -384,6 +473,71 @@ enum StaggerResult stagger_job_priority(const struct StaggerCore *core,
  * `write` accepts `context`.
  */
 enum StaggerResult stagger_log_drain(StaggerLogFn write, void *context);
+
+/**
+ * `stagger_sync_job`, with what waiting and moving need to know. Since version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_sync_run(const struct StaggerCore *core,
+                                    const struct StaggerJob *job,
+                                    struct StaggerRun run,
+                                    uint64_t now_ms);
+
+/**
+ * Sets `until_ms` to the bound of a pending job's wait. `WAIT` means that the job is waiting, `OK`
+ * that it may begin to, and `NOTHING` that it may not. Since version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_wait_bound(const struct StaggerCore *core,
+                                          const struct StaggerJob *job,
+                                          uint64_t now_ms,
+                                          uint64_t *until_ms);
+
+/**
+ * `stagger_job_offer` for a job that may wait. `WAIT` means that it is not to start now: nothing
+ * was proposed, and its SystemComment may have been set. Since version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_offer_or_wait(const struct StaggerCore *core,
+                                             const struct StaggerJob *job,
+                                             const struct StaggerOffer *offer,
+                                             uint64_t now_ms);
+
+/**
+ * `OK` if a wait has reached its bound since the last call, so that Slurm's schedulers should run.
+ * Since version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_wait_over(const struct StaggerCore *core, uint64_t now_ms);
+
+/**
+ * Sets `id` to a job for which `stagger_move_step` is due, or returns `NOTHING`. Since version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_move_next(const struct StaggerCore *core, uint64_t now_ms, uint32_t *id);
+
+/**
+ * Weighs a job's move, or takes its next step. After a load, also call it for each job for which
+ * nodes are held. A job that Slurm has forgotten needs only its id. Since
+ * version 3.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_move_step(const struct StaggerCore *core,
+                                     const struct StaggerJob *job,
+                                     const struct StaggerMove *how,
+                                     uint64_t now_ms);
 
 #ifdef __cplusplus
 }  // extern "C"

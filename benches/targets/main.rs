@@ -14,11 +14,12 @@ mod replay;
 mod scenarios;
 mod solver;
 mod traces;
+mod tune;
 mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 18] = [
+const PARTS: [(&str, fn()); 20] = [
     ("latency", latency::one_decision),
     ("rails", latency::on_rails),
     ("large", latency::a_large_job),
@@ -32,7 +33,9 @@ const PARTS: [(&str, fn()); 18] = [
     ("traces", traces::against_ordered_best_fit),
     ("shuffled", traces::with_shuffled_names),
     ("yield-traces", yielding::on_four_fabrics),
-    ("tune", levers::tune),
+    ("tune", tune::tune),
+    ("levers", levers::on_four_fabrics),
+    ("monkeytree-levers", monkeytree::with_all_levers),
     ("sjf-bco", methods::sjf_bco),
     ("titan", methods::titan),
     ("prediction", methods::prediction),

@@ -12,6 +12,10 @@ const JOBS: usize = 1000;
 const APART_S: f64 = 30.6;
 /// Each load with the mean slowdown that was published for best fit under hashed routing.
 const PUBLISHED: [(f64, f64); 2] = [(0.9, 1.53), (1.0, 1.61)];
+/// The same for MonkeyTree itself, which moves jobs.
+const PUBLISHED_WITH_MOVES: [(f64, f64); 2] = [(0.9, 1.17), (1.0, 1.20)];
+/// MonkeyTree too pauses a job for 10 s when it moves it.
+const LEVERS: &str = "[yielding]\nenabled = true\n[waiting]\nmax_share = 0.15\n[moving]\nenabled = true\nrestart_s = 10";
 /// Eight GPUs on a node, each with its own link, and 16 spines.
 const FABRIC: &str = "node_gbps = 3200\nadapters = 8\nuplinks = 16\noversubscription = 4";
 const GPU_GBPS: f64 = 400.0;
@@ -84,20 +88,22 @@ pub fn scenario(settings: &str, load: f64, seed: u64) -> Scenario {
             Wants::Count(nodes),
             random.u32(100..=1000).into(),
         );
-        Job { arrival_s: now_s, ..job }
+        Job { arrival_s: now_s, movable: true, ..job }
     };
     Scenario { jobs: (0..JOBS).map(job).collect(), cluster }
 }
 
-/// The mean slowdown, with its standard error over the seeds.
-fn slowdown(settings: &str, load: f64, contender: Contender) -> (f64, f64) {
+/// The mean slowdown, its standard error over the seeds, and the moves for each job.
+fn slowdown(settings: &str, load: f64, contender: Contender) -> (f64, f64, f64) {
     let runs = each_seed(SEEDS, |seed| {
         let scenario = scenario(settings, load, seed);
         let options = Options { backfill: false, ..Options::new(&scenario, contender, seed) };
-        mean(simulate(&scenario, options).unwrap().slowdowns())
+        let outcome = simulate(&scenario, options).unwrap();
+        (mean(outcome.slowdowns()), outcome.mean_of(|job| job.moves.into()))
     });
-    let all = mean(runs.iter().copied());
-    (all, (mean(runs.iter().map(|run| (run - all).powi(2))) / (SEEDS - 1) as f64).sqrt())
+    let all = mean(runs.iter().map(|run| run.0));
+    let variance = mean(runs.iter().map(|run| (run.0 - all).powi(2)));
+    (all, (variance / (SEEDS - 1) as f64).sqrt(), mean(runs.iter().map(|run| run.1)))
 }
 
 pub fn against_the_published_figures() {
@@ -105,18 +111,32 @@ pub fn against_the_published_figures() {
     let theirs = Contender { driver: Driver::EmptiestLeaves, policy: Policy::STOCK };
     println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
     for (load, published) in PUBLISHED {
-        let (best_fit, error) = slowdown(hashed, load, theirs);
+        let (best_fit, error, _) = slowdown(hashed, load, theirs);
         let met = verdict((best_fit - published).abs() <= 0.15);
         println!(
             "load {load}: their best fit {best_fit:.3} ± {error:.3} (published {published}, target within 0.15): {met}"
         );
         for (name, settings, policy) in [
-            ("Slurm's best fit", hashed, Policy::STOCK),
             ("stagger", hashed, Policy::DEFAULT),
             ("Slurm's best fit with pooled uplinks", "", Policy::STOCK),
         ] {
-            let (slowdown, error) = slowdown(settings, load, policy.into());
+            let (slowdown, error, _) = slowdown(settings, load, policy.into());
             println!("  {name} {slowdown:.3} ± {error:.3}");
         }
+    }
+}
+
+pub fn with_all_levers() {
+    let hashed = "routing = 'hashed'";
+    println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
+    for (load, published) in PUBLISHED_WITH_MOVES {
+        let (fit, fit_error, _) = slowdown(hashed, load, Policy::STOCK.into());
+        let (ours, error, moves) = slowdown(&format!("{hashed}\n{LEVERS}"), load, Policy::DEFAULT.into());
+        println!("load {load}: Slurm's best fit {fit:.3} ± {fit_error:.3}");
+        println!(
+            "  stagger {ours:.3} ± {error:.3}, {:.2} of best fit's, with {moves:.2} moves for each job (target {published}): {}",
+            ours / fit,
+            verdict(ours <= published)
+        );
     }
 }

@@ -42,5 +42,5 @@ impl Scheduler {
 pub(super) fn burden(request: Request, candidate: &Candidate) -> Option<f64> {
     let appraisal = candidate.appraisal?;
     let kept = if request.policy.yields { knob("KY", 0.7) } else { 1.0 };
-    Some(kept * (appraisal.cost - appraisal.fragments) + knob("KF", 1.0) * appraisal.fragments)
+    Some(kept * (appraisal.cost - appraisal.fragments) + knob("KF", 0.0) * appraisal.fragments)
 }

@@ -12,7 +12,7 @@ const MAX_EVENTS: usize = 60;
 const MAX_RUNNING: usize = 600;
 const OTHERS_WORDS: &str = "another plugin's words";
 
-const TAGS: [&str; 16] = [
+const TAGS: [&str; 19] = [
     "model:fast",
     "model:slow",
     "model:auto",
@@ -29,6 +29,9 @@ const TAGS: [&str; 16] = [
     "model:vgg16,spread",
     "MODEL:Fast",
     "model:",
+    "model:fast stagger:movable",
+    "model:dense stagger:movable",
+    "model:slow stagger:movable stagger:nowait",
 ];
 const POLICIES: [&str; 10] = [
     "stagger",
@@ -95,7 +98,7 @@ fn model(name: &str, period_ms: f64, count: usize, traffic: &str) -> String {
 }
 
 fn settings(draw: &mut Draw) -> String {
-    let choices: [&[&str]; 12] = [
+    let choices: [&[&str]; 14] = [
         &["", "", "", "", "", "mode = 'observe'", "paused = true", "no such key"],
         &["[fabric]"],
         &["node_gbps = 50", "node_gbps = 400", "", "node_gbps = 0.001", "node_gbps = 100000"],
@@ -112,6 +115,8 @@ fn settings(draw: &mut Draw) -> String {
         ],
         &["", "[placement]\nbackground = 1", "[placement]\nbackground = 0\ncandidates = 1"],
         &["", "[pacing]\nprecision_degrees = 1", "[pacing]\nmax_padding = 1\nmin_gain = 0"],
+        &["", "[waiting]\nmax_share = 1", "[waiting]\nmax_s = 60"],
+        &["", "[moving]\nenabled = true", "[moving]\nenabled = true\nrestart_s = 0\nmax_at_once = 64"],
     ];
     let policy = format!("policy = '{}'\n", draw.of(&POLICIES));
     let lines = choices.map(|lines| format!("{}\n", draw.of(lines)));
@@ -150,7 +155,7 @@ pub fn play(bytes: &[u8]) -> Host {
 
 impl History<'_> {
     fn step(&mut self) {
-        match self.draw.below(24) {
+        match self.draw.below(27) {
             0..=2 => self.start(1),
             3 => {
                 let count = self.draw.of(&[3, 9, 70, 200]);
@@ -185,7 +190,8 @@ impl History<'_> {
                 }
                 self.host.configure(&settings(&mut self.draw));
             }
-            _ => {
+            24.. => self.step_moves(),
+            23 => {
                 self.host.restart();
                 _ = !self.draw.one_in(8) && self.host.load();
                 pass_a_gate();
@@ -320,6 +326,17 @@ impl History<'_> {
                 host.start(Job { id: id.wrapping_add(1 << 20), ..job });
             }
         });
+    }
+
+    fn step_moves(&mut self) {
+        self.sync();
+        self.host.now_ms = self.host.now_ms.saturating_add(self.draw.of(&[7000, 1000, 200_000]));
+        let draw = &mut self.draw;
+        let nodes = Vec::from_iter((draw.below(self.nodes) / 2..=self.nodes).map(node));
+        let (whereabouts, restarts) = (draw.of(&[1, 1, 1, 0, 2, 3, 9]), draw.of(&[0, 0, 1]));
+        for hold in self.host.step_moves(&nodes, whereabouts, restarts, draw.one_in(3)) {
+            assert!(hold.is_sorted_by(|a, b| a < b) && hold.last() < Some(&nodes.len()));
+        }
     }
 
     fn ask(&mut self) {

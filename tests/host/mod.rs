@@ -6,6 +6,7 @@ pub mod counting;
 pub mod dumps;
 pub mod events;
 mod job;
+mod levers;
 pub mod sites;
 
 use std::cell::RefCell;
@@ -19,6 +20,7 @@ use stagger::internal::StaggerResult;
 use stagger::internal::core::*;
 use stagger::internal::job::*;
 use stagger::internal::logging::stagger_log_drain;
+use stagger::internal::moves::{stagger_job_offer_or_wait, stagger_sync_run};
 use tempfile::TempDir;
 
 const SLURM_24_11: u32 = 0x18_0b_05;
@@ -39,6 +41,7 @@ pub enum Call {
     Start,
     End,
     Priority,
+    Move,
     Load,
     Work,
     Tend,
@@ -188,7 +191,10 @@ impl Host {
             // SAFETY: the core is live, and each job outlives its call.
             let slice = || unsafe {
                 for job in ids.by_ref().filter_map(|id| self.running.get(&id)) {
-                    ok(stagger_sync_job(core, &job.view(), self.now_ms));
+                    ok(match yields {
+                        true => stagger_sync_run(core, &job.view(), levers::RUN, self.now_ms),
+                        false => stagger_sync_job(core, &job.view(), self.now_ms),
+                    });
                     if yields && ok(stagger_sync_yield(core)) {
                         return true;
                     }
@@ -270,12 +276,7 @@ impl Host {
             heard.push(indices.to_vec());
             heard.len() > *refusals
         }
-        let describe = |node: &Node| {
-            let &Node { weight, chosen, gpus, free_gpus, .. } = node;
-            let idle = free_gpus == gpus;
-            StaggerNode { name: node.name.as_ptr(), weight, idle, chosen, gpus, free_gpus }
-        };
-        let nodes: Vec<_> = offer.nodes.iter().map(describe).collect();
+        let nodes: Vec<_> = offer.nodes.iter().map(Node::view).collect();
         let (mut talk, asked) =
             ((offer.refusals, Vec::new()) as Talk, nodes.iter().any(|it| it.chosen));
         let given = StaggerOffer {
@@ -290,7 +291,10 @@ impl Host {
         // SAFETY: the core is live, and the job and the offer outlive the calls.
         let ask = || unsafe {
             ok(stagger_job_steered(self.core, &job.view(), asked))
-                && ok(stagger_job_offer(self.core, &job.view(), &given))
+                && ok(match asked {
+                    true => stagger_job_offer_or_wait(self.core, &job.view(), &given, self.now_ms),
+                    false => stagger_job_offer(self.core, &job.view(), &given),
+                })
         };
         self.costing(Call::Offer, ask).then(|| talk.1.pop().expect("OK means that one was taken"))
     }
