@@ -24,6 +24,11 @@
 
 #define SLURM_RELEASE (SLURM_VERSION_NUMBER & 0xffff00)
 
+/* Since 25.11. */
+#ifndef EXPEDITED_REQUEUE
+#define EXPEDITED_REQUEUE 0
+#endif
+
 #if SLURM_RELEASE == SLURM_VERSION_NUM(22, 5, 0)
 
 #include "src/common/gres.h"
@@ -43,6 +48,19 @@ typedef struct xlist list_t;
 #define JOB_SEGMENT(job) 0
 #define JOB_EXTRA(job) NULL
 #define CORES_KEPT_FOR_A_GPU(node) 0
+
+#include "src/common/slurm_accounting_storage.h"
+
+#define TELL_ACCOUNTING(job) jobacct_storage_job_start_direct(acct_db_conn, job)
+
+/* Slurm's own test leaves out the later reasons, such as those for GPUs. */
+static inline bool waits_for_a_limit(job_record_t *job)
+{
+	const char *reason = job_reason_string(job->state_reason);
+
+	return !acct_policy_job_runnable_state(job) || !xstrncmp(reason, "Assoc", 5) || !xstrncmp(reason, "QOS", 3) ||
+	       !xstrncmp(reason, "Max", 3);
+}
 
 static inline int create_reservation(resv_desc_msg_t *request)
 {
@@ -76,6 +94,16 @@ static inline int test_reservations(job_record_t *job, time_t *start, bitstr_t *
 #define JOB_SEGMENT(job) ((job)->details->segment_size)
 #define JOB_EXTRA(job) ((job)->extra)
 #define CORES_KEPT_FOR_A_GPU(node) ((node)->res_cores_per_gpu)
+
+#include "src/common/job_state_reason.h"
+#include "src/interfaces/accounting_storage.h"
+
+#define TELL_ACCOUNTING(job) jobacct_storage_g_job_start(acct_db_conn, job)
+
+static inline bool waits_for_a_limit(job_record_t *job)
+{
+	return job_state_reason_check(job->state_reason, JSR_QOS_ASSOC);
+}
 
 static inline int create_reservation(resv_desc_msg_t *request)
 {

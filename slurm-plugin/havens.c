@@ -17,7 +17,7 @@ bool is_tied(job_record_t *job)
 	       !job->part_ptr || is_in_other_reservation(job);
 }
 
-static uint32_t setting(const char *settings, const char *key, uint32_t usual)
+uint32_t setting(const char *settings, const char *key, uint32_t usual)
 {
 	const char *found = xstrcasestr(settings, key);
 
@@ -29,13 +29,28 @@ uint32_t requeue_delay_s(void)
 	return setting(slurm_conf.sched_params, "requeue_delay=", setting(slurm_conf.authinfo, "cred_expire=", CREDENTIAL_S)) + 1;
 }
 
+/* A requeue of the array's own id takes all of its tasks, and with a throttle another task would take the turn. */
+static bool is_tied_to_its_array(job_record_t *job)
+{
+	job_record_t *array = job->array_task_id != NO_VAL ? find_job_record(job->array_job_id) : NULL;
+
+	return array && (array == job || (array->array_recs && array->array_recs->max_run_tasks));
+}
+
+/* A requeue would leave it held, or start it again on other nodes than those that are held for it. */
+static bool would_stray(job_record_t *job)
+{
+	return !job->priority || (job->bit_flags & EXPEDITED_REQUEUE) || is_tied_to_its_array(job) ||
+	       (IS_JOB_RUNNING(job) && job->details->max_nodes > job->node_cnt);
+}
+
 static uint32_t obstacle_of(job_record_t *job, const StaggerJob *view)
 {
 	if (!job->batch_flag || !job->details->requeue)
 		return STAGGER_OBSTACLE_NO_REQUEUE;
 	if (!job->warn_signal)
 		return STAGGER_OBSTACLE_NO_SIGNAL;
-	return view->pinned || is_tied(job) ? STAGGER_OBSTACLE_TIED : STAGGER_OBSTACLE_NONE;
+	return view->pinned || is_tied(job) || would_stray(job) ? STAGGER_OBSTACLE_TIED : STAGGER_OBSTACLE_NONE;
 }
 
 StaggerRun run_of(job_record_t *job, const StaggerJob *view)
@@ -63,7 +78,7 @@ static int waits_for_its_share(void *item, void *moving)
 {
 	job_record_t *other = item, *job = moving;
 
-	return IS_JOB_PENDING(other) && !acct_policy_job_runnable_state(other) &&
+	return IS_JOB_PENDING(other) && waits_for_a_limit(other) &&
 	       (other->user_id == job->user_id || other->qos_id == job->qos_id || !xstrcmp(other->account, job->account));
 }
 
@@ -84,8 +99,8 @@ static bool is_like(node_record_t *node, node_record_t *own, job_record_t *job, 
 
 static bool is_free_for(node_record_t *node, job_record_t *job)
 {
-	if (!bit_test(avail_node_bitmap, node->index) || node->comp_job_cnt || node->sus_job_cnt || IS_NODE_RES(node) ||
-	    IS_NODE_POWERED_DOWN(node) || IS_NODE_POWERING_UP(node))
+	if (!bit_test(avail_node_bitmap, node->index) || node->comp_job_cnt || node->sus_job_cnt ||
+	    (node->node_state & NODE_STATE_RES) || IS_NODE_POWERED_DOWN(node) || IS_NODE_POWERING_UP(node))
 		return false;
 	return bit_test(job->node_bitmap, node->index) ? node->run_job_cnt == 1 : is_vacant(node);
 }

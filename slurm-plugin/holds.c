@@ -9,6 +9,8 @@
 #include "shim.h"
 
 #define PREFIX "stagger-move-"
+/* Slurm saves its state within 5 s. */
+#define SAVED_S 6
 
 struct name {
 	char text[sizeof(PREFIX "4294967295")];
@@ -46,6 +48,20 @@ bool hold_is_whole(uint32_t id)
 	return hold && hold->node_bitmap && bit_super_set(hold->node_bitmap, avail_node_bitmap);
 }
 
+/* Slurm would look the owner up while it is locked, perhaps over the network. So a hold is made for root at first. */
+static void hand_over(slurmctld_resv_t *hold, job_record_t *job)
+{
+	if (!hold || hold->user_cnt != 1)
+		return;
+	hold->user_list[0] = job->user_id;
+	xfree(hold->users);
+	hold->users = xstrdup_printf("%" PRIu32, job->user_id);
+	if (hold->assoc_list) {
+		xfree(hold->assoc_list);
+		hold->assoc_list = xstrdup_printf(",%" PRIu32 ",", job->assoc_id);
+	}
+}
+
 /* Static, or Slurm would put a node of its own choice in the place of one that fails. */
 bool hold_make(job_record_t *job, bitstr_t *nodes, time_t until, const char **refusal)
 {
@@ -54,13 +70,15 @@ bool hold_make(job_record_t *job, bitstr_t *nodes, time_t until, const char **re
 
 	slurm_init_resv_desc_msg(request);
 	request->name = xstrdup(name_of(job->job_id).text);
-	request->users = xstrdup_printf("%" PRIu32, job->user_id);
+	request->users = xstrdup("root");
 	request->node_list = bitmap2node_name(nodes);
 	request->partition = xstrdup(job->part_ptr->name);
 	request->end_time = until;
 	request->flags = RESERVE_FLAG_FLEX | RESERVE_FLAG_NO_HOLD_JOBS | RESERVE_FLAG_IGN_JOBS | RESERVE_FLAG_STATIC;
 	if ((rc = create_reservation(request)) != SLURM_SUCCESS)
 		*refusal = slurm_strerror(rc);
+	else
+		hand_over(find_hold(job->job_id), job);
 	slurm_free_resv_desc_msg(request);
 	return rc == SLURM_SUCCESS;
 }
@@ -69,6 +87,9 @@ static void leave(job_record_t *job)
 {
 	xfree(job->resv_name);
 	validate_job_resv(job);
+	/* sreport would count its run only for as long as the hold lasted. */
+	if (IS_JOB_RUNNING(job))
+		TELL_ACCOUNTING(job);
 }
 
 void hold_claim(job_record_t *job)
@@ -80,15 +101,25 @@ void hold_claim(job_record_t *job)
 		leave(job);
 }
 
-/* `job` is NULL if Slurm has forgotten it. Slurm deletes no reservation that a job is in. */
+/*
+ * `job` is NULL if Slurm has forgotten it. After a crash, Slurm holds a job whose reservation is gone.
+ * So one that the job was in lasts until the job has been saved without it, and Slurm then purges it.
+ */
 void hold_release(uint32_t id, job_record_t *job)
 {
+	slurmctld_resv_t *hold = find_hold(id);
 	struct name name = name_of(id);
+	time_t saved = time(NULL) + SAVED_S;
 
-	if (job && !xstrcmp(job->resv_name, name.text))
+	if (job && !xstrcmp(job->resv_name, name.text)) {
 		leave(job);
-	if (find_hold(id))
+		schedule_job_save();
+		if (hold)
+			hold->end_time = MIN(hold->end_time, saved);
+		last_resv_update = time(NULL);
+	} else if (hold && (hold->end_time > saved || hold->end_time < time(NULL))) {
 		delete_resv(&(reservation_name_msg_t){ .name = name.text });
+	}
 }
 
 static int note_holder(void *item, void *list)

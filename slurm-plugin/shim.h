@@ -72,6 +72,7 @@ void wake_schedulers(void);
 
 /* havens.c */
 bool is_tied(job_record_t *job);
+uint32_t setting(const char *settings, const char *key, uint32_t usual);
 uint32_t requeue_delay_s(void);
 StaggerRun run_of(job_record_t *job, const StaggerJob *view);
 bitstr_t *unreserved_nodes(job_record_t *job, time_t start);

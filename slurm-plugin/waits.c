@@ -26,10 +26,21 @@ static bool is_backfilled(job_record_t *job)
 	return (job->bit_flags & BACKFILL_SCHED) && first && first != job && first->priority >= job->priority;
 }
 
-/* Slurm does not record --immediate, which only salloc and srun have. So only batch jobs wait. */
+/* Only batch jobs wait, since Slurm does not record the --immediate of salloc and srun. */
 static bool could_wait(job_record_t *job)
 {
-	return job->batch_flag && !is_tied(job) && !job->resv_name;
+	return job->batch_flag && !is_tied(job) && !job->resv_name && !job->details->preempt_start_time;
+}
+
+/* At some sites Slurm keeps no nodes for a young job or one of low priority, and others would take them. */
+static bool has_nodes_kept(job_record_t *job)
+{
+	uint32_t least = acct_policy_get_prio_thresh(job, false);
+	time_t age = time(NULL) - job->details->begin_time;
+
+	return job->priority >= (least ? least : setting(slurm_conf.sched_params, "bf_min_prio_reserve=", 0)) &&
+	       age >= setting(slurm_conf.sched_params, "bf_min_age_reserve=", 0) &&
+	       !(job->qos_ptr && (job->qos_ptr->flags & QOS_FLAG_NO_RESERVE));
 }
 
 bool may_wait(const struct job_test *test, const StaggerJob *view)
@@ -44,6 +55,8 @@ bool may_wait(const struct job_test *test, const StaggerJob *view)
 		return false;
 	answer = stagger_job_wait_bound(core, view, now_ms(), &until_ms);
 	if (answer != STAGGER_RESULT_WAIT && (answer != STAGGER_RESULT_OK || is_backfilled(job)))
+		return false;
+	if (!has_nodes_kept(job))
 		return false;
 	/* A later start must not run into a reservation, as for maintenance. */
 	later = unreserved_nodes(job, until_ms / 1000 + 60);

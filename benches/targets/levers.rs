@@ -41,7 +41,8 @@ fn measure(models: &[(u32, u32)], policy: &str, levers: &str, how: Conditions) -
                 overstate(&mut scenario, seed);
             }
             let options = Options::new(&scenario, policy.parse::<Contender>().unwrap(), seed);
-            let outcome = simulate(&scenario, Options { backfill: how.backfill, ..options }).unwrap();
+            let outcome =
+                simulate(&scenario, Options { backfill: how.backfill, ..options }).unwrap();
             [
                 mean(outcome.slowdowns()),
                 outcome.mean_of(|job| job.completion_s),
@@ -82,7 +83,10 @@ pub fn on_four_fabrics() {
             ("all, 70% load", Conditions { load: 0.7, ..USUAL }),
             ("all, 70% load, backfill", Conditions { load: 0.7, backfill: true, ..USUAL }),
             ("all, overstated limits", Conditions { overstated: true, ..USUAL }),
-            ("all, overstated limits, backfill", Conditions { overstated: true, backfill: true, ..USUAL }),
+            (
+                "all, overstated limits, backfill",
+                Conditions { overstated: true, backfill: true, ..USUAL },
+            ),
         ] {
             let fit = measure(&models, "slurm+order", "", how);
             let (_, sooner) = compare(name, fit, measure(&models, "stagger", &all, how));

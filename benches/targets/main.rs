@@ -14,12 +14,11 @@ mod replay;
 mod scenarios;
 mod solver;
 mod traces;
-mod tune;
 mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 20] = [
+const PARTS: [(&str, fn()); 19] = [
     ("latency", latency::one_decision),
     ("rails", latency::on_rails),
     ("large", latency::a_large_job),
@@ -33,7 +32,6 @@ const PARTS: [(&str, fn()); 20] = [
     ("traces", traces::against_ordered_best_fit),
     ("shuffled", traces::with_shuffled_names),
     ("yield-traces", yielding::on_four_fabrics),
-    ("tune", tune::tune),
     ("levers", levers::on_four_fabrics),
     ("monkeytree-levers", monkeytree::with_all_levers),
     ("sjf-bco", methods::sjf_bco),

@@ -131,7 +131,8 @@ pub fn with_all_levers() {
     println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
     for (load, published) in PUBLISHED_WITH_MOVES {
         let (fit, fit_error, _) = slowdown(hashed, load, Policy::STOCK.into());
-        let (ours, error, moves) = slowdown(&format!("{hashed}\n{LEVERS}"), load, Policy::DEFAULT.into());
+        let (ours, error, moves) =
+            slowdown(&format!("{hashed}\n{LEVERS}"), load, Policy::DEFAULT.into());
         println!("load {load}: Slurm's best fit {fit:.3} ± {fit_error:.3}");
         println!(
             "  stagger {ours:.3} ± {error:.3}, {:.2} of best fit's, with {moves:.2} moves for each job (target {published}): {}",

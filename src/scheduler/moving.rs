@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use super::supposing::{burden, knob};
+use super::supposing::burden;
 use super::{Outlook, Request, Scheduler};
 use crate::fabric::NodeId;
 use crate::pace::{Job, JobId};
@@ -30,13 +30,8 @@ pub struct Move {
 
 impl Move {
     pub fn beats(&self, other: &Self) -> bool {
-        let merit = |it: &Self| {
-            (
-                knob("KL", 1.0) as isize * it.links_freed,
-                it.saving_s - it.restart_s,
-                std::cmp::Reverse(it.job),
-            )
-        };
+        let merit =
+            |it: &Self| (it.links_freed, it.saving_s - it.restart_s, std::cmp::Reverse(it.job));
         merit(self) > merit(other)
     }
 }
@@ -81,7 +76,7 @@ impl Scheduler {
                 ..Offer::plain(own.len(), free)
             };
             let mut ranking = this.ranking(request, &all);
-            let now = burden(request, ranking.iter().find(|it| it.source == Source::Stock)?)?;
+            let now = burden(ranking.iter().find(|it| it.source == Source::Stock)?)?;
             if mobility.restart_in_place_s > mobility.restart_s {
                 let free = offer.free.iter().copied().filter(|node| !is_own(node)).collect();
                 let apart = this.ranking(request, &Offer { free, stock: None, ..all.clone() });
@@ -98,8 +93,8 @@ impl Scheduler {
                     let in_place = it.nodes.iter().any(is_own);
                     let restart_s =
                         if in_place { mobility.restart_in_place_s } else { mobility.restart_s };
-                    let saving_s = (now - burden(request, &it)?) * (left_s - restart_s).max(0.0);
-                    (saving_s > knob("KM", MARGIN) * restart_s).then_some(Move {
+                    let saving_s = (now - burden(&it)?) * (left_s - restart_s).max(0.0);
+                    (saving_s > MARGIN * restart_s).then_some(Move {
                         job: id,
                         nodes: it.nodes,
                         saving_s,

@@ -4,10 +4,6 @@ use super::{Request, Scheduler};
 use crate::pace::JobId;
 use crate::place::{Candidate, Offer};
 
-pub(super) fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
-}
-
 impl Scheduler {
     /// Whether a job is small enough to be taken out of the picture for a moment. The jobs of a
     /// crowd must keep their order.
@@ -37,10 +33,9 @@ impl Scheduler {
     }
 }
 
-/// The slowdown that a place is expected to cause, summed over the job, its neighbours and later
-/// jobs. `None` if it was not appraised.
-pub(super) fn burden(request: Request, candidate: &Candidate) -> Option<f64> {
-    let appraisal = candidate.appraisal?;
-    let kept = if request.policy.yields { knob("KY", 0.7) } else { 1.0 };
-    Some(kept * (appraisal.cost - appraisal.fragments) + knob("KF", 0.0) * appraisal.fragments)
+/// The slowdown that a place is expected to cause, summed over the job and its neighbours. `None`
+/// if it was not appraised. The charge for fragments is left out, since later jobs can wait or move
+/// too, and counting it removed less slowdown over whole traces.
+pub(super) fn burden(candidate: &Candidate) -> Option<f64> {
+    candidate.appraisal.map(|appraisal| appraisal.cost - appraisal.fragments)
 }

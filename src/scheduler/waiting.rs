@@ -8,7 +8,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::supposing::{burden, knob};
+use super::supposing::burden;
 use super::{Outlook, Request, Scheduler};
 use crate::base::stats::mean;
 use crate::pace::JobId;
@@ -19,6 +19,8 @@ const FUTURES: usize = 7;
 /// The running jobs whose ends are looked at, and the rankings that one decision may make.
 const MAX_ENDING: usize = 12;
 const MAX_RANKINGS: usize = 21;
+/// A place that slows all jobs by less than this in sum is taken at once.
+const LEAST_BURDEN: f64 = 0.01;
 
 /// A job that Slurm would start now. Times are in seconds, by the clock of the outlook.
 #[derive(Clone, Copy, Debug)]
@@ -49,22 +51,17 @@ impl Scheduler {
     ) -> Option<Wait> {
         let horizon_s = patience.until_s - patience.now_s;
         let appraisal = best.appraisal.filter(|_| request.policy.placer.itemises_cost())?;
-        if horizon_s <= 0.0
-            || offer.gpus.is_some()
-            || offer.segment > 1
-            || appraisal.cost - appraisal.fragments < knob("KMIN", 0.01)
-        {
+        let (now, run_s) = (burden(best)?, outlook.mean_left_s(patience.limit_s, 0.0));
+        if horizon_s <= 0.0 || offer.gpus.is_some() || offer.segment > 1 || now < LEAST_BURDEN {
             return None;
         }
-        let (now, run_s) = (burden(request, best)?, outlook.mean_left_s(patience.limit_s, 0.0));
         let idle = (offer.free.len() + offer.kept.len()) as f64;
-        let price =
-            knob("KP", 1.0) + knob("KI", 1.0) * idle / self.cluster.fabric.tree.node_count() as f64;
+        let price = 1.0 + idle / self.cluster.fabric.tree.node_count() as f64;
 
         let futures = self.futures(outlook, patience);
         let mut known: FxHashMap<Vec<JobId>, Option<f64>> = FxHashMap::default();
         let worth = |ends: Vec<(f64, JobId)>| {
-            let mut most_s = knob("KR", 1.0) * -price * horizon_s;
+            let mut most_s = -price * horizon_s;
             for (count, &(wait_s, _)) in (1..).zip(&ends) {
                 let gone: Vec<JobId> = ends[..count].iter().map(|end| end.1).sorted().collect();
                 let is_new = !known.contains_key(&gone);
@@ -115,6 +112,6 @@ impl Scheduler {
             max_leaves: offer.max_leaves,
             ..Offer::plain(offer.count, free)
         };
-        self.supposing_gone(gone, |this| burden(request, this.ranking(request, &offer).first()?))
+        self.supposing_gone(gone, |this| burden(this.ranking(request, &offer).first()?))
     }
 }

@@ -56,7 +56,9 @@ def in_lab(cluster: Lab, jobs: list[Job], seed: int) -> tuple[list[float], float
     for number, job in enumerate(jobs):
         time.sleep(max(0, began + job.arrival_s - time.monotonic()))
         name = f"p{job.period_ms}"
-        mimic = f"--model {name} --iterations {job.iterations} --warmup 0 --seed {100 * seed + number}"
+        mimic = (
+            f"--model {name} --iterations {job.iterations} --warmup 0 --seed {100 * seed + number}"
+        )
         options = f"--comment=model:{name} -N{job.nodes} --exclusive -t 1"
         ids.append(cluster.submit(options, f"srun stagger run stagger mimic {mimic} --json"))
     results = trial.collect(cluster, ids)

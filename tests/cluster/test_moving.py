@@ -34,7 +34,7 @@ def runs(cluster, job):
 
 
 def holds(cluster):
-    return [line for line in cluster.run("scontrol -o show res").splitlines() if "Name=" in line]
+    return [line for line in cluster.run("scontrol -o show res").splitlines() if "=ACTIVE" in line]
 
 
 def at_stage(cluster, job, stage):
@@ -74,7 +74,9 @@ def test_a_job_moves_to_the_nodes_held_for_it_and_its_restart_is_measured(cluste
     reaches(cluster, rival, "RUNNING")
     wait_for("the hold to end", lambda: not holds(cluster))
     assert cluster.field(job, "Reservation") in ("", "(null)")
-    wait_for("the measurement", lambda: cluster.itinerary(job).get("moved", {}).get("measured"), 120)
+    wait_for(
+        "the measurement", lambda: cluster.itinerary(job).get("moved", {}).get("measured"), 120
+    )
     assert 0 < cluster.itinerary(job)["moved"]["restart_s"] < 100
     assert "It has been moved once." in cluster.run(f"stagger explain {job}")
     assert cluster.metrics()['moves_total{outcome="moved"}'] == 1
@@ -96,11 +98,17 @@ def test_a_job_that_cannot_be_moved_is_told_why(cluster):
         (f"{SHAPE} {COMMENT} --requeue", "no signal on which it checkpoints"),
         (f"{MOVABLE} --no-requeue", "may not be requeued"),
         (f"{MOVABLE} -w a2", "has a say in its own nodes"),
+        (f"{MOVABLE} -N3-6", "has a say in its own nodes"),
+        (f"{MOVABLE} --array=1", "something that a requeue could lose"),
     ):
         job = cluster.start(options)
         wait_for("the obstacle", lambda job=job: cluster.itinerary(job))
         assert why in cluster.run(f"stagger explain {job}")
         cluster.cancel(job)
+
+    job = cluster.start(MOVABLE)
+    cluster.run(f"scontrol hold {job}")
+    wait_for("the hold to count", lambda: cluster.itinerary(job) == {"obstacle": "tied"})
 
 
 @pytest.mark.parametrize("stage", ["held", "signalled", "requeued"])
@@ -131,7 +139,11 @@ def test_no_mishap_loses_the_job(cluster, mishap, stage):
     def is_settled():
         left = cluster.itinerary(job).get("passage") or holds(cluster)
         has_run = len(runs(cluster, job)) == 1 + file(cluster, "signalled", job).exists()
-        return has_run and cluster.field(job, "State") == "RUNNING" and (mishap == "switch off" or not left)
+        return (
+            has_run
+            and cluster.field(job, "State") == "RUNNING"
+            and (mishap == "switch off" or not left)
+        )
 
     if mishap == "cancel":
         wait_for("the hold to end", lambda: not holds(cluster))

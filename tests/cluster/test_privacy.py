@@ -3,6 +3,7 @@
 import json
 
 from cluster import wait_for
+from full import MOVING, SHAPE, fill
 
 TAG = "--exclusive --comment=model:half"
 AS_USER = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
@@ -29,3 +30,14 @@ def test_a_user_sees_a_summary_of_their_own_job_and_nothing_of_others(cluster):
     status = json.loads(cluster.run(f"{AS_USER} stagger status --json", "ctl"))
     assert [job["id"] for job in status["jobs"] + status["without_record"]] == [own, observed]
     assert status["in_force"]["source"] == "file"
+
+
+def test_nodes_are_held_for_the_owner_of_a_job_that_moves(cluster):
+    on_c = fill(cluster, MOVING, minutes=900)
+    options = f"{SHAPE} --comment='model:half stagger:movable' --requeue --signal=B:USR1@60"
+    script = "trap 'scontrol requeue $SLURM_JOB_ID' USR1; while true; do sleep 1; done"
+    job = cluster.start(f"{options} --uid=nobody --gid=nogroup -o /dev/null -D /tmp", script)
+    cluster.cancel(on_c)
+    wait_for("the hold", lambda: " Users=65534 " in cluster.run("scontrol -o show res"))
+    wait_for("the move", lambda: cluster.itinerary(job).get("moved"), 90)
+    assert cluster.nodes(job) == ["c1", "c2", "c3"]

@@ -19,7 +19,9 @@ def test_a_job_waits_for_a_leaf_of_its_own_and_only_short_jobs_pass_it(cluster):
     job, wait = waiting_job(cluster)
     assert wait["until_ms"] - wait["since_ms"] == 900_000
     assert "It waits for better nodes, until " in cluster.run(f"stagger explain {job}")
-    assert [it["id"] for it in json.loads(cluster.run("stagger status --json"))["itineraries"]] == [job]
+    assert [it["id"] for it in json.loads(cluster.run("stagger status --json"))["itineraries"]] == [
+        job
+    ]
 
     long = cluster.submit("-N2 --exclusive -t 60")
     short = cluster.start("-N2 --exclusive -t 5")
@@ -76,6 +78,16 @@ def test_some_jobs_never_wait(cluster):
         assert not cluster.itinerary(job), options
         cluster.cancel(job)
     assert cluster.allocate(f"{SHAPE} --comment={TAG}")
+
+
+def test_no_job_waits_if_backfill_would_keep_no_nodes_for_it(cluster):
+    fill(
+        cluster,
+        WAITING % 900,
+        10,
+        "SchedulerParameters=batch_sched_delay=0,bf_min_age_reserve=600\n",
+    )
+    assert not cluster.itinerary(cluster.start(f"{SHAPE} --comment={TAG}"))
 
 
 @pytest.mark.parametrize("mishap", ["refusal", "pause", "switch off", "crash", "node failure"])

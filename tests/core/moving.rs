@@ -23,7 +23,9 @@ struct Slurm {
 
 impl Slurm {
     fn new() -> Self {
-        let story = Story::leaves(3, 2).set("[moving]\nenabled = true\nrestart_s = 20").model("m", 200, 150);
+        let story = Story::leaves(3, 2)
+            .set("[moving]\nenabled = true\nrestart_s = 20")
+            .model("m", 200, 150);
         Self {
             controller: story.controller(),
             story,
@@ -48,7 +50,13 @@ impl Slurm {
         let now = UnixTime::from_ms(1000 * self.now_s);
         let ran_s = (self.now_s - self.started_s) as u32;
         let run = SlurmRun { ran_s, obstacle: None, requeue_delay_s: 121 };
-        let rival = SlurmJob { id: 2, comment: "model:m", nodes: "a2,b2", limit_s: 36_000, ..SlurmJob::default() };
+        let rival = SlurmJob {
+            id: 2,
+            comment: "model:m",
+            nodes: "a2,b2",
+            limit_s: 36_000,
+            ..SlurmJob::default()
+        };
         let own = SlurmJob { id: 1, comment: self.comment, nodes: self.nodes, ..rival };
         self.controller.begin_sync();
         self.controller.sync_run(rival, run, now);
@@ -59,8 +67,14 @@ impl Slurm {
         }
         self.controller.finish_sync(now);
 
-        let nodes = ["a1", "b1", "c1", "c2"]
-            .map(|name| SlurmNode { name, weight: 0, idle: true, chosen: false, gpus: 0, free_gpus: 0 });
+        let nodes = ["a1", "b1", "c1", "c2"].map(|name| SlurmNode {
+            name,
+            weight: 0,
+            idle: true,
+            chosen: false,
+            gpus: 0,
+            free_gpus: 0,
+        });
         // The worker also shows a job that has a hold, after a load.
         let mut holder = self.held.then_some(1);
         while let Some(id) = self.controller.next_mover(now).or(holder.take()) {
@@ -105,7 +119,8 @@ fn a_new_controller_finishes_a_move_and_times_it() {
     let mut slurm = Slurm::at(Stage::Requeued);
     slurm.controller = slurm.story.controller();
     slurm.now_s += 9;
-    (slurm.whereabouts, slurm.nodes, slurm.started_s) = (Whereabouts::Running, "c[1-2]", slurm.now_s);
+    (slurm.whereabouts, slurm.nodes, slurm.started_s) =
+        (Whereabouts::Running, "c[1-2]", slurm.now_s);
     assert_eq!(slurm.next(), Some((Deed::Release, 1)));
     let moved = slurm.trip().moved.unwrap();
     assert_eq!((moved.count, moved.restart_s, slurm.next()), (1, 10.0, None));
@@ -122,8 +137,11 @@ fn a_job_that_ignores_its_signal_is_not_asked_again_by_any_controller() {
 
 #[test]
 fn no_signal_is_sent_once_the_owner_or_the_nodes_have_gone() {
-    let mishaps: [fn(&mut Slurm); 3] =
-        [|it| it.comment = "model:m", |it| it.held = false, |it| it.whereabouts = Whereabouts::Gone];
+    let mishaps: [fn(&mut Slurm); 3] = [
+        |it| it.comment = "model:m",
+        |it| it.held = false,
+        |it| it.whereabouts = Whereabouts::Gone,
+    ];
     for mishap in mishaps {
         let mut slurm = Slurm::at(Stage::Held);
         mishap(&mut slurm);

@@ -37,7 +37,9 @@ fn a_job_waits_only_if_allowed_and_if_nodes_should_come_in_time() {
 #[test]
 fn no_wait_passes_either_bound() {
     for ends_s in [5, 12, 20, 30, 45, 70] {
-        for (keys, bound_s) in [("max_s = 10", 10.0), ("max_share = 0.05", 20.0), ("max_s = 0", 0.0)] {
+        for (keys, bound_s) in
+            [("max_s = 10", 10.0), ("max_share = 0.05", 20.0), ("max_s = 0", 0.0)]
+        {
             let job = crowded(&format!("[waiting]\n{keys}"), ends_s, "");
             assert!(number(&job, "wait_s") <= bound_s + 0.01, "{keys}, {ends_s} s: {job}");
         }
@@ -75,7 +77,11 @@ fn a_partition_overrides_single_keys() {
 
 #[test]
 fn an_owners_words_are_whole_words_in_any_case() {
-    for comment in ["model:m Stagger:Movable", "stagger:movable,model:m", r#"{"stagger":"model:m stagger:movable"}"#] {
+    for comment in [
+        "model:m Stagger:Movable",
+        "stagger:movable,model:m",
+        r#"{"stagger":"model:m stagger:movable"}"#,
+    ] {
         assert!(tag::is_movable(comment) && !tag::will_not_wait(comment), "{comment}");
         assert_eq!(tag::with_settings(comment).unwrap(), "m");
     }
@@ -92,7 +98,8 @@ fn replay_advises_a_lever_only_where_it_pays() {
             format!("{at}|{start}|{}|{}\n", start + 29_000, nodes[at as usize % 2])
         };
         let rows = String::from_iter((2..20).map(row));
-        std::fs::write(folder.path("history"), format!("JobID|Start|End|NodeList\n{rows}")).unwrap();
+        std::fs::write(folder.path("history"), format!("JobID|Start|End|NodeList\n{rows}"))
+            .unwrap();
         let run = |options: &[&str]| {
             let words = ["replay", "history", "topology.conf", "--mix=m,n", "--seeds=6"];
             stdout(stagger().current_dir(folder.path("")).args(words).args(options))
@@ -102,8 +109,12 @@ fn replay_advises_a_lever_only_where_it_pays() {
     // Every two jobs share b's uplink, wherever they are. Their periods allow no slots.
     let story = Story::leaves(3, 2).model("n", 290, 130);
     let (text, levers) = advice(story.clone());
-    assert_says(text, &["Switch on yielding: ", "Add to stagger.toml:\n[yielding]\nenabled = true"]);
-    let verdict = |at: usize| (levers[at]["lever"].as_str().unwrap(), levers[at]["recommended"] == true);
+    assert_says(
+        text,
+        &["Switch on yielding: ", "Add to stagger.toml:\n[yielding]\nenabled = true"],
+    );
+    let verdict =
+        |at: usize| (levers[at]["lever"].as_str().unwrap(), levers[at]["recommended"] == true);
     assert_eq!([0, 1, 2].map(verdict), [("yielding", true), ("waiting", false), ("moving", false)]);
 
     let mut roomy = story;

@@ -116,7 +116,11 @@ fn settings(draw: &mut Draw) -> String {
         &["", "[placement]\nbackground = 1", "[placement]\nbackground = 0\ncandidates = 1"],
         &["", "[pacing]\nprecision_degrees = 1", "[pacing]\nmax_padding = 1\nmin_gain = 0"],
         &["", "[waiting]\nmax_share = 1", "[waiting]\nmax_s = 60"],
-        &["", "[moving]\nenabled = true", "[moving]\nenabled = true\nrestart_s = 0\nmax_at_once = 64"],
+        &[
+            "",
+            "[moving]\nenabled = true",
+            "[moving]\nenabled = true\nrestart_s = 0\nmax_at_once = 64",
+        ],
     ];
     let policy = format!("policy = '{}'\n", draw.of(&POLICIES));
     let lines = choices.map(|lines| format!("{}\n", draw.of(lines)));

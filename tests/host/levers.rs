@@ -12,10 +12,24 @@ pub(super) const RUN: StaggerRun = StaggerRun { ran_s: 3000, obstacle: 0, requeu
 impl Host {
     /// One round of the worker's moves, in which each job stands like this. Returns the places in
     /// `nodes` of each hold that was asked for.
-    pub fn step_moves(&self, nodes: &[Node], whereabouts: u32, restarts: u32, held: bool) -> Vec<Vec<usize>> {
-        unsafe extern "C" fn hold(context: *mut c_void, first: *const usize, count: usize, _: u64) -> bool {
+    pub fn step_moves(
+        &self,
+        nodes: &[Node],
+        whereabouts: u32,
+        restarts: u32,
+        held: bool,
+    ) -> Vec<Vec<usize>> {
+        unsafe extern "C" fn hold(
+            context: *mut c_void,
+            first: *const usize,
+            count: usize,
+            _: u64,
+        ) -> bool {
             // SAFETY: the context is the list below, and the core passes so many indices.
-            unsafe { (*context.cast::<Vec<Vec<usize>>>()).push(std::slice::from_raw_parts(first, count).to_vec()) };
+            unsafe {
+                (*context.cast::<Vec<Vec<usize>>>())
+                    .push(std::slice::from_raw_parts(first, count).to_vec())
+            };
             true
         }
         extern "C" fn act(_: *mut c_void) {}
@@ -41,7 +55,9 @@ impl Host {
             let forgotten = super::Job::new(id, "", "");
             let job = self.running.get(&id).unwrap_or(&forgotten);
             // SAFETY: the core is live, and the job and its nodes outlive the call.
-            ok(self.costing(Call::Move, || unsafe { stagger_move_step(self.core, &job.view(), &how, self.now_ms) }));
+            ok(self.costing(Call::Move, || unsafe {
+                stagger_move_step(self.core, &job.view(), &how, self.now_ms)
+            }));
         }
         // SAFETY: the core is live.
         ok(unsafe { stagger_wait_over(self.core, self.now_ms) });
@@ -52,6 +68,13 @@ impl Host {
 impl Node {
     pub(super) fn view(&self) -> StaggerNode {
         let &Self { weight, chosen, gpus, free_gpus, .. } = self;
-        StaggerNode { name: self.name.as_ptr(), weight, idle: free_gpus == gpus, chosen, gpus, free_gpus }
+        StaggerNode {
+            name: self.name.as_ptr(),
+            weight,
+            idle: free_gpus == gpus,
+            chosen,
+            gpus,
+            free_gpus,
+        }
     }
 }
