@@ -8,7 +8,15 @@ import pytest
 
 from backup import backup
 from cluster import wait_for
-from twins import BACKFILL_AND_REQUEUE, GANGS_AND_SUSPEND, HARDWARE, at_rest, starts, twins
+from twins import (
+    BACKFILL_AND_REQUEUE,
+    GANGS_AND_SUSPEND,
+    HARDWARE,
+    at_rest,
+    registered,
+    starts,
+    twins,
+)
 
 SCHEDULINGS = {"backfill": BACKFILL_AND_REQUEUE, "gangs": GANGS_AND_SUSPEND}
 ROUNDS = 6
@@ -69,10 +77,6 @@ def fail_to_reconfigure(cluster):
     cluster.write("site.conf", site + "SchedulerType=sched/missing\n")
     assert cluster.run("scontrol reconfigure || echo failed").endswith("failed")
     cluster.write("site.conf", site)
-
-
-def registered(cluster):
-    wait_for("the nodes", lambda: "unk" not in cluster.run("sinfo -h -N -o %t"))
 
 
 def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair):

@@ -25,6 +25,11 @@ HARDWARE = {
     **dict.fromkeys(["b3", "d3"], "RealMemory=8000"),
 }
 STEADY = f"{BACKUP_HOST}CompleteWait=600\nSlurmctldDebug=debug\nMinJobAge=3600\n"
+# It frees all nodes at one moment. Undrained nodes would come back one by one, as they answer.
+BARRIER = (
+    "ReservationName=barrier StartTime=now Duration=infinite Users=root Nodes=ALL"
+    " Flags=MAINT,IGNORE_JOBS"
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,11 @@ def at_rest(cluster: Lab) -> Queue:
     return wait_for("jobs to complete", rested)[0]
 
 
+def registered(cluster: Lab) -> None:
+    """Waits until every node has answered."""
+    wait_for("the nodes", lambda: not re.search(r"unk|\*", cluster.run("sinfo -h -N -o %t")))
+
+
 def starts(cluster: Lab) -> list[str]:
     """Each start so far, in order, with its nodes."""
     found = re.findall(r"(?:Started|Allocate) (JobId=.*)", cluster.log())
@@ -115,11 +125,11 @@ class Twins:
         """Runs commands while no job can start, and then lets the scheduler do all that it can."""
 
         def in_one(cluster: Lab) -> Queue:
-            nodes = f"scontrol update NodeName={','.join(cluster.layout.nodes)}"
-            cluster.run("\n".join(["set -e", f"{nodes} State=DRAIN Reason=events", *events]))
+            cluster.run("\n".join(["set -e", f"scontrol create {BARRIER}", *events]))
             at_rest(cluster)
+            registered(cluster)
             seen = len(cluster.log())
-            cluster.run(f"{nodes} State=UNDRAIN")
+            cluster.run("scontrol delete ReservationName=barrier")
             wait_for("a pass", lambda: self.scheduling.begins in cluster.log()[seen:])
             return self.settle(cluster)
 
