@@ -126,8 +126,9 @@ class Twins:
 
         def in_one(cluster: Lab) -> Queue:
             cluster.run("\n".join(["set -e", f"scontrol create {BARRIER}", *events]))
-            at_rest(cluster)
             registered(cluster)
+            # Backfill remembers that it could not start a job, so it must have tried them all.
+            self.settle(cluster)
             seen = len(cluster.log())
             cluster.run("scontrol delete ReservationName=barrier")
             wait_for("a pass", lambda: self.scheduling.begins in cluster.log()[seen:])
