@@ -93,17 +93,26 @@ pub fn scenario(settings: &str, load: f64, seed: u64) -> Scenario {
     Scenario { jobs: (0..JOBS).map(job).collect(), cluster }
 }
 
-/// The mean slowdown, its standard error over the seeds, and the moves for each job.
-fn slowdown(settings: &str, load: f64, contender: Contender) -> (f64, f64, f64) {
+/// Means over all jobs and seeds.
+struct Means {
+    slowdown: f64,
+    /// The slowdown's standard error over the seeds.
+    error: f64,
+    completion_s: f64,
+    moves: f64,
+}
+
+fn measure(settings: &str, load: f64, contender: Contender) -> Means {
     let runs = each_seed(SEEDS, |seed| {
         let scenario = scenario(settings, load, seed);
         let options = Options { backfill: false, ..Options::new(&scenario, contender, seed) };
         let outcome = simulate(&scenario, options).unwrap();
-        (mean(outcome.slowdowns()), outcome.mean_of(|job| job.moves.into()))
+        let completion_s = outcome.mean_of(|job| job.completion_s);
+        [mean(outcome.slowdowns()), completion_s, outcome.mean_of(|job| job.moves.into())]
     });
-    let all = mean(runs.iter().map(|run| run.0));
-    let variance = mean(runs.iter().map(|run| (run.0 - all).powi(2)));
-    (all, (variance / (SEEDS - 1) as f64).sqrt(), mean(runs.iter().map(|run| run.1)))
+    let [slowdown, completion_s, moves] = [0, 1, 2].map(|at| mean(runs.iter().map(|run| run[at])));
+    let variance = mean(runs.iter().map(|run| (run[0] - slowdown).powi(2)));
+    Means { slowdown, error: (variance / (SEEDS - 1) as f64).sqrt(), completion_s, moves }
 }
 
 pub fn against_the_published_figures() {
@@ -111,7 +120,7 @@ pub fn against_the_published_figures() {
     let theirs = Contender { driver: Driver::EmptiestLeaves, policy: Policy::STOCK };
     println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
     for (load, published) in PUBLISHED {
-        let (best_fit, error, _) = slowdown(hashed, load, theirs);
+        let Means { slowdown: best_fit, error, .. } = measure(hashed, load, theirs);
         let met = verdict((best_fit - published).abs() <= 0.15);
         println!(
             "load {load}: their best fit {best_fit:.3} ± {error:.3} (published {published}, target within 0.15): {met}"
@@ -120,7 +129,7 @@ pub fn against_the_published_figures() {
             ("stagger", hashed, Policy::DEFAULT),
             ("Slurm's best fit with pooled uplinks", "", Policy::STOCK),
         ] {
-            let (slowdown, error, _) = slowdown(settings, load, policy.into());
+            let Means { slowdown, error, .. } = measure(settings, load, policy.into());
             println!("  {name} {slowdown:.3} ± {error:.3}");
         }
     }
@@ -130,14 +139,16 @@ pub fn with_all_levers() {
     let hashed = "routing = 'hashed'";
     println!("mean slowdown and its standard error, over {SEEDS} seeds of {JOBS} jobs");
     for (load, published) in PUBLISHED_WITH_MOVES {
-        let (fit, fit_error, _) = slowdown(hashed, load, Policy::STOCK.into());
-        let (ours, error, moves) =
-            slowdown(&format!("{hashed}\n{LEVERS}"), load, Policy::DEFAULT.into());
-        println!("load {load}: Slurm's best fit {fit:.3} ± {fit_error:.3}");
+        let fit = measure(hashed, load, Policy::STOCK.into());
+        let Means { slowdown, error, completion_s, moves } =
+            measure(&format!("{hashed}\n{LEVERS}"), load, Policy::DEFAULT.into());
+        println!("load {load}: Slurm's best fit {:.3} ± {:.3}", fit.slowdown, fit.error);
+        let met = verdict(slowdown <= published);
+        println!("  stagger {slowdown:.3} ± {error:.3} (target {published}): {met}");
         println!(
-            "  stagger {ours:.3} ± {error:.3}, {:.2} of best fit's, with {moves:.2} moves for each job (target {published}): {}",
-            ours / fit,
-            verdict(ours <= published)
+            "  {:.2} of best fit's slowdown and {:.2} of its completion time, with {moves:.2} moves for each job",
+            slowdown / fit.slowdown,
+            completion_s / fit.completion_s
         );
     }
 }

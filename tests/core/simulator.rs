@@ -157,7 +157,10 @@ fn the_command_prints_jobs_and_has_an_example() {
     let job = &json(&["simulate", "--seed=3"], &folder.path("stagger.toml"))["jobs"][0];
     assert_eq!(
         *job,
-        serde_json::json!({"name": "j0", "nodes": ["a1", "b1"], "mean_ms": 100.0, "p99_ms": 100.0, "wait_s": 0.0})
+        serde_json::json!({
+            "name": "j0", "nodes": ["a1", "b1"], "mean_ms": 100.0, "p99_ms": 100.0, "wait_s": 0.0,
+            "start_s": 0.0, "end_s": 50.035, "moves": 0,
+        })
     );
     assert_says(stdout(stagger().arg("simulate")), &["Simulated", "slurm+order", "cassini"]);
 }
