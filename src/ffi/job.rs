@@ -167,9 +167,12 @@ pub(super) unsafe fn with_nodes<T>(
     count: usize,
     body: impl FnOnce(&[SlurmNode]) -> T,
 ) -> T {
-    // SAFETY: the caller's promise, and the array is not NULL.
-    let listed =
-        if nodes.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(nodes, count) } };
+    let listed = if nodes.is_null() {
+        &[]
+    } else {
+        // SAFETY: the caller's promise, and the array is not NULL.
+        unsafe { std::slice::from_raw_parts(nodes, count) }
+    };
     // SAFETY: the caller's promise.
     let names: Vec<_> = listed.iter().map(|node| unsafe { text(node.name, WHOLE) }).collect();
     let mut nodes = Vec::with_capacity(listed.len());

@@ -211,7 +211,8 @@ pub unsafe extern "C" fn stagger_move_step(
         unsafe {
             match deed {
                 Some(Deed::Hold { indices, until }) => {
-                    if !hold(context, indices.as_ptr(), indices.len(), until.whole_ms()) {
+                    let held = hold(context, indices.as_ptr(), indices.len(), until.whole_ms());
+                    if !held {
                         return Some(false);
                     }
                 }

@@ -24,7 +24,8 @@ impl Moves {
     }
 
     pub(super) fn resume(&mut self, world: &mut World) {
-        while let Some((_, id, left)) = self.restarting.pop_front_if(|it| it.0 <= world.now_ms()) {
+        let due = self.restarting.iter().take_while(|it| it.0 <= world.now_ms()).count();
+        for (_, id, left) in self.restarting.drain(..due) {
             world.begin(id, left);
         }
     }

@@ -15,7 +15,7 @@ class Regression(lightning.LightningModule):
         self.layer = torch.nn.Linear(8, 1)
 
     def training_step(self, batch):
-        # Lightning's handler needs all ranks between two collectives, as they are when input stalls.
+        # Lightning's handler needs all ranks between two collectives, as when input stalls.
         if self.global_step == STALL and not os.environ.get("SLURM_RESTART_COUNT"):
             open(f"stalled-{os.environ['SLURM_JOB_ID']}-{self.global_rank}", "w").close()
             time.sleep(600)
