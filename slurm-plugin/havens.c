@@ -4,6 +4,8 @@
 
 #include "shim.h"
 
+#include <signal.h>
+
 /* Slurm's default for AuthInfo=cred_expire. */
 #define CREDENTIAL_S 120
 /* A moved job has its whole time limit anew. That must fit before any reservation even if it starts this late. */
@@ -48,7 +50,7 @@ static uint32_t obstacle_of(job_record_t *job, const StaggerJob *view)
 {
 	if (!job->batch_flag || !job->details->requeue)
 		return STAGGER_OBSTACLE_NO_REQUEUE;
-	if (!job->warn_signal)
+	if (!job->warn_signal || job->warn_signal == SIGKILL || job->warn_signal == SIGSTOP)
 		return STAGGER_OBSTACLE_NO_SIGNAL;
 	return view->pinned || is_tied(job) || would_stray(job) ? STAGGER_OBSTACLE_TIED : STAGGER_OBSTACLE_NONE;
 }

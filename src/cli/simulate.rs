@@ -148,6 +148,9 @@ fn verdict(runs: &[Series], seeds: usize) -> Vec<String> {
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
+    if args.topology.is_none() && args.fabric.is_given() {
+        log::warn!("--config and the other options for the fabric are ignored without --topology");
+    }
     let (scenario, mut assumptions) = args.scenario(args.seed)?;
     assumptions.extend(compare::assumptions(&scenario));
     assumptions.extend(compare::computed(&scenario));

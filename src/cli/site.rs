@@ -58,6 +58,15 @@ pub(super) struct Fabric {
 }
 
 impl Fabric {
+    pub(super) fn is_given(&self) -> bool {
+        let Self { topology_name, config, node_gbps, oversubscription, node_gpus } = self;
+        topology_name.is_some()
+            || config.is_some()
+            || node_gbps.is_some()
+            || oversubscription.is_some()
+            || node_gpus.is_some()
+    }
+
     /// Also returns what had to be assumed.
     pub(super) fn load(&self, topology: &Path) -> Result<(Arc<Cluster>, Vec<String>)> {
         let file = self.config.clone().unwrap_or_else(|| topology.with_file_name("stagger.toml"));

@@ -248,7 +248,9 @@ impl Controller {
         tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
         tracked.fallback = fallback;
         let Some(token) = self.token(job.id, now) else { return removal };
-        let variables = variables::of_job(&token, token.order.as_deref().unwrap_or(job.nodes));
+        let order = token.order.as_deref().unwrap_or(job.nodes);
+        let variables =
+            variables::of_job(&token, order, crate::slurm::tag::is_movable(job.comment));
         let edits = self.publish(job, token, Occasion::Start(placing), now);
         if observed { removal } else { Edits { variables, ..edits } }
     }

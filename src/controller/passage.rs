@@ -22,6 +22,7 @@ use crate::slurm::tag;
 enum Ending {
     Moved,
     Ignored,
+    Ended,
     CalledOff,
     Lapsed,
 }
@@ -71,6 +72,7 @@ impl Controller {
             && tag::is_movable(job.comment)
             && given.run.obstacle.is_none();
         match (passage.stage, given.whereabouts) {
+            (Stage::Signalled, Whereabouts::Gone) if !has_left => Err(Ending::Ended),
             (_, Whereabouts::Gone) => Err(Ending::CalledOff),
             (Stage::Held, _)
                 if has_left || !is_wanted || !given.held || now_ms >= passage.leave_ms =>
@@ -123,6 +125,9 @@ impl Controller {
                 log::info!("job {id} did not requeue itself; it runs on, and is not asked again");
                 trip.obstacle = Some(Obstacle::Ignored);
             }
+            Ending::Ended => log::warn!(
+                "job {id} stopped after its signal without requeuing itself; its program may have died of the signal"
+            ),
             Ending::CalledOff => log::info!(
                 "the move of job {id} is called off: the job, its new nodes or the settings have changed"
             ),

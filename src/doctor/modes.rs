@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Level::{Error, Note, Warning};
 use super::in_force::{InForce, Plugin, Source};
 use super::{Findings, listed};
-use crate::config::Mode;
+use crate::config::{Config, Mode};
 use crate::slurm::site::Files;
 
 pub(super) fn activity(in_force: &InForce, found: &mut Findings) {
@@ -56,6 +56,7 @@ pub(super) fn check(in_force: &InForce, files: Option<&Files>, found: &mut Findi
     let Some(files) = files else { return };
     unloaded(in_force, files, found);
     let config = &files.config;
+    levers(in_force, config, found);
     let active = config.partitions.keys().filter(|name| config.mode_in(name) == Mode::Active);
     if let Some(names) = listed(active).filter(|_| config.mode == Mode::Observe) {
         found.add(
@@ -64,6 +65,24 @@ pub(super) fn check(in_force: &InForce, files: Option<&Files>, found: &mut Findi
             format!("stagger.toml says mode = \"observe\", but its partition tables make stagger active in {names}"),
             "Nothing, if that is meant. To stop stagger everywhere, put `paused = true` on the first line.",
         );
+    }
+}
+
+fn levers(in_force: &InForce, config: &Config, found: &mut Findings) {
+    let asked = in_force.partitions.keys().filter(|name| config.levers_in(name).look_ahead());
+    let (able, unable): (Vec<_>, Vec<_>) =
+        asked.partition(|name| config.policy_for(name).placer.itemises_cost());
+    if let Some(names) = listed(unable) {
+        let problem = format!("the policy of {names} can neither make jobs wait nor move them");
+        found.add(Warning, "levers", problem, "Set policy = \"stagger\" there.");
+    }
+    let active = || able.iter().filter(|name| config.mode_in(name) == Mode::Active);
+    let waiting = listed(active().filter(|name| config.levers_in(name).waiting.is_on()));
+    let moving = listed(active().filter(|name| config.levers_in(name).moving.is_on()));
+    if waiting.is_some() || moving.is_some() {
+        let [waiting, moving] = [waiting, moving].map(|it| it.unwrap_or("no partition".into()));
+        let problem = format!("stagger.toml lets jobs wait in {waiting}, and move in {moving}");
+        found.add(Note, "levers", problem, "Nothing, if that is meant.");
     }
 }
 

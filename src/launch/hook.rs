@@ -11,13 +11,14 @@ use rustc_hash::FxBuildHasher;
 
 use super::job;
 
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 8] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("stagger/__init__.py", include_str!("python/stagger/__init__.py")),
     ("stagger/_board.py", include_str!("python/stagger/_board.py")),
     ("stagger/_gate.py", include_str!("python/stagger/_gate.py")),
     ("stagger/_imports.py", include_str!("python/stagger/_imports.py")),
     ("stagger/_pieces.py", include_str!("python/stagger/_pieces.py")),
+    ("stagger/_signals.py", include_str!("python/stagger/_signals.py")),
     ("stagger/_torch.py", include_str!("python/stagger/_torch.py")),
 ];
 

@@ -14,6 +14,10 @@ const REMEMBERED: usize = 64;
 /// Stand-ins until jobs have ended, which the first real ones replace.
 const GUESSES: [f64; 6] = [0.3, 0.45, 0.6, 0.7, 0.85, 1.0];
 
+/// A job that ends within so many seconds, and so small a share of its limit, never got going. A few
+/// of those must not make all other jobs look short.
+const FALSE_START: (f64, f64) = (120.0, 0.01);
+
 /// One run of one job. Times are in seconds, by the caller's clock.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stay {
@@ -61,6 +65,9 @@ impl Outlook {
     /// A job has ended for good.
     pub fn learn(&mut self, id: JobId, now_s: f64) {
         let Some(stay) = self.stays.remove(&id).filter(|stay| stay.limit_s > 0.0) else { return };
+        if stay.ran_s(now_s) < FALSE_START.0.min(FALSE_START.1 * stay.limit_s) {
+            return;
+        }
         if self.guesses > 0 || self.recent.len() == REMEMBERED {
             self.recent.pop_front();
             self.guesses = self.guesses.saturating_sub(1);
@@ -81,5 +88,23 @@ impl Outlook {
 
     pub(super) fn mean_left_s(&self, limit_s: f64, ran_s: f64) -> f64 {
         mean([0.1, 0.3, 0.5, 0.7, 0.9].map(|chance| self.left_s(limit_s, ran_s, chance)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_that_never_got_going_teach_nothing() {
+        let left_after_jobs_of = |ran_s| {
+            let mut outlook = Outlook::default();
+            for id in 0..10 {
+                outlook.stays.insert(id, Stay { limit_s: 36_000.0, ..Stay::default() });
+                outlook.learn(id, ran_s);
+            }
+            outlook.left_s(1000.0, 0.0, 0.5).round()
+        };
+        assert_eq!([3.0, 180.0].map(left_after_jobs_of), [700.0, 5.0]);
     }
 }

@@ -189,6 +189,8 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
         let [id, label, state, reason, partition, account, name, comment, nodes, rest @ ..] = *row;
         let [eligible, start, system_comment] = rest;
         let id = id.trim().parse().map_err(|_| io::Error::other("squeue printed no job id"))?;
+        let mut itinerary = itinerary::find(system_comment);
+        itinerary.wait.take_if(|_| reason.starts_with("JobHeld"));
         Ok(Job {
             id,
             label: label.into(),
@@ -202,7 +204,7 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
             eligible_s: eligible.parse().ok(),
             start_s: start.parse().ok(),
             token: token::find(system_comment).filter(|token| token.job == id),
-            itinerary: itinerary::find(system_comment),
+            itinerary,
         })
     };
     fields.as_chunks().0.iter().map(job).collect()

@@ -41,11 +41,15 @@ pub fn will_not_wait(comment: &str) -> bool {
 }
 
 fn says(comment: &str, wish: &str) -> bool {
-    ours(comment).is_some_and(|text| words(&text).any(|word| word.eq_ignore_ascii_case(wish)))
+    ours(comment).is_some_and(|text| words(&text).any(|word| spells(word, wish)))
 }
 
 fn is_wish(word: &str) -> bool {
-    WISHES.iter().any(|wish| word.eq_ignore_ascii_case(wish))
+    WISHES.iter().any(|wish| spells(word, wish))
+}
+
+fn spells(word: &str, wish: &str) -> bool {
+    word.to_ascii_lowercase().replace(['-', '_'], "").replace("moveable", "movable") == wish
 }
 
 pub(super) fn is_all_ours(comment: &str) -> bool {

@@ -13,6 +13,7 @@ pub(crate) const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
 pub(crate) const POLL_S: &str = "STAGGER_POLL_S";
 pub(crate) const IB_TC: &str = "STAGGER_IB_TC";
 pub(crate) const IB_SL: &str = "STAGGER_IB_SL";
+const MOVABLE: &str = "STAGGER_MOVABLE";
 const SLOT: [&str; 6] = [
     "STAGGER_PERIOD_MS",
     "STAGGER_SHIFT_MS",
@@ -23,12 +24,12 @@ const SLOT: [&str; 6] = [
 ];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    [JOB_ID, MODEL, MISFIT, NODE_ORDER, POLL_S, IB_TC, IB_SL].into_iter().chain(SLOT)
+    [JOB_ID, MODEL, MISFIT, NODE_ORDER, POLL_S, MOVABLE, IB_TC, IB_SL].into_iter().chain(SLOT)
 }
 
 /// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
 /// would otherwise inherit the slot of the job that submitted it.
-pub(crate) fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> {
+pub(crate) fn of_job(token: &Token, order: &str, movable: bool) -> Vec<(&'static str, String)> {
     let numbers = token.lease.map(|Lease { slot, until_ms }| {
         let Slot { period_ms, shift_ms, gate_ms, early_ms, late_ms } = slot;
         [
@@ -47,6 +48,7 @@ pub(crate) fn of_job(token: &Token, order: &str) -> Vec<(&'static str, String)> 
         token.misfit.clone().unwrap_or_default(),
         order.to_owned(),
         token.poll_s.to_string(),
+        if movable { "1" } else { "" }.into(),
     ];
     let class =
         token.class.map(|class| [class.nccl_tc.or(Some(class.dscp << 2 | 2)), class.nccl_sl]);

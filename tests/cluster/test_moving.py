@@ -96,6 +96,7 @@ def test_a_job_that_cannot_be_moved_is_told_why(cluster):
     fill(cluster, MOVING, minutes=900)
     for options, why in (
         (f"{SHAPE} {COMMENT} --requeue", "no signal on which it checkpoints"),
+        (f"{MOVABLE} --signal=KILL@60", "no signal on which it checkpoints"),
         (f"{MOVABLE} --no-requeue", "may not be requeued"),
         (f"{MOVABLE} -w a2", "has a say in its own nodes"),
         (f"{MOVABLE} -N3-6", "has a say in its own nodes"),
@@ -148,6 +149,8 @@ def test_no_mishap_loses_the_job(cluster, mishap, stage):
     if mishap == "cancel":
         wait_for("the hold to end", lambda: not holds(cluster))
         assert len(runs(cluster, job)) == 1
+        outcome = f'moves_total{{outcome="{"ended" if stage == "signalled" else "called-off"}"}}'
+        wait_for("the outcome", lambda: cluster.metrics().get(outcome) == 1)
         return
     wait_for("the job to run", is_settled, 120)
     assert int(cluster.field(job, "RestartCnt")) <= 1

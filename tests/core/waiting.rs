@@ -86,7 +86,14 @@ fn an_owners_words_are_whole_words_in_any_case() {
         assert_eq!(tag::with_settings(comment).unwrap(), "m");
     }
     assert!(tag::will_not_wait("model:m;STAGGER:NOWAIT"));
+    assert!(tag::will_not_wait("stagger:no-wait") && tag::is_movable("stagger:Moveable"));
     assert!(!tag::is_movable("model:m not-stagger:movable stagger:movables"));
+}
+
+#[test]
+fn simulate_says_that_a_built_in_cluster_takes_no_settings() {
+    let said = stagger().args(["simulate", "--workload=snapshot", "--config=none"]).output();
+    assert_says(String::from_utf8(said.unwrap().stderr).unwrap(), &["ignored without --topology"]);
 }
 
 #[test]

@@ -114,6 +114,15 @@ fn job_ids_are_read_as_slurm_prints_them() {
 }
 
 #[test]
+fn doctor_says_where_jobs_wait_and_where_a_policy_keeps_them_from_it() {
+    let folder = site("[waiting]\nmax_s = 60\n[partitions.train]\npolicy = \"cassini\"");
+    assert_says(
+        stdout(stagger().arg("doctor").arg(folder.path("slurm.conf"))),
+        &["the policy of train can neither", "wait in main, and move in no partition"],
+    );
+}
+
+#[test]
 fn doctor_gives_each_partitions_mode_and_says_that_it_is_only_the_files() {
     let active = "[partitions.train]\nmode = \"active\"";
     for (text, modes, warnings) in [

@@ -75,7 +75,11 @@ impl Bench<'_> {
         let chosen = Vec::from_iter(all.iter().filter(|it| it.recommended).map(|it| &*it.settings));
         if chosen.len() > 1 {
             let settings = chosen.concat();
-            all.push(Advice::new("together", &without, &self.run(&settings)?, settings));
+            let mut together = Advice::new("together", &without, &self.run(&settings)?, settings);
+            let best = Advice::best(&all).map_or(0.0, |best| best.gain);
+            together.recommended &= together.gain >= best + LEAST_GAIN;
+            all.iter_mut().for_each(|it| it.recommended &= together.recommended || it.gain == best);
+            all.push(together);
         }
         Ok(all)
     }
@@ -149,7 +153,7 @@ impl Advice {
         };
         let is_in = |it: &&Self| it.lever != "together" && best.settings.contains(&it.settings);
         format!(
-            "Switch on {}: that saves a further {}, and changes a job's mean wait in the queue by {:+} s.",
+            "Switch on {}: against stagger with no lever, that saves {}, and changes a job's mean wait in the queue by {:+} s.",
             all.iter().filter(is_in).map(|it| it.lever).join(" and "),
             percent(best.gain),
             best.wait_s + 0.0

@@ -106,7 +106,7 @@ fn headline(mixes: &[Mix]) -> String {
 
     if slight && losses == 0 {
         format!(
-            "There is nothing to gain here: in this simulation, {AGAINST}, stagger changes {OF} by less than 1%."
+            "There is nothing to gain here with these settings: in this simulation, {AGAINST}, stagger changes {OF} by less than 1%."
         )
     } else if gains == mixes.len() {
         format!("In this simulation stagger saves {size} of {OF}, {AGAINST}.")

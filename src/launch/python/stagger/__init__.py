@@ -66,7 +66,7 @@ def _leads() -> bool:
 
 def _install() -> None:
     """It imports little, since every Python process of the job pays for it."""
-    if _leads() or os.environ.get("STAGGER_ORDERED_NODES"):
+    if _leads() or os.environ.get("STAGGER_ORDERED_NODES") or os.environ.get("STAGGER_MOVABLE"):
         from . import _torch
 
         _torch.install()

@@ -92,8 +92,18 @@ def install() -> None:
             fsdp.FullyShardedDataParallel, "_sync_gradients"
         )
 
-    if stagger._leads():
-        patches["torch"] = gate
+    def hook(torch: Any) -> None:
+        if leads:
+            gate(torch)
+        if is_movable:
+            from ._signals import Ranks
+
+            optimizers = sys.modules["torch.optim.optimizer"]
+            optimizers.register_optimizer_step_pre_hook(Ranks(torch).before_step)
+
+    leads, is_movable = stagger._leads(), os.environ.get("STAGGER_MOVABLE")
+    if leads or is_movable:
+        patches["torch"] = hook
     if os.environ.get("STAGGER_ORDERED_NODES"):
         patches[f"{RENDEZVOUS}.dynamic_rendezvous"] = order_c10d
         patches[f"{RENDEZVOUS}.static_tcp_rendezvous"] = order_static
