@@ -1,4 +1,4 @@
-# make               the command, the core and the shims, in build/
+# make               the command, the core, the shims, the NCCL plugin and the wheel, in build/
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
 # make check         the lint, and every test that needs no cluster
 # make test          every test
@@ -23,6 +23,7 @@ APACHE_TEXT ?= $(firstword $(wildcard /usr/share/common-licenses/Apache-2.0 /usr
 GPL_TEXT ?= $(firstword $(wildcard /usr/share/common-licenses/GPL-2 $(SLURM_SRC)/COPYING))
 
 BUILT := $(or $(CARGO_TARGET_DIR),target)
+NCCL := libnccl-profiler-stagger.so
 VENV := build/venv/bin
 # Some tests run make or cargo, which cannot reach this make's jobs from there.
 PYTEST := MAKEFLAGS= $(VENV)/pytest
@@ -35,16 +36,21 @@ SHIMS = $(AGAIN) -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) SLURM_PLUGINS
 
 # Building
 
-all: core
+all: core wheel
 	$(AGAIN) shims
 
 core:
 	$(CARGO) build --release --locked
 	install -D -C $(BUILT)/release/stagger build/bin/stagger
 	install -D -C $(BUILT)/release/libstagger.so build/lib/libstagger.so
+	install -D -C $(BUILT)/release/libnccl_profiler_stagger.so build/lib/stagger/$(NCCL)
 	build/bin/stagger manual build/manual
 	CARGO=$(CARGO) scripts/notices > build/THIRD-PARTY.new
 	mv build/THIRD-PARTY.new build/THIRD-PARTY.txt
+
+# The Python gate, so that `import stagger` works anywhere.
+wheel:
+	python3 packaging/make_wheel.py build/wheel
 
 # The command with no need of any library, to be mounted into containers.
 static: core
@@ -90,6 +96,7 @@ install: install-command install-plugin
 install-command: build/bin/stagger build/THIRD-PARTY.txt
 	install -D -t $(DESTDIR)$(PREFIX)/bin build/bin/stagger
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) build/lib/libstagger.so
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger build/lib/stagger/$(NCCL)
 	install -d $(DESTDIR)$(LIBDIR)/stagger/slurm $(DESTDIR)$(LIBDIR)/stagger/backfill
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include include/stagger.h
 	install -D -m 644 -t $(SHARE)/man/man1 build/manual/*.1
@@ -110,7 +117,7 @@ install-plugin: build/lib/stagger/slurm/sched_stagger.so
 # The plugin folders stay: Slurm's own commands die on a PluginDir that does not exist.
 uninstall:
 	rm -f $(DESTDIR)$(PREFIX)/bin/stagger $(DESTDIR)$(PREFIX)/include/stagger.h
-	rm -f $(DESTDIR)$(LIBDIR)/libstagger.so $(DESTDIR)$(LIBDIR)/stagger/*/*.so
+	rm -f $(DESTDIR)$(LIBDIR)/libstagger.so $(DESTDIR)$(LIBDIR)/stagger/$(NCCL) $(DESTDIR)$(LIBDIR)/stagger/*/*.so
 	rm -f $(SHARE)/man/man1/stagger.1 $(SHARE)/man/man1/stagger-*.1 $(SHARE)/zsh/site-functions/_stagger
 	rm -f $(SHARE)/bash-completion/completions/stagger $(SHARE)/fish/vendor_completions.d/stagger.fish
 	rm -rf $(SHARE)/doc/stagger $(SHARE)/doc/stagger-slurm-plugin
@@ -198,6 +205,6 @@ faulty-shims: slurm-source
 	cp build/lib/libstagger.so build/faulty/layout/
 	cp build/lib/libstagger.so build/faulty/version/
 
-.PHONY: all core static shims check-shims slurm-source deps header clean install install-command \
+.PHONY: all core wheel gpu-test nccl-host static shims check-shims slurm-source deps header clean install install-command \
 	install-plugin uninstall deb demo bench paper soak lint check quick-test test lab-test compose-test compose \
 	compose-down for-tests faulty-shims fuzz picture

@@ -52,6 +52,7 @@ done
 %{_bindir}/stagger
 %{_libdir}/libstagger.so
 %dir %{_libdir}/stagger
+%{_libdir}/stagger/libnccl-profiler-stagger.so
 %dir %{_libdir}/stagger/slurm
 %dir %{_libdir}/stagger/backfill
 %{_includedir}/stagger.h

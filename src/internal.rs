@@ -33,7 +33,7 @@ pub use crate::place::placers::titan;
 pub use crate::place::{Appraisal, GpuNode, Gpus, Offer, OfferedNode, Source, batch, gpus};
 pub use crate::profile::activity::Stretch;
 pub use crate::profile::throughput::{Observation, Shape, Throughput};
-pub use crate::profile::{Burst, Demand, LinkBurst, Measured, Model, Stragglers};
+pub use crate::profile::{Among, Burst, Demand, LinkBurst, Measured, Model, Stragglers};
 pub use crate::scheduler::{Request, Scheduler};
 pub use crate::service::{Reply, Service, store};
 pub use crate::sim::exact::{Exact, Gates};

@@ -6,9 +6,11 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
+
 use crate::base::stats::{median, quantile};
 use crate::profile::activity::{self, Stretch, deviation};
-use crate::profile::{MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
+use crate::profile::{Among, MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
 
 pub(crate) const KEPT_LAPS: usize = 48;
 const MAX_STRETCHES: usize = 100_000;
@@ -48,6 +50,8 @@ impl Lap {
 #[derive(Default)]
 pub struct Meter {
     stretches: VecDeque<Stretch>,
+    /// The same traffic by its groups, where they are known.
+    groups: VecDeque<(Among, Stretch)>,
     laps: VecDeque<Lap>,
     stale_laps: usize,
     pub estimate: Estimate,
@@ -73,6 +77,23 @@ impl Meter {
         self.stretches.push_back(stretch);
     }
 
+    pub fn sent_among(&mut self, among: Among, stretch: Stretch) {
+        if self.groups.len() == MAX_STRETCHES {
+            self.groups.pop_front();
+        }
+        self.groups.push_back((among, stretch));
+    }
+
+    /// The groups that sent most between these times.
+    fn busiest(&self, from_ms: f64, to_ms: f64) -> Option<Among> {
+        let within = self.groups.iter().filter(|(_, it)| it.to_ms > from_ms && it.from_ms < to_ms);
+        let mut sums = FxHashMap::<Among, f64>::default();
+        for (among, it) in within {
+            *sums.entry(*among).or_default() += it.gbps * (it.to_ms - it.from_ms);
+        }
+        sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(among, _)| among)
+    }
+
     pub fn laps(&self) -> usize {
         self.laps.len()
     }
@@ -80,6 +101,7 @@ impl Meter {
     /// Returns whether the estimate was renewed.
     pub fn lap(&mut self, from_ms: f64, to_ms: f64) -> bool {
         self.stretches.retain(|stretch| stretch.to_ms > from_ms);
+        self.groups.retain(|(_, stretch)| stretch.to_ms > from_ms);
         let relative =
             |s: &Stretch| Stretch { from_ms: s.from_ms - from_ms, to_ms: s.to_ms - from_ms, ..*s };
         // The sample in which the lap ends holds the start of the next one's burst.
@@ -90,7 +112,11 @@ impl Meter {
         let megabits = |burst: &MeasuredBurst| burst.gbps * burst.length_ms;
         let all: f64 = bursts.iter().map(megabits).sum();
         bursts.retain(|burst| all >= MIN_MEGABITS && megabits(burst) >= 0.02 * all);
-        bursts.iter_mut().for_each(|burst| burst.start_ms = burst.start_ms.max(0.0));
+        for burst in &mut bursts {
+            burst.start_ms = burst.start_ms.max(0.0);
+            let start_ms = from_ms + burst.start_ms;
+            burst.among = self.busiest(start_ms, start_ms + burst.length_ms);
+        }
         let busy_ms = bursts.iter().map(|burst| burst.length_ms).sum::<f64>().min(length_ms);
         let width = ((0.2 * busy_ms / length_ms * within.len() as f64) as usize).max(4);
         let rate = |window: &[Stretch]| {
@@ -160,7 +186,7 @@ impl Meter {
                 / typical.compute_ms().max(1e-9);
             let (start_ms, length_ms) = (now_ms + gap_ms, burst.length_ms * squeeze);
             (free_from_ms, now_ms) = (burst.start_ms + burst.length_ms, start_ms + length_ms);
-            MeasuredBurst { start_ms, length_ms, gbps: burst.gbps / squeeze }
+            MeasuredBurst { start_ms, length_ms, gbps: burst.gbps / squeeze, ..*burst }
         };
         let bursts = typical.bursts.iter().map(burst).collect();
         let busy_deviation = deviation(&clean.iter().map(|lap| lap.busy_ms).collect::<Vec<_>>());

@@ -19,6 +19,7 @@ use yielding::Yielder;
 use crate::base::time::UnixTime;
 use crate::message::{Announcement, Report, Token};
 use crate::pace::NoYield;
+use crate::profile::Among;
 use crate::profile::activity::Stretch;
 
 const REPORT_EVERY: Duration = Duration::from_secs(60);
@@ -31,6 +32,7 @@ const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
 /// A period that was measured wholly in a slot is so exact that this difference is news.
 const EXACT: f64 = 0.015;
 const LAPSED: &str = "the job's slot has lapsed, so it runs free until the controller renews it";
+const ONLY_MEASURED: &str = "the NCCL plugin measures this job, but no gate can hold it; add --nccl=hold to `stagger run`, or call stagger.gate()";
 const FASTER_FREE: &str = "the job is faster without its slot, and runs free for as long as it is";
 
 pub enum Event {
@@ -48,6 +50,10 @@ pub enum Event {
     CannotYield(NoYield),
     /// What the node's counters show.
     Sent(Stretch),
+    /// The part of that which stayed within such groups.
+    SentAmong(Among, Stretch),
+    /// The pulses now come from another point in the job, which can wait or cannot.
+    NewGate { holds: bool },
     /// A line for the job's output.
     Say(&'static str),
     /// Only time has passed.
@@ -74,6 +80,8 @@ pub struct Agent {
     notice: Notice,
     posted: Notice,
     tagged: bool,
+    /// Its pulses come from a gate that cannot wait.
+    is_gateless: bool,
     pulse: Pulse,
     began_ms: Option<u64>,
     lap_ms: f64,
@@ -117,6 +125,11 @@ impl Agent {
                 self.meter.sent(stretch);
                 return actions;
             }
+            Event::SentAmong(among, stretch) => {
+                self.meter.sent_among(among, stretch);
+                return actions;
+            }
+            Event::NewGate { holds } => self.start_over(holds),
             Event::Mark(mark, at_ms) => {
                 actions
                     .extend(self.yielder.mark(self.notice.job, mark, at_ms).map(Action::Announce));
@@ -168,6 +181,14 @@ impl Agent {
         (told_ms != until_ms).then_some(Action::Hold(until_ms))
     }
 
+    /// What it has measured and concluded was of the last gate.
+    fn start_over(&mut self, holds: bool) {
+        (self.pulse, self.meter, self.judge, self.timed_laps) = Default::default();
+        (self.is_gateless, self.checked, self.reported) = (!holds, None, None);
+        self.no_yield.take_if(|(why, _)| *why == NoYield::NoPieces);
+        self.voice.count_anew();
+    }
+
     fn give_up_yielding(&mut self, why: NoYield, now: UnixTime) {
         (self.no_yield, self.yielder) = (Some((why, now)), Yielder::default());
         self.voice.say(format!("the job does not yield to its neighbours: {}", why.describe()));
@@ -176,7 +197,7 @@ impl Agent {
     fn follow(&mut self, token: Option<&Token>) {
         self.poll = Duration::from_secs(token.map_or(0, |token| token.poll_s).max(1).into());
         let yielding = token.and_then(|token| token.yielding.as_ref());
-        self.yielder.follow(yielding.filter(|_| self.no_yield.is_none()));
+        self.yielder.follow(yielding.filter(|_| self.no_yield.is_none() && !self.is_gateless));
         self.tagged = token.is_some();
         self.notice.lease = token.and_then(|token| token.lease);
         if self.notice.lease.take_if(|lease| !lease.slot.is_sound()).is_some() {
@@ -185,7 +206,8 @@ impl Agent {
     }
 
     fn slot(&self, now: UnixTime) -> Option<Slot> {
-        self.notice.lease.filter(|lease| now.whole_ms() < lease.until_ms).map(|lease| lease.slot)
+        let lease = self.notice.lease.filter(|_| !self.is_gateless);
+        lease.filter(|lease| now.whole_ms() < lease.until_ms).map(|lease| lease.slot)
     }
 
     fn lap(&mut self, now: UnixTime, pulse: Pulse) -> Option<Report> {
@@ -277,8 +299,13 @@ impl Agent {
         if last.is_some() && self.unused_laps > MEASURED_LAPS {
             self.free_since.get_or_insert(now);
         }
-        let (free, missed) = (self.free_since.is_some(), self.pulse.missed as u32);
+        let (free, missed) =
+            (self.free_since.is_some() || self.is_gateless, self.pulse.missed as u32);
         let no_yield = self.no_yield.map(|(why, _)| why);
+        let no_yield = no_yield.or(self.is_gateless.then_some(NoYield::NoPieces));
+        if self.is_gateless {
+            self.voice.say(ONLY_MEASURED);
+        }
         if last.is_some_and(|last| {
             (last.free, last.no_yield) == (free, no_yield)
                 && missed < last.missed.saturating_add(100)

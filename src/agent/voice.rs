@@ -20,6 +20,10 @@ impl Voice {
         }
     }
 
+    pub(super) fn count_anew(&mut self) {
+        self.read_by = 0.0;
+    }
+
     pub(super) fn next(&mut self, count: f64) -> Option<String> {
         let text = (count >= self.read_by).then(|| self.waiting.pop_front())??;
         self.read_by = count + 2.0;

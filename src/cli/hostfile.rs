@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::output;
 use crate::base::hostlist;
-use crate::base::input::quoted;
-use crate::launch::job::{self, variable};
+use crate::launch::job::{self, counts, variable};
 
 /// Print this job's nodes in rank order, for srun --distribution=arbitrary
 ///
@@ -54,20 +53,4 @@ fn tasks(nodes: &[String]) -> Result<Vec<u16>> {
     ensure!(counted == present, "{name} is for {counted} nodes, and there are {present}");
     let by_node: FxHashMap<String, u16> = listed.into_iter().zip(laid_out).collect();
     Ok(nodes.iter().map(|node| by_node[node]).collect())
-}
-
-/// A variable such as `4(x2),3`, with a count for each node; empty if it is not set.
-fn counts(name: &str) -> Result<Vec<u16>> {
-    let Some(text) = variable(name) else { return Ok(Vec::new()) };
-    let mut counts = Vec::new();
-    for item in text.split(',') {
-        let repeated = item.strip_suffix(')').and_then(|item| item.split_once("(x"));
-        let (count, times) = repeated.unwrap_or((item, "1"));
-        let room = hostlist::MAX_HOSTS - counts.len();
-        let (count, times) = (count.parse::<u16>().ok().filter(|&count| count > 0))
-            .zip(times.parse().ok().filter(|&times| times <= room))
-            .with_context(|| format!("{name} is {}, not counts such as 4(x2),3", quoted(&text)))?;
-        counts.extend(std::iter::repeat_n(count, times));
-    }
-    Ok(counts)
 }

@@ -130,6 +130,7 @@ impl Library {
                 start_ms: b.start_ms,
                 length_ms: b.length_ms,
                 gbps: b.gbps,
+                among: None,
             });
             let profile = Measured {
                 period_ms: profile.period_ms,

@@ -2,6 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::launch::nccl::Mode;
 use crate::launch::run::{self, Options, SHARE};
 
 /// Run a command with its node's rank and the job's slot
@@ -20,6 +21,9 @@ pub(super) struct Args {
     /// Leave SLURM_PROCID, SLURM_NODEID and torchrun's ranks in their usual order
     #[arg(long)]
     keep_ranks: bool,
+    /// What stagger's plugin does inside NCCL [default: measure]
+    #[arg(long, value_name = "MODE", env = "STAGGER_NCCL", ignore_case = true)]
+    nccl: Option<Mode>,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -30,6 +34,7 @@ pub(super) fn main(args: &Args, ignores_sigpipe: bool) -> ExitCode {
         share: args.share.clone(),
         hook: !args.no_hook,
         reorder: !args.keep_ranks,
+        nccl: args.nccl,
         ignores_sigpipe,
     };
     let error = run::exec(program, arguments, &options);

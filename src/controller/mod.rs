@@ -29,7 +29,7 @@ pub(crate) use publish::Decision;
 use publish::Occasion;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub use stays::SlurmRun;
-use terms::Terms;
+use terms::{NoModel, Terms};
 
 use crate::base::time::UnixTime;
 use crate::config::Site;
@@ -214,9 +214,14 @@ impl Controller {
     fn take_on(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
         let LastOffer { placing, fallback, .. } = self.last_offer.take_for(job);
         self.forget(job.id);
-        let removal = Edits::token(job, None);
+        let mut removal = Edits::token(job, None);
         if self.site.config.paused {
             return removal;
+        }
+        if let Err(NoModel::Unknown(name)) = self.model_name(job)
+            && !self.site.config.policy_for(job.partition).observed
+        {
+            removal.variables.push(variables::of_unknown_model(job.id, &name));
         }
         let nodes = self.resolve(job);
         let Some(nodes) = self.track(job, nodes, None, Tracked::default(), now) else {

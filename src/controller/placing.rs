@@ -75,7 +75,7 @@ impl Controller {
         }
         let cause = match self.model_name(job) {
             Err(NoModel::Untagged) => return false,
-            Err(NoModel::Unknown) => Fallback::UnknownModel,
+            Err(NoModel::Unknown(_)) => Fallback::UnknownModel,
             Ok(_) if job.pinned => Fallback::Pinned,
             Ok(_) if self.schedulers[self.site.topology_of(job.partition)].is_none() => {
                 Fallback::Topology

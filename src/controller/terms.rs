@@ -45,10 +45,10 @@ struct Tagged {
 }
 
 /// Why a job has no model.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub(super) enum NoModel {
     Untagged,
-    Unknown,
+    Unknown(String),
 }
 
 /// Where a job runs.
@@ -96,7 +96,7 @@ impl Controller {
         {
             log::info!("unknown model {}: its jobs are scheduled as usual", quoted(&name));
         }
-        Err(NoModel::Unknown)
+        Err(NoModel::Unknown(name))
     }
 
     /// A job with settings that do not fit it is taken to be `auto`.

@@ -1,16 +1,17 @@
 //! A process that lives beside the command.
 //!
-//! The command cannot wait for it, as one that waits for all its children would, and it holds none
-//! of the command's streams. The slot file lives in its memory, so that nothing is left behind
+//! The command cannot wait for it, as one that waits for all its children would, and of the
+//! command's streams it holds only standard error. The slot file lives in its memory, so that nothing is left behind
 //! however the step ends.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::AssertUnwindSafe;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::wait::{self, WaitPidFlag};
 use nix::sys::{prctl, signal};
@@ -19,20 +20,60 @@ use stagger_gate::{Notice, slot_file};
 
 use super::signals;
 
-/// Starts a companion of this process, which must have one thread, and returns the path of a slot
-/// file that holds `first`. `body` gets the file, and a test of whether this process still runs.
-pub(super) fn spawn(
-    first: &Notice,
-    body: impl FnOnce(&File, &dyn Fn() -> bool),
-) -> io::Result<String> {
+/// The process that a companion lives beside.
+pub(super) struct Command {
+    id: Pid,
+    /// It is readable once the command has ended. Linux has these from 5.3.
+    descriptor: Option<OwnedFd>,
+}
+
+impl Command {
+    fn this() -> Self {
+        // SAFETY: it takes no pointer.
+        let number = unsafe { libc::syscall(libc::SYS_pidfd_open, std::process::id(), 0_usize) };
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let descriptor = (number >= 0).then(|| unsafe { OwnedFd::from_raw_fd(number as RawFd) });
+        Self { id: Pid::this(), descriptor }
+    }
+
+    /// What to wait on.
+    pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.descriptor.as_ref().map(AsFd::as_fd)
+    }
+
+    pub(super) fn runs(&self) -> bool {
+        match self.descriptor() {
+            Some(it) => poll(&mut [PollFd::new(it, PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1),
+            None => signal::kill(self.id, None).is_ok(),
+        }
+    }
+}
+
+pub(super) fn slot_file(first: &Notice) -> io::Result<File> {
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
     let file = File::from(memfd_create(slot_file::NAME, flags)?);
     // To touch a mapped file beyond its end would kill the trainer.
     fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
-    first.write(&file)?;
-    let (command, descriptor) = (Pid::this(), file.as_raw_fd());
+    first.write(&file).map(|()| file)
+}
+
+/// Starts a companion of this process, which must have one thread, and returns the path that `file`
+/// has there. Of the other descriptors, it has only `kept`. `body` gets this process, and its
+/// standard error.
+pub(super) fn spawn(
+    file: &File,
+    kept: &[RawFd],
+    body: impl FnOnce(&Command, Option<File>),
+) -> io::Result<String> {
+    let (command, descriptor) = (Command::this(), file.as_raw_fd());
+    // A parent may read that stream to its end before it waits. So only a companion that can tell a
+    // command that has ended from one that runs may hold it.
+    let stream = command.descriptor().and_then(|_| io::stderr().as_fd().try_clone_to_owned().ok());
+    let own = command.descriptor.iter().chain(&stream).map(AsRawFd::as_raw_fd);
+    let mut kept: Vec<RawFd> = own.chain(kept.iter().copied()).collect();
     let (mut from_follower, mut to_command) = io::pipe()?;
 
+    kept.extend([descriptor, to_command.as_raw_fd()]);
     let stays = adopts_orphans();
     // Unlike a forked child, this one sends no signal when it ends, and a plain `wait` ignores it.
     // SAFETY: with no flags it is a fork. With one thread, the child is a whole copy of the process.
@@ -43,18 +84,18 @@ pub(super) fn spawn(
         signals::survive_all();
         let _ = prctl::set_child_subreaper(stays);
         // SAFETY: there is still one thread.
-        if detach(&[descriptor, to_command.as_raw_fd()]).is_ok() && unsafe { libc::fork() } == 0 {
+        if detach(&kept).is_ok() && unsafe { libc::fork() } == 0 {
             // /proc may belong to another PID namespace than this process.
             let told = std::fs::read_link("/proc/self")
                 .and_then(|pid| write!(to_command, "/proc/{}/fd/{descriptor}", pid.display()));
             drop(to_command);
             if told.is_ok() {
-                let alive = || signal::kill(command, None).is_ok();
+                let stream = stream.map(File::from);
                 // Unwinding would go on to run the command a second time.
-                let _ = std::panic::catch_unwind(AssertUnwindSafe(|| body(&file, &alive)));
+                let _ = std::panic::catch_unwind(AssertUnwindSafe(|| body(&command, stream)));
             }
         } else if stays {
-            drop(to_command);
+            drop((to_command, stream));
             while wait::wait() != Err(Errno::ECHILD) {}
         }
         // SAFETY: `_exit` may be called at any time; it runs none of the parent's destructors.
@@ -75,7 +116,7 @@ fn adopts_orphans() -> bool {
 }
 
 /// Lets go of every descriptor but `kept`.
-fn detach(kept: &[libc::c_int]) -> io::Result<()> {
+fn detach(kept: &[RawFd]) -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     let numbers = std::fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());

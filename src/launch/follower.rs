@@ -1,5 +1,5 @@
 //! What the leader's companion does: it gives the [`Agent`] its clock, its counters, the slot file,
-//! a channel to the controller and, while the job yields, its peers.
+//! what the NCCL plugin has seen, a channel to the controller and, while the job yields, its peers.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -10,8 +10,11 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use stagger_gate::{Notice, Pulse};
 
 use super::channel::Channel;
+use super::companion::Command;
 use super::counters::Counters;
 use super::gate_link::GateLink;
+use super::nccl::Watch;
+use super::output::Output;
 use super::peers::{Addresses, Peers};
 use crate::agent::{Action, Agent, Event};
 use crate::base::clock::now;
@@ -28,108 +31,147 @@ const UNKNOWN_HOST: &str =
 const FLOODED: &str =
     "the job's UDP port is flooded, and it holds back for no one while that lasts";
 
-/// With no channel, the first lease is all there is.
-pub(super) fn follow(
-    file: &File,
-    first: &Notice,
-    channel: Option<Channel>,
-    poll: Duration,
-    alive: &dyn Fn() -> bool,
-) {
-    let ((errands, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
-    if let Some(channel) = channel {
-        let job = first.job;
-        // Names are looked up on the thread that may wait.
-        let known = RefCell::new(Addresses::default());
-        let tell = move |event: Event| {
-            let lease =
-                if let Event::Token(Some(token)) = &event { token.yielding.as_ref() } else { None };
-            let addresses = lease.map(|lease| known.borrow().renewed(lease));
-            known.replace(addresses.clone().unwrap_or_default());
-            let _ = inbox.send((event, addresses));
-        };
-        std::thread::spawn(move || channel.serve(job, poll, &outbox, &tell));
-    }
-    let (agent, mut counters) = (Agent::new(first.clone()), Counters::open());
-    let mut follower =
-        Follower { agent, errands, unwritten: None, peers: Peers::new(), gate: None };
-    while alive() {
-        let lap = follower.agent.measuring();
-        match lap {
-            Some(_) => counters
-                .sample(now().ms())
-                .into_iter()
-                .for_each(|it| follower.tell(Event::Sent(it))),
-            None => counters.pause(),
-        }
-        follower.tell(Pulse::read(file).map_or(Event::Tick, Event::Pulse));
-        // After the pulse, by whose count the agent tells whether the gate has read its last line.
-        for (event, addresses) in news.try_iter() {
-            if let Some(addresses) = addresses {
-                if !addresses.is_complete() {
-                    follower.tell(Event::Say(UNKNOWN_HOST));
-                }
-                follower.peers.addresses = addresses;
-            }
-            if let Event::Token(Some(token)) = &event {
-                counters.adapters = token.adapters.unwrap_or(1);
-            }
-            follower.tell(event);
-        }
-        follower.tend(file);
-        let sample = |lap: Duration| (lap / SAMPLES).clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE);
-        follower.relay(Instant::now() + lap.map_or(WATCH_EVERY, sample));
-    }
-}
-
-struct Follower {
+pub(super) struct Follower<'a> {
     agent: Agent,
-    errands: mpsc::Sender<Option<Report>>,
-    unwritten: Option<Notice>,
+    file: &'a File,
+    /// The agent's last notice, and what the slot file holds.
+    notice: Notice,
+    written: Notice,
+    errands: Option<mpsc::Sender<Option<Report>>>,
     peers: Peers,
-    /// From the first time that the job has peers.
-    gate: Option<GateLink>,
+    gate: GateLink,
+    /// If the NCCL plugin is to be loaded.
+    watch: Option<Watch>,
+    counters: Counters,
+    output: Output,
 }
 
-impl Follower {
+impl<'a> Follower<'a> {
+    /// `first` is what `file` holds.
+    pub(super) fn new(
+        first: Notice,
+        file: &'a File,
+        gate: GateLink,
+        watch: Option<Watch>,
+        output: Output,
+    ) -> Self {
+        let (agent, notice, written) = (Agent::new(first.clone()), first.clone(), first);
+        let (peers, counters) = (Peers::new(), Counters::open());
+        Self { agent, file, notice, written, errands: None, peers, gate, watch, counters, output }
+    }
+
+    /// With no channel, the first lease is all there is.
+    pub(super) fn follow(mut self, channel: Option<Channel>, poll: Duration, command: &Command) {
+        let ((errands, outbox), (inbox, news)) = (mpsc::channel(), mpsc::channel());
+        if let Some(channel) = channel {
+            let job = self.notice.job;
+            // Names are looked up on the thread that may wait.
+            let known = RefCell::new(Addresses::default());
+            let tell = move |event: Event| {
+                let token = if let Event::Token(token) = &event { token.as_ref() } else { None };
+                let lease = token.and_then(|token| token.yielding.as_ref());
+                let addresses = lease.map(|lease| known.borrow().renewed(lease));
+                known.replace(addresses.clone().unwrap_or_default());
+                let _ = inbox.send((event, addresses));
+            };
+            std::thread::spawn(move || channel.serve(job, poll, &outbox, &tell));
+            self.errands = Some(errands);
+        }
+        while command.runs() {
+            let lap = self.agent.measuring();
+            self.sample(lap.is_some());
+            self.feel_pulse(false);
+            // After the pulse, by whose count the agent tells whether the gate has read its last line.
+            news.try_iter().for_each(|(event, addresses)| self.hear(event, addresses));
+            self.tend();
+            let sample = |lap: Duration| (lap / SAMPLES).clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE);
+            self.relay(Instant::now() + lap.map_or(WATCH_EVERY, sample), command);
+        }
+        // Slurm is about to kill what is left of the step.
+        self.feel_pulse(true);
+        self.watch.iter().filter_map(Watch::summary).for_each(|line| self.output.say(&line));
+    }
+
     fn tell(&mut self, event: Event) {
         for action in self.agent.handle(now(), event) {
             match action {
-                Action::Notice(notice) => self.unwritten = Some(notice),
-                Action::Report(report) => _ = self.errands.send(Some(report)),
-                Action::Poll => _ = self.errands.send(None),
-                Action::Hold(until_ms) => self.gate.iter().for_each(|gate| gate.hold(until_ms)),
+                Action::Notice(notice) => self.notice = notice,
+                Action::Report(report) => _ = self.errands.as_ref().map(|it| it.send(Some(report))),
+                Action::Poll => _ = self.errands.as_ref().map(|it| it.send(None)),
+                Action::Hold(until_ms) => self.gate.hold(until_ms),
                 Action::Announce(word) => self.peers.announce(&word),
             }
         }
     }
 
-    fn tend(&mut self, file: &File) {
-        if self.gate.is_none() && self.unwritten.as_ref().is_some_and(|notice| notice.pieces) {
-            // Without it, the gate says so.
-            self.gate = GateLink::new(file).ok();
+    /// NCCL's own count is of this job alone, so it stands before the node's.
+    fn sample(&mut self, is_wanted: bool) {
+        if !is_wanted {
+            self.watch.iter_mut().for_each(Watch::pause);
+            return self.counters.pause();
         }
+        let now_ms = now().ms();
+        let events = self.watch.as_mut().and_then(|watch| watch.sample(now_ms));
+        let of_node = || Vec::from_iter(self.counters.sample(now_ms).map(Event::Sent));
+        events.unwrap_or_else(of_node).into_iter().for_each(|event| self.tell(event));
+    }
+
+    fn feel_pulse(&mut self, has_ended: bool) {
+        let pulse = Pulse::read(self.file);
+        let (news, pulse) = self.watch.as_mut().map_or((None, pulse), |watch| watch.tend(pulse));
+        self.output.tend(pulse.is_some_and(|pulse| pulse.count > 0.0), has_ended);
+        news.into_iter()
+            .chain([pulse.map_or(Event::Tick, Event::Pulse)])
+            .for_each(|it| self.tell(it));
+    }
+
+    fn hear(&mut self, event: Event, addresses: Option<Addresses>) {
+        if let Some(addresses) = addresses {
+            if !addresses.is_complete() {
+                self.tell(Event::Say(UNKNOWN_HOST));
+            }
+            self.peers.addresses = addresses;
+        }
+        if let Event::Token(Some(token)) = &event {
+            (self.counters.adapters, self.output.is_tagged) = (token.adapters.unwrap_or(1), true);
+        }
+        self.tell(event);
+    }
+
+    fn tend(&mut self) {
         if self.peers.is_flooded() {
             self.tell(Event::Say(FLOODED));
         }
         if self.peers.tend(self.agent.listens(now())).is_err() {
             self.tell(Event::CannotYield(NoYield::NoPort));
         }
-        self.unwritten.take_if(|notice| notice.write(file).is_ok());
+        if self.watch.as_ref().is_some_and(|watch| watch.has_gate) {
+            self.notice.say.iter().for_each(|line| self.output.say(line));
+        }
+        let notice = self.watch.as_ref().map_or(self.notice.clone(), |it| it.post(&self.notice));
+        if notice != self.written && notice.write(self.file).is_ok() {
+            self.written = notice;
+        }
     }
 
     /// Hands the agent the gate's marks and the peers' announcements as they come.
-    fn relay(&mut self, until: Instant) {
+    fn relay(&mut self, until: Instant, command: &Command) {
         while let Some(left) = until.checked_duration_since(Instant::now()) {
             let (marks, patience) = self.agent.patience(now());
-            let has_news = self.gate.as_ref().is_some_and(|gate| gate.hush(marks));
-            let wait = if has_news { Duration::ZERO } else { left.min(patience) };
-            let sources = self.gate.iter().map(GateLink::descriptor).chain(self.peers.descriptor());
-            let mut sources: Vec<_> =
-                sources.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            let wait = if self.gate.hush(marks) { Duration::ZERO } else { left.min(patience) };
+            let sources =
+                [command.descriptor(), Some(self.gate.descriptor()), self.peers.descriptor()];
+            let mut sources: Vec<_> = sources
+                .into_iter()
+                .flatten()
+                .map(|it| PollFd::new(it, PollFlags::POLLIN))
+                .collect();
             let _ = ppoll(&mut sources, Some(wait.into()), None);
+            if command.descriptor().is_some() && sources[0].any() == Some(true) {
+                return;
+            }
             // A peer's word is to be weighed against the piece that the job is at by now.
-            for (mark, at_ms) in self.gate.as_mut().map(GateLink::marks).unwrap_or_default() {
+            for (mark, at_ms) in self.gate.marks() {
                 self.tell(Event::Mark(mark, at_ms));
             }
             while let Some(event) = self.peers.receive() {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
 use nix::fcntl::OFlag;
@@ -28,6 +28,10 @@ impl GateLink {
         let board = Board::map(slot_file).ok_or_else(io::Error::last_os_error)?;
         Bells { marks: marks.0, holds: holds.0 }.write(slot_file)?;
         Ok(Self { board, marks: marks.1, holds: holds.1 })
+    }
+
+    pub(super) fn descriptors(&self) -> Vec<RawFd> {
+        self.marks.iter().chain(&self.holds).map(File::as_raw_fd).collect()
     }
 
     /// What to wait on.

@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::job;
 
-const FILES: [(&str, &str); 8] = [
+const FILES: [(&str, &str); 9] = [
     ("sitecustomize.py", include_str!("python/sitecustomize.py")),
     ("stagger/__init__.py", include_str!("python/stagger/__init__.py")),
     ("stagger/_board.py", include_str!("python/stagger/_board.py")),
@@ -19,6 +19,7 @@ const FILES: [(&str, &str); 8] = [
     ("stagger/_imports.py", include_str!("python/stagger/_imports.py")),
     ("stagger/_pieces.py", include_str!("python/stagger/_pieces.py")),
     ("stagger/_signals.py", include_str!("python/stagger/_signals.py")),
+    ("stagger/_steps.py", include_str!("python/stagger/_steps.py")),
     ("stagger/_torch.py", include_str!("python/stagger/_torch.py")),
 ];
 

@@ -2,10 +2,12 @@
 
 use std::io;
 
+use anyhow::Context;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::base::hostlist;
+use crate::base::input::quoted;
 use crate::config::Config;
 use crate::slurm::{queue, tag, variables};
 
@@ -77,4 +79,20 @@ pub(crate) fn nodes() -> Result<Vec<String>, hostlist::HostlistError> {
 pub(crate) fn node_rank(nodes: &[String]) -> Option<usize> {
     let name = variable("SLURMD_NODENAME")?;
     nodes.iter().position(|node| *node == name)
+}
+
+/// A variable such as `4(x2),3`, with a count for each node; empty if it is not set.
+pub(crate) fn counts(name: &str) -> anyhow::Result<Vec<u16>> {
+    let Some(text) = variable(name) else { return Ok(Vec::new()) };
+    let mut counts = Vec::new();
+    for item in text.split(',') {
+        let repeated = item.strip_suffix(')').and_then(|item| item.split_once("(x"));
+        let (count, times) = repeated.unwrap_or((item, "1"));
+        let room = hostlist::MAX_HOSTS - counts.len();
+        let (count, times) = (count.parse::<u16>().ok().filter(|&count| count > 0))
+            .zip(times.parse().ok().filter(|&times| times <= room))
+            .with_context(|| format!("{name} is {}, not counts such as 4(x2),3", quoted(&text)))?;
+        counts.extend(std::iter::repeat_n(count, times));
+    }
+    Ok(counts)
 }

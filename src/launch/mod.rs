@@ -6,7 +6,8 @@
 //! ```
 //!
 //! A collective waits for every rank, so holding one rank paces the whole job. That rank, the
-//! leader, has the only follower and the only gate that ever waits.
+//! leader, has the only follower and the only gate that ever waits. The NCCL plugin is the exception:
+//! it holds every rank on the leader's node, to one time.
 
 mod channel;
 mod companion;
@@ -17,7 +18,10 @@ mod gate_link;
 mod hook;
 pub(crate) mod job;
 pub(crate) mod mimic;
+pub(crate) mod nccl;
+mod output;
 pub(crate) mod peers;
+mod place;
 mod ranks;
 pub(crate) mod ration;
 pub(crate) mod run;

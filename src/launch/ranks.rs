@@ -3,7 +3,8 @@
 //! Everything here is decided from variables that all nodes of the step share, so that every node
 //! is reordered or none is.
 
-use rustc_hash::FxHashSet;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::job::{self, variable};
 use crate::base::hostlist;
@@ -16,7 +17,7 @@ pub(super) const ORDERED_NODES: &str = "STAGGER_ORDERED_NODES";
 #[derive(Default)]
 pub(super) struct Order {
     pub variables: Vec<(&'static str, String)>,
-    /// Why the ranks, or some of them, do not follow the plan.
+    /// How the ranks differ from Slurm's tasks, or why some of them do not follow the plan.
     pub remark: Option<String>,
 }
 
@@ -49,35 +50,76 @@ pub(super) fn follow_plan(nodes: &[String], reorder: bool) -> Order {
         _ if listed[0] != nodes[0] => left("rank 0 would leave the step's first node"),
         None => left("SLURMD_NODENAME is not among the step's nodes"),
         Some(_) if nodes.len() <= 2 => Order::default(),
-        Some(rank) => renumber(nodes.len(), rank),
+        Some(rank) => renumber(nodes, &listed, rank),
     };
     // Where Slurm's order is the planned one, nothing is lost.
     order.remark.take_if(|_| runs == nodes);
     order
 }
 
-/// For the node that is `rank` among `count`.
-fn renumber(count: usize, rank: usize) -> Order {
-    let mut variables = vec![(ORDERED_NODES, count.to_string())];
-    let each = variable("SLURM_STEP_TASKS_PER_NODE")
-        .and_then(|tasks| tasks.strip_suffix(&format!("(x{count})"))?.parse::<usize>().ok());
+/// For the node that is `rank` among `nodes`. `listed` has the same nodes in Slurm's order.
+fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
+    let mut variables = vec![(ORDERED_NODES, nodes.len().to_string())];
+    let counts = job::counts("SLURM_STEP_TASKS_PER_NODE").ok().filter(|it| it.len() == nodes.len());
     let local = variable("SLURM_LOCALID").and_then(|task| task.parse::<usize>().ok());
-    let in_blocks = variable("SLURM_DISTRIBUTION")
-        .is_none_or(|how| how.starts_with("block") || each == Some(1) && how.starts_with("cyclic"));
-    let (Some(each), Some(local), true) = (each, local, in_blocks) else {
-        let why = match each {
-            None => "the nodes do not all have the same number of tasks",
-            Some(_) => "the tasks are not distributed in blocks",
-        };
+    let how = variable("SLURM_DISTRIBUTION").unwrap_or("block".into());
+    let layout = |order: &[String]| {
+        let counts: FxHashMap<&String, u16> = listed.iter().zip(counts.clone()?).collect();
+        Tasks::laid_out(order.iter().map(|node| counts[node].into()).collect(), &how)
+    };
+    let (Some(ours), Some(slurms), Some(local)) = (layout(nodes), layout(listed), local) else {
+        let why = "the tasks are neither in blocks nor dealt evenly; use `srun -m block`";
         let remark = format!("SLURM_PROCID keeps Slurm's order, not the planned one: {why}");
         return Order { variables, remark: Some(remark) };
     };
+    let own = ours[rank];
     for (name, copy, value) in
-        [("SLURM_PROCID", "RANK", rank * each + local), ("SLURM_NODEID", "NODE_RANK", rank)]
+        [("SLURM_PROCID", "RANK", own.nth(local)), ("SLURM_NODEID", "NODE_RANK", rank)]
     {
         let copied = variable(copy).is_some() && variable(copy) == variable(name);
         let names = [name].into_iter().chain(copied.then_some(copy));
         variables.extend(names.map(|name| (name, value.to_string())));
     }
-    Order { variables, remark: None }
+    variables.push(("SLURM_GTIDS", (0..own.count).map(|task| own.nth(task)).join(",")));
+
+    let planned: FxHashMap<&String, Tasks> = nodes.iter().zip(ours).collect();
+    let moved = listed.iter().zip(slurms).filter(|(node, tasks)| planned[node] != *tasks);
+    let map = moved.map(|(node, tasks)| format!("{node} {tasks} -> {}", planned[node])).join("; ");
+    let remark = "ranks follow the planned order; Slurm's tasks, as in srun -l, %t and PMI_RANK";
+    Order { variables, remark: Some(format!("{remark}, have become these ranks: {map}")) }
+}
+
+/// The numbers of one node's tasks.
+#[derive(Clone, Copy, PartialEq)]
+struct Tasks {
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+impl Tasks {
+    /// For nodes with these numbers of tasks, under the distribution `how`.
+    fn laid_out(counts: Vec<usize>, how: &str) -> Option<Vec<Self>> {
+        let dealt = how.starts_with("cyclic") && counts.iter().all_equal();
+        let mut next = 0;
+        let tasks = |&count: &usize| {
+            let (step, taken) = if dealt { (counts.len(), 1) } else { (1, count) };
+            next += taken;
+            Self { first: next - taken, step, count }
+        };
+        (dealt || how.starts_with("block")).then(|| counts.iter().map(tasks).collect())
+    }
+
+    fn nth(self, task: usize) -> usize {
+        self.first + task * self.step
+    }
+}
+
+impl std::fmt::Display for Tasks {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.step {
+            1 if self.count > 1 => write!(to, "{}-{}", self.first, self.nth(self.count - 1)),
+            _ => write!(to, "{}", (0..self.count).map(|task| self.nth(task)).join(",")),
+        }
+    }
 }

@@ -72,6 +72,7 @@ pub(crate) fn bursts(stretches: &[Stretch], gap_ms: f64, limit: usize) -> Vec<Me
             start_ms,
             length_ms,
             gbps: runs.iter().map(|run| run[2]).sum::<f64>() / length_ms,
+            among: None,
         }
     });
     merged.filter(|burst| burst.length_ms > 0.0).collect()

@@ -3,9 +3,10 @@
 //! A node's counters give times and rates, and the job's tag gives the groups and their patterns.
 //! The two are matched by each burst's share of the data. The measurement starts at the job's
 //! gate, which may be at any of the tag's bursts, and bursts that follow closely look like one.
+//! The NCCL plugin also gives each burst's pattern and the size of its groups.
 
 use super::transformer::NVLINK_GBPS;
-use super::{Burst, MeasuredBurst, Profile};
+use super::{Among, Burst, MeasuredBurst, Profile};
 use crate::fabric::{Pattern, Traffic};
 
 /// A piece of a burst that is shorter than this share of it comes from the tag's imprecision.
@@ -19,9 +20,18 @@ pub(super) fn attribute(measured: &[MeasuredBurst], tagged: Option<&Profile>) ->
     if tagged.iter().any(is_counted) {
         tagged.retain(is_counted);
     }
-    let whole = |&MeasuredBurst { start_ms, length_ms, gbps }: &MeasuredBurst, traffic| {
+    let whole = |&MeasuredBurst { start_ms, length_ms, gbps, .. }: &MeasuredBurst, traffic| {
         vec![Burst { start_ms, length_ms, gbps, traffic }]
     };
+    if let Some(groups) = measured.iter().map(|burst| burst.among).collect::<Option<Vec<_>>>() {
+        // The tag knows better which nodes form a group of that size.
+        let traffic = |Among(pattern, group, stride)| {
+            let mut known = tagged.iter().map(|burst| burst.traffic);
+            let same = known.find(|it| (it.pattern, it.group) == (pattern, group));
+            same.unwrap_or(Traffic { pattern, group, stride, adapters: None })
+        };
+        return measured.iter().zip(groups).map(|(own, its)| whole(own, traffic(its))).collect();
+    }
     let first = tagged.first().map_or(Traffic::whole(Pattern::Ring), |burst| burst.traffic);
     if tagged.iter().all(|burst| burst.traffic == first) {
         return measured.iter().map(|burst| whole(burst, first)).collect();

@@ -43,7 +43,8 @@ impl Library {
     /// For a name that someone has typed, with any settings after it.
     pub(crate) fn find(&self, name: &str, hardware: Hardware) -> Result<Arc<Model>, String> {
         let unknown = || {
-            format!("unknown model {}; there are {}", quoted(bare(name)), self.names().join(", "))
+            let (name, names) = (quoted(bare(name)), self.names().join(", "));
+            format!("unknown model {name}; there are {names}; a job tagged model:{AUTO} needs none")
         };
         let model = self.get(bare(name)).ok_or_else(unknown)?;
         let settings = name.split_once(',').map(|parts| parts.1);

@@ -7,6 +7,7 @@ use crate::fabric::{Fabric, NodeId, Pattern, Traffic};
 
 /// The most bursts that a job may report.
 pub(crate) const MAX_REPORTED_BURSTS: usize = 8;
+const MAX_NODES: u32 = 1 << 18;
 const PERIODS_MS: std::ops::RangeInclusive<f64> = 5.0..=600_000.0;
 const RATES_GBPS: std::ops::RangeInclusive<f64> = 1e-6..=1e5;
 
@@ -23,6 +24,21 @@ pub struct MeasuredBurst {
     pub start_ms: f64,
     pub length_ms: f64,
     pub gbps: f64,
+    /// Known only from the NCCL plugin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub among: Option<Among>,
+}
+
+/// A pattern, the nodes in each group unless it has all, and their stride. As a list it is short
+/// enough for a comment.
+#[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq, Eq, Serialize)]
+pub struct Among(pub Pattern, pub Option<u32>, pub u32);
+
+impl Among {
+    fn is_sound(self) -> bool {
+        self.1.is_none_or(|group| (2..=MAX_NODES).contains(&group))
+            && (1..=MAX_NODES).contains(&self.2)
+    }
 }
 
 impl Measured {
@@ -31,7 +47,8 @@ impl Measured {
         let follows = |free_ms: f64, burst: &MeasuredBurst| {
             let sound = burst.start_ms >= free_ms - 1e-6
                 && burst.length_ms > 0.0
-                && RATES_GBPS.contains(&burst.gbps);
+                && RATES_GBPS.contains(&burst.gbps)
+                && burst.among.is_none_or(Among::is_sound);
             sound.then_some(burst.start_ms + burst.length_ms)
         };
         PERIODS_MS.contains(&self.period_ms)
@@ -44,7 +61,7 @@ impl Measured {
                 .is_some_and(|end_ms| end_ms <= self.period_ms + 1e-6)
     }
 
-    /// Counters do not show who sends to whom; that comes from the profile of the job's tag.
+    /// Where its bursts do not say who sends to whom, that comes from the profile of the job's tag.
     pub(super) fn profile(&self, tagged: Option<&Profile>) -> Profile {
         // The planner puts the gate at the first burst, so one that sends nothing marks it.
         let lead_ms = self.bursts.first().map(|first| first.start_ms).filter(|&ms| ms > 1.0);
@@ -120,7 +137,7 @@ impl Measured {
         for burst in self.bursts.iter_mut().rev() {
             let start_ms = to(burst.start_ms, 10.0).min(next_ms);
             let length_ms = to(burst.length_ms.min(next_ms - start_ms), 10.0);
-            *burst = MeasuredBurst { start_ms, length_ms, gbps: to(burst.gbps, 1e4) };
+            *burst = MeasuredBurst { start_ms, length_ms, gbps: to(burst.gbps, 1e4), ..*burst };
             next_ms = start_ms;
         }
         self.bursts.retain(|burst| burst.length_ms > 0.0 && burst.gbps > 0.0);

@@ -12,7 +12,7 @@ mod transformer;
 
 pub use demand::{Demand, LinkBurst};
 pub(crate) use library::{AUTO, Library, bare};
-pub use measured::Measured;
+pub use measured::{Among, Measured};
 pub(crate) use measured::{MAX_REPORTED_BURSTS, MeasuredBurst};
 pub use model::Model;
 pub use noise::Stragglers;

@@ -127,6 +127,7 @@ impl Explanation {
                         start_ms,
                         length_ms,
                         gbps: share * burst.load(link.id)?.gbps,
+                        among: None,
                     })
                 });
                 let (period_ms, slot) = (other.demand.period_ms, other.verdict.slot);

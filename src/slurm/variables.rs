@@ -13,6 +13,8 @@ pub(crate) const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
 pub(crate) const POLL_S: &str = "STAGGER_POLL_S";
 pub(crate) const IB_TC: &str = "STAGGER_IB_TC";
 pub(crate) const IB_SL: &str = "STAGGER_IB_SL";
+const UNKNOWN_MODEL: &str = "STAGGER_UNKNOWN_MODEL";
+const MAX_NAME_CHARS: usize = 64;
 const MOVABLE: &str = "STAGGER_MOVABLE";
 const SLOT: [&str; 6] = [
     "STAGGER_PERIOD_MS",
@@ -56,6 +58,15 @@ pub(crate) fn of_job(token: &Token, order: &str, movable: bool) -> Vec<(&'static
         .unwrap_or_default()
         .map(|value| value.map(|value| value.to_string()).unwrap_or_default());
     names().zip(job.into_iter().chain(class).chain(numbers.unwrap_or_default())).collect()
+}
+
+/// All that a job gets whose tag names no model. It names the job, since other jobs may inherit it.
+pub(crate) fn of_unknown_model(job: u32, name: &str) -> (&'static str, String) {
+    (UNKNOWN_MODEL, format!("{job}:{}", String::from_iter(name.chars().take(MAX_NAME_CHARS))))
+}
+
+pub(crate) fn unknown_model(job: u32, get: impl Fn(&str) -> Option<String>) -> Option<String> {
+    get(UNKNOWN_MODEL)?.strip_prefix(&format!("{job}:")).map(String::from)
 }
 
 /// The slot in the variables that `get` finds. Only the period is required; a slot with no end

@@ -4,6 +4,7 @@ import sys
 
 import bench_backfill
 import bench_methods
+import bench_nccl
 import bench_pacing
 import bench_pytorch
 import bench_rails
@@ -22,6 +23,10 @@ PARTS = {
     "piece": bench_pytorch.piece,
     "hook": bench_pytorch.overheads,
     "pytorch": bench_pytorch.interleaving,
+    "trainer": bench_pytorch.trainer,
+    "nccl": bench_nccl.interleaving,
+    "nccl-periods": bench_nccl.periods,
+    "nccl-cost": bench_nccl.cost,
     "unpaced": bench_pytorch.unpaced,
     "ranks": bench_pytorch.rank_order,
     "stages": bench_rails.stage_order,

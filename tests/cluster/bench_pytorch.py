@@ -18,12 +18,14 @@ SEEDS = range(1, 6)
 FIRST, SECOND = "a1,a2,b1,b2", "a3,a4,b3,b4"
 # 5.1 MB of gradients, which four ranks reduce in about 130 ms.
 MODEL = "--width=1130"
+# A GPT-2 of one layer with 5.3 MB of gradients, which two ranks reduce in about 90 ms.
+TRAINER = "--accumulate=1 --width=320 --vocabulary=256 --compute-ms=110"
 STEP = """
-import time, types, stagger._torch
-steps = stagger._torch.Steps(types.SimpleNamespace(cuda=types.SimpleNamespace(is_initialized=bool)))
+import time, torch, stagger._steps
+steps = stagger._steps.Steps(torch)
 started = time.perf_counter()
 for _ in range(100_000):
-    steps.backward(int)
+    steps.backward(dict, accumulate_grad=True)
     steps.stepped(steps)
 print((time.perf_counter() - started) * 10)
 """
@@ -68,7 +70,7 @@ def overheads() -> None:
     job = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "STAGGER_PERIOD_MS": "200", "PATH": "/none"}
     run = [str(ROOT / "build/bin/stagger"), "run"]
     step = subprocess.run(
-        [*run, sys.executable, "-c", STEP], env=job, capture_output=True, check=True
+        [*run, pytorch.BIN / "python", "-c", STEP], env=job, capture_output=True, check=True
     )
     step_us = float(step.stdout)
     print(f"a step that does not wait: {step_us:.1f} us (target 50): {verdict(step_us < 50)}")
@@ -178,3 +180,29 @@ def yielding() -> None:
     print(f"removed {removed:.0%} (target 25%): {verdict(removed >= 0.25)}")
     print(f"alone under 0.5%: {verdict(lost['alone under stagger'] < 0.005)}")
     print(f"the same loss in every run: {verdict(len(losses) == 1)}")
+
+
+def trainer(seeds: range = SEEDS) -> None:
+    """Two Hugging Face Trainer jobs, of which nothing is known, from their first step."""
+    ratios = []
+    with lab(Layout(even_leaves("ab", 2)), "stock") as cluster:
+        for seed in seeds:
+            stock, ours = (trainers_ms(cluster, wrapper, seed) for wrapper in ("", "stagger run"))
+            print(f"  seed {seed}: stock {stock:.1f} ms, stagger {ours:.1f} ms", flush=True)
+            ratios.append(stock / ours)
+    ratio = statistics.fmean(ratios)
+    print(f"two Trainer jobs, 500 steps: {ratio:.3f}x (target 1.08x): {verdict(ratio >= 1.08)}")
+
+
+def trainers_ms(cluster: Lab, wrapper: str, seed: int) -> float:
+    cluster.stop_controller()
+    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
+    cluster.restart("sched" if wrapper else "stock")
+    begin, ids = time.time() + 22, []
+    for number in (1, 2):
+        arguments = f"trainer {TRAINER} --steps=500 --seed={10 * seed + number} --begin={begin}"
+        script = pytorch.script(arguments, "srun", wrapper, ROOT / "tests/cluster/frameworks.py")
+        ids.append(
+            cluster.start(f"--exclusive --comment=model:auto -w a{number},b{number}", script)
+        )
+    return statistics.fmean(pytorch.result(cluster, job)["mean_ms"] for job in ids)

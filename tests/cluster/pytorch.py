@@ -9,6 +9,16 @@ from cluster import ROOT, Cluster
 BIN = ROOT / "build/torch/bin"
 SCRIPT = ROOT / "tests/cluster/train.py"
 Launch = Literal["c10d", "static", "srun"]
+VARIABLES = "export GLOO_SOCKET_IFNAME=eth0 OMP_NUM_THREADS=1 MASTER_PORT=29500 DS_ACCELERATOR=cpu"
+# A sitecustomize that notes each gate among a script's own events.
+SPY = """
+import sys
+from stagger import _gate
+def wait(*args, original=_gate.wait):
+    sys.events.append("gate")
+    return original(*args)
+_gate.wait = wait
+"""
 
 
 def script(
@@ -21,7 +31,7 @@ def script(
         "srun": f"{BIN}/python",
     }[launch]
     return (
-        "export GLOO_SOCKET_IFNAME=eth0 OMP_NUM_THREADS=1 MASTER_PORT=29500\n"
+        f"{VARIABLES}\n"
         "export MASTER_ADDR=$(scontrol show hostnames | head -n1)\n"
         f"srun --ntasks-per-node=1 bash -c 'exec {wrapper} {command} {program} {arguments}'"
     )

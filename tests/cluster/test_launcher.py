@@ -41,7 +41,7 @@ def test_with_no_variables_exported_the_slot_is_fetched(cluster, pytestconfig):
     watch = "until head -c 512 $STAGGER_SLOT_FILE | grep period_ms; do sleep 0.1; done"
     step = f"srun -N1 /usr/bin/env PATH=/usr/bin SLURM_CONF={conf} {stagger} run sh -c '{watch}'"
     job = cluster.start(f"{TAG} --export={export} -w a2,b2", f"SLURM_CONF={conf} {step}")
-    assert json.loads(cluster.output(job))["job"] == job
+    assert json.loads(cluster.output(job).splitlines()[0])["job"] == job
 
 
 def test_a_child_job_does_not_inherit_a_slot(cluster):
@@ -62,12 +62,13 @@ def test_the_host_file_puts_tasks_in_rank_order(cluster):
     assert cluster.output(job).split()[1::2] == ["a1", "b1", "a2"]
 
 
-def test_a_step_that_is_not_reordered_says_why_in_one_line(cluster):
-    step = "srun -n4 stagger run true"
+def test_a_step_with_no_order_and_no_gate_says_why_in_a_line_each(cluster):
+    step = "srun -n6 -m plane=2 stagger run true"
     job = cluster.start(f"{TAG} -w a1,a2,b1", f"STAGGER_NODE_ORDER=a1,b1,a2 {step}")
-    (line,) = cluster.output(job).splitlines()
-    assert "keeps Slurm's order" in line
-    assert "the same number of tasks" in line
+    order, gate = cluster.output(job).splitlines()
+    assert "keeps Slurm's order" in order
+    assert "srun -m block" in order
+    assert "ended with no gate" in gate
 
 
 def test_mimic_finds_its_tag_in_observe_mode(cluster):

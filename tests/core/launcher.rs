@@ -133,9 +133,10 @@ fn ranks_are_renumbered_on_every_node_or_on_none() {
         echo(&mut in_job(&[&step, change].concat()), "$SLURM_NODEID $SLURM_PROCID $RANK")
     };
     assert_eq!(ranks(&[]), "3 7 7");
+    assert_eq!(ranks(&[("SLURM_STEP_TASKS_PER_NODE", "2(x3),1")]), "3 6 6");
+    assert_eq!(ranks(&[("SLURM_DISTRIBUTION", "cyclic"), ("SLURM_LOCALID", "0")]), "3 3 3");
     for uneven in [
-        ("SLURM_STEP_TASKS_PER_NODE", "2(x3),1"),
-        ("SLURM_DISTRIBUTION", "cyclic"),
+        ("SLURM_DISTRIBUTION", "plane"),
         ("SLURM_STEP_NODELIST", "n[2-4]"),
         ("STAGGER_NODE_ORDER", "n[1,3,2]"),
     ] {
@@ -158,9 +159,7 @@ fn the_leader_says_in_one_line_why_the_planned_order_is_not_applied() {
     };
     for (change, flag, why) in [
         (("SLURM_LOCALID", "0"), "--keep-ranks", "--keep-ranks"),
-        (("SLURM_STEP_TASKS_PER_NODE", "2(x3),1"), "--", "the same number of tasks"),
-        (("SLURM_DISTRIBUTION", "cyclic"), "--", "not distributed in blocks"),
-        (("SLURM_DISTRIBUTION", "plane=2"), "--", "not distributed in blocks"),
+        (("SLURM_DISTRIBUTION", "plane=2"), "--", "neither in blocks nor dealt evenly"),
         (("SLURM_STEP_NODELIST", ""), "--", "put it after srun"),
         (("SLURM_STEP_NODELIST", "n1,n1,n2,n2,n3,n3"), "--", "host file"),
         (("SLURM_STEP_NODELIST", "n2,n1,n3"), "--", "first node"),
@@ -172,7 +171,9 @@ fn the_leader_says_in_one_line_why_the_planned_order_is_not_applied() {
         assert_eq!(said(&[change, ("SLURMD_NODENAME", "n3")], flag), "");
         assert_eq!(said(&[change, ("STAGGER_NODE_ORDER", "")], flag), "");
     }
-    assert_eq!(said(&[], "--"), "");
+    assert!(said(&[], "--").ends_with("ranks: n2 2-3 -> 6-7; n3 4-5 -> 2-3; n4 6-7 -> 4-5\n"));
+    let dealt = said(&[("SLURM_DISTRIBUTION", "cyclic")], "--");
+    assert!(dealt.ends_with("ranks: n2 1,5 -> 3,7; n3 2,6 -> 1,5; n4 3,7 -> 2,6\n"), "{dealt}");
     assert_eq!(said(&[("STAGGER_NODE_ORDER", "n[1-4]")], "--keep-ranks"), "");
     assert_eq!(said(&[("SLURM_STEP_NODELIST", "n1,n1,n3,n3,n4,n4,n2,n2")], "--"), "");
 }

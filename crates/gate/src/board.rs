@@ -12,10 +12,10 @@
 //! ```
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+
+use crate::words::Words;
 
 const WORDS: usize = 512;
 const HOLD_UNTIL: usize = 72;
@@ -35,37 +35,21 @@ pub enum Mark {
 
 #[derive(Debug)]
 pub struct Board {
-    words: NonNull<[AtomicU64; WORDS]>,
+    words: Words<[AtomicU64; WORDS]>,
     /// The number of the next mark for the follower to take.
     taken: u64,
 }
-
-// SAFETY: the mapping belongs to no thread, and holds only atomics.
-unsafe impl Send for Board {}
-// SAFETY: as above.
-unsafe impl Sync for Board {}
 
 impl Board {
     pub const BYTES: usize = 8 * WORDS;
 
     /// `None` if the file is too short.
     pub fn map(file: &File) -> Option<Self> {
-        // A mapping of `file` itself would keep its lock, in forked children too.
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let file = File::options().read(true).write(true).open(path).ok()?;
-        file.metadata().ok().filter(|found| found.len() >= Self::BYTES as u64)?;
-        let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
-        // SAFETY: the kernel picks the address, so the mapping replaces nothing.
-        let at = unsafe {
-            libc::mmap(std::ptr::null_mut(), Self::BYTES, access, libc::MAP_SHARED, descriptor, 0)
-        };
-        let words = NonNull::new(at.cast()).filter(|_| at != libc::MAP_FAILED)?;
-        Some(Self { words, taken: 0 })
+        Some(Self { words: Words::map(file)?, taken: 0 })
     }
 
     fn word(&self, at: usize) -> &AtomicU64 {
-        // SAFETY: it is mapped until `self` is dropped, and a slot file is sealed against shrinking.
-        &(unsafe { self.words.as_ref() })[at]
+        &self.words.get()[at]
     }
 
     fn place_of(&self, number: u64) -> &AtomicU64 {
@@ -105,12 +89,5 @@ impl Board {
         let until = self.taken.saturating_add((marks as u64).min(RING / 2));
         self.word(QUIET_UNTIL).store(until, SeqCst);
         self.word(NEXT).load(SeqCst) != self.taken
-    }
-}
-
-impl Drop for Board {
-    fn drop(&mut self) {
-        // SAFETY: it was mapped with this length, and no reference to it outlives `self`.
-        unsafe { libc::munmap(self.words.as_ptr().cast(), Self::BYTES) };
     }
 }

@@ -1,7 +1,7 @@
 //! The part of stagger that runs inside a trainer.
 //!
-//! The API is [`Gate`]. The hidden items are shared with `stagger run` and the simulator, and change
-//! without notice.
+//! The API is [`Gate`]. The hidden items are shared with `stagger run`, the NCCL plugin and the
+//! simulator, and change without notice.
 
 #![warn(unreachable_pub)]
 
@@ -12,6 +12,9 @@ mod pieces;
 mod slot;
 #[doc(hidden)]
 pub mod slot_file;
+#[doc(hidden)]
+pub mod tally;
+mod words;
 
 use std::io::Write;
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -20,6 +23,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 pub use {
     board::{Board, Mark},
     keeper::{Keeper, OUT_OF_BOUNDS},
+    pieces::Pieces,
     slot::{Lease, MAX_PERIOD_MS, Slot, Turns},
     slot_file::{Bells, Notice, Pulse, SLOT_FILE},
 };

@@ -18,7 +18,7 @@ use crate::slot_file::Bells;
 const MAX_HOLD: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
-pub(crate) struct Pieces {
+pub struct Pieces {
     board: Board,
     marks: Held,
     holds: Held,
@@ -34,20 +34,23 @@ impl Pieces {
         Some(Self { board: Board::map(slot_file)?, marks: open(marks)?, holds: open(holds)? })
     }
 
-    pub(crate) fn mark(&self, mark: Mark, at_ms: f64) {
+    pub fn mark(&self, mark: Mark, at_ms: f64) {
         if self.board.put(mark, at_ms) {
             let _ = self.marks.file().map(|mut bell| bell.write(&[0]));
         }
+    }
+
+    /// How much longer a piece is to wait that has waited so long. `None` if it may go.
+    pub fn hold(&self, now_ms: f64, waited: Duration) -> Option<Duration> {
+        let left = Duration::try_from_secs_f64((self.board.hold_until_ms() - now_ms) / 1e3).ok()?;
+        (!left.is_zero() && left <= MAX_HOLD.saturating_sub(waited)).then_some(left)
     }
 
     /// Waits until the next piece may go, and returns how long that was.
     pub(crate) fn begin(&self, now_ms: impl Fn() -> f64) -> Duration {
         let mut since = None;
         loop {
-            let asked = Duration::try_from_secs_f64((self.board.hold_until_ms() - now_ms()) / 1e3);
-            let allowed =
-                MAX_HOLD.saturating_sub(since.as_ref().map_or(Duration::ZERO, Instant::elapsed));
-            let left = asked.ok().filter(|left| !left.is_zero() && *left <= allowed);
+            let left = self.hold(now_ms(), since.as_ref().map_or(Duration::ZERO, Instant::elapsed));
             let Some((left, mut bell)) = left.and_then(|left| Some((left, self.holds.file()?)))
             else {
                 break;

@@ -56,6 +56,14 @@ pub struct Turns {
 }
 
 impl Turns {
+    /// As they stand after a job was let through this slot at `released_ms`.
+    pub fn after(slot: Slot, released_ms: f64) -> Self {
+        // Half a millisecond covers any rounding of the time.
+        let since_ms = released_ms - f64::from(slot.open_ms()) + f64::from(slot.early_ms) + 0.5;
+        let turn = (since_ms / f64::from(slot.period_ms)).floor();
+        Self { followed: Some(slot), turn, missed: 0 }
+    }
+
     /// When a job that reaches the gate at `now_ms` may pass.
     ///
     /// A late job goes at once only inside its own free gap, and otherwise waits for its next

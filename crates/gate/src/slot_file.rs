@@ -3,8 +3,9 @@
 //! ```text
 //! bytes   0..512   the follower's notice: JSON, padded with spaces, replaced in one write
 //! bytes 512..544   the gate's pulse: four little-endian doubles
-//! bytes 544..576   the follower's bells, once the job has yielded: four little-endian u64
-//! bytes 576..4096  from then on, the board
+//! bytes 544..576   the follower's bells: four little-endian u64
+//! bytes 576..4096  the board
+//! bytes 4096..     the tally, if the NCCL plugin is loaded
 //! ```
 //!
 //! It is a file in the follower's memory, and its path is `/proc/PID/fd/N`. On another node, or once
@@ -81,9 +82,13 @@ impl Pulse {
     pub fn read(file: &File) -> Option<Self> {
         let mut bytes = [[0; 8]; 4];
         file.read_exact_at(bytes.as_flattened_mut(), NOTICE_BYTES as u64).ok()?;
-        let numbers @ [count, arrived_ms, released_ms, missed] = bytes.map(f64::from_le_bytes);
-        let sound = numbers.iter().all(|number| (0.0..1e15).contains(number));
-        sound.then_some(Self { count, arrived_ms, released_ms, missed })
+        let [count, arrived_ms, released_ms, missed] = bytes.map(f64::from_le_bytes);
+        Some(Self { count, arrived_ms, released_ms, missed }).filter(Self::is_sound)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let numbers = [self.count, self.arrived_ms, self.released_ms, self.missed];
+        numbers.iter().all(|number| (0.0..1e15).contains(number))
     }
 }
 

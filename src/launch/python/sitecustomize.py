@@ -15,7 +15,9 @@ def _install() -> None:
 
 def _chain() -> None:
     def is_ours(path: str) -> bool:
-        return os.path.exists(os.path.join(path, "stagger", "_torch.py"))
+        # A folder into which the wheel was installed has the package too, but has it on record.
+        has_package = os.path.exists(os.path.join(path, "stagger", "_torch.py"))
+        return has_package and not any(name.endswith(".dist-info") for name in os.listdir(path))
 
     others = [path for path in sys.path if not is_ours(path)]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)

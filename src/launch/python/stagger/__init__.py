@@ -1,4 +1,4 @@
-"""The gate of `stagger run`, for training code that is not plain PyTorch."""
+"""The gate of `stagger run`, for code that its hook cannot see. Anywhere else it does nothing."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ def gate() -> float:
     """
     global _manual
     _manual = True
+    if not _leads():
+        return 0.0
     from . import _gate
 
     return _gate.wait()

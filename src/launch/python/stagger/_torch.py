@@ -1,4 +1,4 @@
-"""The automatic gate in PyTorch, and torchrun's order of nodes."""
+"""What is hooked in PyTorch, and torchrun's order of nodes."""
 
 from __future__ import annotations
 
@@ -35,71 +35,47 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wrapped)
 
 
-class Steps:
-    """Finds the one backward pass in each iteration at which gradients start to travel."""
+def skip_frames(torch: Any, function: Any, deeply: bool) -> None:
+    """Keeps torch.compile from compiling `function` by itself and, if `deeply`, what that calls.
 
-    def __init__(self, torch: Any) -> None:
-        from . import _gate, _pieces
+    Unlike torch.compiler.disable, it does not import the compiler, which takes seconds.
+    """
+    frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    if frames and hasattr(frames, "set_code_exec_strategy"):
+        actions = frames._FrameAction
+        inner = actions.SKIP if deeply else actions.DEFAULT
+        strategy = frames._FrameExecStrategy(actions.SKIP, inner)
+        frames.set_code_exec_strategy(function.__code__, strategy)
+    elif frames:
+        frames.skip_code(function.__code__)
 
-        self.torch, self.wait = torch, _gate.wait
-        self.pieces = _pieces.Pieces(torch)
-        self.armed = True
-        # Whether the last forward pass was under no_sync().
-        self.accumulating = False
-        # The optimizer whose step ends an iteration, and the others that have stepped since it did.
-        self.lead = 0
-        self.others: dict[int, int] = {}
-        self.passes = 0
 
-    def stepped(self, optimizer: object, *_: object) -> None:
-        key = id(optimizer)
-        # One that steps after two backward passes in a row has taken over from the lead.
-        if self.lead in (0, key) or self.others.setdefault(key, self.passes) != self.passes:
-            self.lead, self.armed = key, True
-            self.others.clear()
+def unseen(
+    torch: Any, action: Callable[..., None], traced: Callable[..., None] = lambda *_: None
+) -> Callable[..., None]:
+    """`action`, such that it causes no graph break. A compiled graph has `traced` in its place."""
+    is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
 
-    def backward(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self.passes += 1
-        if self.armed and not self.accumulating and not stagger._manual:
-            self.armed = False
-            self.wait(self.catch_up)
-        return self.pieces.backward(original, *args, **kwargs)
+    def call(*args: Any) -> None:
+        (traced if is_traced() else action)(*args)
 
-    def catch_up(self) -> None:
-        """The host runs ahead of a GPU, which may still be in the forward pass or before it."""
-        cuda = self.torch.cuda
-        if cuda.is_initialized() and not cuda.is_current_stream_capturing():
-            cuda.current_stream().synchronize()
-
-    def watch(self, wrapper: type, flag: str) -> None:
-        def forward(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any) -> Any:
-            if self.torch.is_grad_enabled():
-                self.accumulating = not getattr(module, flag, True)
-            return original(module, *args, **kwargs)
-
-        wrap(wrapper, "forward", forward)
+    skip_frames(torch, call, deeply=True)
+    return call
 
 
 def install() -> None:
     patches: dict[str, Callable[[Any], None]] = {}
 
-    def gate(torch: Any) -> None:
-        steps = Steps(torch)
-        sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(steps.stepped)
-        wrap(torch.autograd, "backward", steps.backward)
-        steps.watch(torch.nn.parallel.DistributedDataParallel, "require_backward_grad_sync")
-        patches["torch.distributed.fsdp"] = lambda fsdp: steps.watch(
-            fsdp.FullyShardedDataParallel, "_sync_gradients"
-        )
-
     def hook(torch: Any) -> None:
         if leads:
-            gate(torch)
+            from ._steps import Steps
+
+            Steps(torch).install(patches)
         if is_movable:
             from ._signals import Ranks
 
             optimizers = sys.modules["torch.optim.optimizer"]
-            optimizers.register_optimizer_step_pre_hook(Ranks(torch).before_step)
+            optimizers.register_optimizer_step_pre_hook(unseen(torch, Ranks(torch).before_step))
 
     leads, is_movable = stagger._leads(), os.environ.get("STAGGER_MOVABLE")
     if leads or is_movable:
