@@ -2,6 +2,7 @@
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
 # make check         the lint, and every test that needs no cluster
 # make test          every test
+# make gpu-test      the gates on one GPU, with real NCCL; PYTHON may be set
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
 # make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
 # make fuzz          the C API under libFuzzer for 30 minutes; TARGET and FUZZ_SECONDS may be set
@@ -16,6 +17,7 @@ SLURM_SRC ?= $(CURDIR)/build/slurm-src
 SLURM_PLUGINS ?= $(patsubst %/,%,$(dir $(firstword $(wildcard $(addsuffix /sched_backfill.so, \
 	/usr/lib/*/slurm-wlm /usr/lib64/slurm /usr/lib/*/slurm /usr/local/lib/slurm)))))
 CARGO ?= cargo
+PYTHON ?= python3
 TARGET ?= c_api
 FUZZ_SECONDS ?= 1800
 # The licences' texts are the system's own: Debian's, or else those that came with Rust and Slurm.
@@ -50,7 +52,7 @@ core:
 
 # The Python gate, so that `import stagger` works anywhere.
 wheel:
-	python3 packaging/make_wheel.py build/wheel
+	$(PYTHON) packaging/make_wheel.py build/wheel
 
 # The command with no need of any library, to be mounted into containers.
 static: core
@@ -134,9 +136,18 @@ demo:
 
 bench:
 	@scripts/install-deps test && scripts/install-deps torch
-	$(AGAIN) all
+	$(AGAIN) all nccl-host
 	$(CARGO) bench --locked --bench targets -- $(ONLY)
 	/usr/bin/python3 tests/cluster/bench.py $(ONLY)
+
+# It builds nothing, so that it needs no Rust and no network.
+gpu-test:
+	$(PYTHON) tests/gpu/check.py
+
+# The stand-in for NCCL.
+nccl-host:
+	$(CARGO) build --locked --all-features --examples
+	install -D -C $(BUILT)/debug/examples/host build/bin/nccl-host
 
 paper:
 	$(AGAIN) bench ONLY=paper
@@ -167,22 +178,33 @@ check: lint quick-test
 quick-test:
 	@scripts/install-deps test
 	$(CARGO) test --locked --all-features -- $(if $(STAGGER_CORPUS),--include-ignored)
+	$(if $(NCCL_SRC),$(CARGO) test --locked --package stagger-nccl --test layout,@echo "Skipped: the layouts against NCCL's headers, which needs NCCL_SRC.")
 	STAGGER_COMMAND=$(BUILT)/debug/stagger $(PYTEST) tests/manual
 
-test: quick-test
-	$(AGAIN) for-tests
-	@scripts/install-deps torch && scripts/install-deps compose
+# The downloads go on beside the builds.
+test:
+	@scripts/install-deps test && scripts/install-deps compose
+	$(AGAIN) --jobs=3 --output-sync built-and-quick downloads
 	$(AGAIN) --jobs=2 --output-sync --keep-going --assume-old=for-tests lab-test compose-test
 
+built-and-quick:
+	$(AGAIN) quick-test
+	$(AGAIN) for-tests
+
+downloads:
+	@scripts/install-deps torch
+	/usr/bin/python3 tests/cluster/docker_cluster.py fetch
+
+# These tests mostly wait, so several clusters run side by side.
 lab-test: for-tests
 	@scripts/install-deps torch
 	$(AGAIN) shims faulty-shims
-	$(PYTEST)
-	$(PYTEST) tests/packages
+	$(PYTEST) --numprocesses=3 --dist=loadfile tests/cluster tests/packages
 
 compose-test: for-tests
 	@scripts/install-deps compose
-	$(PYTEST) --compose
+	/usr/bin/python3 tests/cluster/docker_cluster.py build
+	$(PYTEST) --numprocesses=2 --dist=loadfile --compose
 
 compose: core
 	@scripts/install-deps compose
@@ -194,9 +216,10 @@ compose-down:
 # Adds a core that panics on request.
 for-tests:
 	@scripts/install-deps test
-	$(AGAIN) static
+	$(AGAIN) static wheel
 	$(CARGO) test --locked --all-features --no-run --quiet
 	install -D -C $(BUILT)/debug/deps/libstagger.so build/faulty/libstagger.so
+	install -D -C $(BUILT)/debug/examples/host build/bin/nccl-host
 
 # Shims that expect another layout of Slurm's records, and another version.
 faulty-shims: slurm-source
@@ -207,4 +230,4 @@ faulty-shims: slurm-source
 
 .PHONY: all core wheel gpu-test nccl-host static shims check-shims slurm-source deps header clean install install-command \
 	install-plugin uninstall deb demo bench paper soak lint check quick-test test lab-test compose-test compose \
-	compose-down for-tests faulty-shims fuzz picture
+	compose-down for-tests built-and-quick downloads faulty-shims fuzz picture

@@ -15,7 +15,7 @@ Release:        1%{?dist}
 Summary:        Network-aware scheduling of ML training on Slurm
 License:        MIT OR Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
-BuildRequires:  cargo gcc make slurm-slurmctld
+BuildRequires:  cargo gcc make python3 slurm-slurmctld
 
 %description
 The stagger command, the launcher and libstagger. It needs no Slurm.

@@ -13,7 +13,7 @@ from layout import YIELDING, Layout, even_leaves
 from trial import verdict
 
 SEEDS = range(1, 6)
-RUN_MS = 60_000
+RUN_MS = 100_000
 # The two leaves whose link the jobs share, and each job's computing and megabytes. Alone, the jobs
 # take about 200 ms, or 200 and 290 ms, of which they send for 45%.
 CASES = {
@@ -44,7 +44,8 @@ def periods() -> None:
 def cost() -> None:
     print("a call that does not hold, with the stand-in's own part; target: 100 ns")
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("ddp", *nccl.AICB):
+        names: list[str | Path] = ["ddp", *nccl.AICB]
+        for name in names:
             path = nccl.write(Path(folder), name)
             # With 0.01 MB, every collective is one send, and its own calls are most of the cost.
             small, large = (
@@ -65,7 +66,7 @@ def side_by_side(cluster: Lab, wrapper: str, seed: int, apart: bool) -> list[lis
         for at, (compute_ms, megabytes) in enumerate(shapes):
             across = ",".join(f"{leaf}{at + 1}" for leaf in leaves)
             nodes = f"{leaves[at]}1,{leaves[at]}2" if apart else across
-            steps = int((RUN_MS / 4 if apart else RUN_MS) * 0.55 / compute_ms)
+            steps = int((RUN_MS / 5 if apart else RUN_MS) * 0.55 / compute_ms)
             options = f"steps={steps} compute_ms={compute_ms} megabytes={megabytes} jitter=0.03"
             options += f" seed={10 * seed + at} begin={begin}"
             script = nccl.script(cluster, "ddp", options, wrapper)

@@ -11,6 +11,7 @@ LAB_ONLY = {
     "test_differential.py",
     "test_doctor.py",
     "test_frameworks.py",
+    "test_gpu_test.py",
     "test_harmless.py",
     "test_history.py",
     "test_hook.py",

@@ -1,4 +1,5 @@
-"""The Compose cluster. As a program, it starts or stops the one of `make compose`."""
+"""The Compose cluster. As a program, it starts or stops the one of `make compose`, or prepares
+its image: `fetch` makes the part that needs no stagger, and `build` all of it."""
 
 import json
 import os
@@ -25,9 +26,10 @@ def docker(*arguments: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
-def build_image() -> None:
+def build_image(*stage: str) -> None:
     subprocess.run([ROOT / "scripts/base-image", BASE], check=True)
-    options = ["--quiet", "--network=host", f"--build-arg=BASE={BASE}", f"--tag={IMAGE}"]
+    options = ["--quiet", "--network=host", f"--build-arg=BASE={BASE}"]
+    options += [f"--target={name}" for name in stage] or [f"--tag={IMAGE}"]
     docker("build", *options, f"--file={FILES}/Dockerfile", str(ROOT))
 
 
@@ -127,6 +129,9 @@ def docker_cluster() -> Iterator[DockerCluster]:
 
 
 def main(verb: str) -> None:
+    if verb in ("fetch", "build"):
+        build_image(*["tools"] * (verb == "fetch"))
+        return
     cluster = DockerCluster("stagger", ROOT / "build/compose")
     if verb == "down":
         if cluster.folder.exists():

@@ -39,4 +39,4 @@ def script(
 
 def result(cluster: Cluster, job: int) -> dict[str, Any]:
     lines = cluster.output(job, seconds=600).splitlines()
-    return dict(json.loads(next(line for line in lines if line.startswith("{"))))
+    return dict(json.loads(next(line for line in lines if line.startswith('{"'))))

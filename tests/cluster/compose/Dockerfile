@@ -6,12 +6,14 @@ FROM ${BASE} AS slurm
 RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
     slurmctld slurmd slurm-client munge iproute2 procps > /dev/null
 
-FROM slurm AS packer
+FROM slurm AS tools
 RUN DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
     gcc libc6-dev make dpkg-dev xz-utils > /dev/null
 WORKDIR /src
 COPY scripts/slurm-source scripts/
 RUN scripts/slurm-source build/slurm-src
+
+FROM tools AS packer
 COPY . .
 # Revision 2 is there to be upgraded to.
 RUN make shims faulty-shims && packaging/deb /out/packages/1 && REVISION=2 packaging/deb /out/packages/2 \

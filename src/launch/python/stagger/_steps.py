@@ -53,7 +53,7 @@ class Steps:
         self.lead = 0
         self.others: dict[int, int] = {}
         self.passes = 0
-        # Whether this step's last forward pass of DDP or FSDP1 was outside no_sync(); None with neither.
+        # Whether the step's last forward pass of DDP or FSDP1, if any, was outside no_sync().
         self.syncs: bool | None = None
         # Of this step: whether it has had a backward pass, its gate, and its end.
         self.has_begun = self.has_gated = self.has_ended = False
