@@ -21,8 +21,8 @@ pub(super) struct Args {
     /// Leave SLURM_PROCID, SLURM_NODEID and torchrun's ranks in their usual order
     #[arg(long)]
     keep_ranks: bool,
-    /// What stagger's plugin does inside NCCL [default: measure]
-    #[arg(long, value_name = "MODE", env = "STAGGER_NCCL", ignore_case = true)]
+    /// What stagger's plugin does inside NCCL [default: STAGGER_NCCL, or else measure]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
     nccl: Option<Mode>,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,

@@ -118,7 +118,8 @@ impl<'a> Follower<'a> {
 
     fn feel_pulse(&mut self, has_ended: bool) {
         let pulse = Pulse::read(self.file);
-        let (news, pulse) = self.watch.as_mut().map_or((None, pulse), |watch| watch.tend(pulse));
+        let tended = self.watch.as_mut().map(|watch| watch.tend(pulse, now().ms()));
+        let (news, pulse) = tended.unwrap_or((Vec::new(), pulse));
         self.output.tend(pulse.is_some_and(|pulse| pulse.count > 0.0), has_ended);
         news.into_iter()
             .chain([pulse.map_or(Event::Tick, Event::Pulse)])

@@ -67,6 +67,10 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
         let counts: FxHashMap<&String, u16> = listed.iter().zip(counts.clone()?).collect();
         Tasks::laid_out(order.iter().map(|node| counts[node].into()).collect(), &how)
     };
+    if how.starts_with("arbitrary") {
+        let remark = "SLURM_PROCID follows the step's host file, which has the planned order if it is from `stagger hostfile`";
+        return Order { variables, remark: Some(remark.into()) };
+    }
     let (Some(ours), Some(slurms), Some(local)) = (layout(nodes), layout(listed), local) else {
         let why = "the tasks are neither in blocks nor dealt evenly; use `srun -m block`";
         let remark = format!("SLURM_PROCID keeps Slurm's order, not the planned one: {why}");

@@ -17,7 +17,7 @@ use super::channel::Channel;
 use super::follower::Follower;
 use super::gate_link::GateLink;
 use super::nccl::{self, Mode, Watch};
-use super::output::Output;
+use super::output::{self, Output};
 use super::place::Place;
 use super::ranks::{NODE_RANK, ORDERED_NODES};
 use super::{companion, hook, job, signals};
@@ -74,10 +74,12 @@ fn join(id: u32, place: Place, options: &Options, command: &mut Command) {
     // The outer one of a pair leaves the ranks, and all that there is to say, to the inner one.
     let is_outer = folder.is_some() && job::variable("SLURM_STEP_NODELIST").is_none();
 
-    let mode =
-        options.nccl.unwrap_or(if job::owns_variables() { Mode::Measure } else { Mode::Off });
+    // For an inner `stagger run`.
+    command.envs(options.nccl.map(|mode| (nccl::MODE, mode.name())));
+    let asked = options.nccl.or_else(Mode::of_variable);
+    let mode = asked.unwrap_or(if job::owns_variables() { Mode::Measure } else { Mode::Off });
     let loads = mode != Mode::Off && place.on_leaders_node && place.nodes != 1 && !place.spreads;
-    let is_expected = options.nccl.is_some() || GPUS.iter().any(|path| Path::new(path).exists());
+    let is_expected = asked.is_some() || GPUS.iter().any(|path| Path::new(path).exists());
     let (plugin, of_plugin) =
         loads.then(|| nccl::variable(folder.as_deref(), is_expected)).unwrap_or_default();
     let step = job::variable("SLURM_STEP_ID").and_then(|step| step.parse().ok());
@@ -103,7 +105,8 @@ fn join(id: u32, place: Place, options: &Options, command: &mut Command) {
         let tally = plugin.is_some().then(|| Tally::new(file, key)).transpose()?;
         Ok(tally.map(|tally| Watch::new(tally, mode == Mode::Hold, place.nodes)))
     };
-    let path = lead(id, folder, watch, !is_outer && !place.spreads);
+    let advice = output::advice(options.hook, plugin.is_some() && mode == Mode::Measure);
+    let path = lead(id, folder, watch, (!is_outer && !place.spreads).then_some(advice));
     let path =
         path.inspect_err(|error| log::warn!("cannot follow the job's slot: {error}; it runs free"));
     command.envs(path.map(|path| (SLOT_FILE, path)));
@@ -127,7 +130,7 @@ fn lead(
     id: u32,
     folder: Option<PathBuf>,
     watch: impl FnOnce(&File) -> io::Result<Option<Watch>>,
-    expects_gate: bool,
+    advice: Option<String>,
 ) -> io::Result<String> {
     let defaults = config::Controller::default();
     let until = clock::now() + defaults.lease_s.seconds();
@@ -154,8 +157,7 @@ fn lead(
     // These exist before the command does, so that no gate can come too early for them.
     let (gate, watch) = (GateLink::new(&file)?, watch(&file)?);
     companion::spawn(&file, &gate.descriptors(), |command, stream| {
-        let output =
-            Output::new(stream, expects_gate, job::own_variable(variables::MODEL).is_some());
+        let output = Output::new(stream, advice, job::own_variable(variables::MODEL).is_some());
         Follower::new(first, &file, gate, watch, output).follow(channel, poll, command);
         made.inspect(|folder| _ = std::fs::remove_dir_all(folder));
     })

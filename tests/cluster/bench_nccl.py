@@ -25,18 +25,14 @@ CASES = {
 def periods() -> None:
     print("the period that is known after 5 steps, and after pauses; target: within 2%")
     with tempfile.TemporaryDirectory() as folder:
-        for path in nccl.AICB:
-            stages = range(8) if "pp8" in path.name else range(1)
-            for stage in stages:
-                options = f"stage={stage} steps=20 compute_ms=400 pause_every=5"
-                played = nccl.play(nccl.write(Path(folder), path), options)
-                true_ms, laps_ms = median(played["steps_ms"]), played["laps_ms"]
-                found = next(step for step, ms in enumerate(laps_ms, start=1) if ms)
-                first, last = (laps_ms[at] / true_ms - 1 for at in (4, 19))
-                met = verdict(max(abs(first), abs(last)) <= 0.02)
-                print(
-                    f"{path.name[:11]} {stage}: from step {found}, {first:+.2%}, {last:+.2%}: {met}"
-                )
+        for path, stage in nccl.STAGES:
+            options = f"stage={stage} steps=20 compute_ms=400 pause_every=5"
+            played = nccl.play(nccl.write(Path(folder), path), options)
+            true_ms, laps_ms = median(played["steps_ms"]), played["laps_ms"]
+            found = next(step for step, ms in enumerate(laps_ms, start=1) if ms)
+            first, last = (laps_ms[at] / true_ms - 1 for at in (4, 19))
+            met = verdict(max(abs(first), abs(last)) <= 0.02)
+            print(f"{path.name[:11]} {stage}: from step {found}, {first:+.2%}, {last:+.2%}: {met}")
     if not nccl.AICB:
         print("left out: STAGGER_CORPUS names no folder with aicb's lists")
 
@@ -70,7 +66,9 @@ def side_by_side(cluster: Lab, wrapper: str, seed: int, apart: bool) -> list[lis
             options = f"steps={steps} compute_ms={compute_ms} megabytes={megabytes} jitter=0.03"
             options += f" seed={10 * seed + at} begin={begin}"
             script = nccl.script(cluster, "ddp", options, wrapper)
-            ids.append(cluster.start(f"--exclusive --comment=model:auto -w {nodes}", script))
+            ids.append(
+                cluster.start(f"--exclusive -e said-%j --comment=model:auto -w {nodes}", script)
+            )
     means = [fmean(pytorch.result(cluster, job)["steps_ms"]) for job in ids]
     print(f"  seed {seed}, {wrapper or 'stock'}: {json.dumps([round(ms, 1) for ms in means])}")
     return [means[:2], means[2:]]

@@ -13,6 +13,8 @@ HOST = ROOT / "build/bin/nccl-host"
 JOB = {"SLURM_JOB_ID": "7", "STAGGER_JOB_ID": "7", "STAGGER_MODEL": "auto", "PATH": "/none"}
 CORPUS = os.environ.get("STAGGER_CORPUS")
 AICB = sorted(Path(CORPUS).glob("aicb/*.csv.gz")) if CORPUS else []
+# Each with a stage of its pipeline.
+STAGES = [(path, stage) for path in AICB for stage in range(8 if "pp8" in path.name else 1)]
 
 # Rows of a call, its group, the group's size, its bytes and its stage.
 Row = tuple[str, str, int, int, str]

@@ -50,6 +50,30 @@ def test_with_accumulation_the_gate_is_before_the_pass_that_communicates(tmp_pat
     assert lines.splitlines()[:8] == ["backward 2", "backward 1", "backward 0", "gate"] * 2
 
 
+@pytest.mark.parametrize(
+    ("finish", "steps", "gates"),
+    [
+        ("scaler.step(optimizer); scaler.update()", 10, 10),
+        # The first 64 passes might be one step's.
+        ("pass", 74, 11),
+    ],
+    ids=["overflows", "unused-optimizer"],
+)
+def test_a_step_that_leaves_out_the_optimizer_has_its_gate(finish, steps, gates):
+    code = (
+        "import torch, torch.distributed as dist\n"
+        "dist.init_process_group('gloo', rank=0, world_size=1, store=dist.HashStore())\n"
+        "weight = torch.ones(99, requires_grad=True)\n"
+        "optimizer, scaler = torch.optim.SGD([weight]), torch.amp.GradScaler('cpu')\n"
+        f"for step in range({steps}):\n"
+        "    weight.grad = None\n"
+        "    scaler.scale(weight.sum() / (step % 2)).backward()\n"
+        "    dist.all_reduce(weight.grad)\n"
+        f"    {finish}"
+    )
+    assert f"stagger: {gates} iterations" in run(BIN / "python", "-c", code).stderr
+
+
 def test_another_sitecustomize_runs_and_torch_is_not_imported(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("THEIRS = 1")
     code = "import sys, sitecustomize; print(sitecustomize.THEIRS, 'torch' in sys.modules)"

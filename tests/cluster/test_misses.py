@@ -41,7 +41,7 @@ def test_a_wrapper_that_sets_pythonpath_is_told_and_one_that_extends_it_is_not()
     python = f"{sys.executable} -c 'import stagger; stagger.gate()' || true"
     lost = run("/bin/sh", "-c", f"PYTHONPATH=/mine {python}", **TAGGED).stderr
     assert lost.count(NO_GATE) == 1
-    assert "if a script sets PYTHONPATH" in lost
+    assert "keep PYTHONPATH's old value" in lost
     kept = run("/bin/sh", "-c", f"PYTHONPATH=/mine:$PYTHONPATH {python}", **TAGGED).stderr
     assert NO_GATE not in kept
     assert run("/bin/true").stderr == ""

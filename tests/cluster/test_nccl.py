@@ -67,9 +67,8 @@ def test_it_counts_every_byte_and_holds_each_step_once(tmp_path, name, way):
 
 
 @pytest.mark.skipif(not nccl.AICB, reason="needs STAGGER_CORPUS")
-@pytest.mark.parametrize("path", nccl.AICB, ids=lambda path: path.name[:11])
-def test_each_aicb_list_is_found_in_five_steps_and_kept_through_pauses(tmp_path, path):
-    stage = 3 if "pp8" in path.name else 0
+@pytest.mark.parametrize(("path", "stage"), nccl.STAGES, ids=lambda it: str(it).split("/")[-1][:11])
+def test_each_aicb_list_is_found_in_five_steps_and_kept_through_pauses(tmp_path, path, stage):
     options = f"stage={stage} steps=21 compute_ms=80 pause_every=5"
     played = nccl.play(nccl.write(tmp_path, path), options)
     assert played["laps_ms"][4] > 80
@@ -84,6 +83,13 @@ def test_unless_asked_it_only_measures(ddp):
     assert_one_gate_in_each_step(played["gates"])
     assert summary(played["said"])[2] == 0
     assert nccl.play(ddp, "steps=8", STAGGER_NCCL="off")["gates"][-1] == 0
+
+
+@pytest.mark.parametrize(("value", "said"), [("", ""), ("0", 'STAGGER_NCCL is "0"')])
+def test_a_bad_variable_does_not_keep_the_command_from_running(value, said):
+    done = nccl.run(*SHOW, STAGGER_NCCL=value, STAGGER_MODEL="")
+    assert (done.stdout, bool(done.stderr)) == (f"{LIBRARY}\n", bool(said))
+    assert said in done.stderr
 
 
 def test_after_an_abort_the_new_communicators_have_the_gate(ddp):
@@ -103,18 +109,19 @@ def test_all_ranks_on_the_node_wait_for_one_release(ddp):
     assert summary(done.stderr)[3] == first["bytes"] + second["bytes"]
 
 
-def test_the_python_gate_stands_back_while_the_plugin_has_the_gate(ddp):
+@pytest.mark.parametrize(("every", "keeps_it"), [(1, False), (3, True)])
+def test_the_python_gate_stands_back_unless_the_plugin_mistakes_its_steps(ddp, every, keeps_it):
     code = (
-        "import stagger, subprocess, sys, time\n"
-        "host, waits = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), []\n"
-        "while host.poll() is None:\n"
-        "    time.sleep(0.1)\n"
-        "    waits.append(stagger.gate())\n"
-        "print(any(waits[-10:]), any(time.sleep(0.02) or stagger.gate() for _ in range(45)))"
+        "import stagger, subprocess, sys\n"
+        "host = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)\n"
+        f"waits = [stagger.gate() for step, _ in enumerate(host.stdout) if step % {every} == 0]\n"
+        "print(any(waits[len(waits) // 2 :]))"
     )
-    done = nccl.run(sys.executable, "-c", code, nccl.HOST, f"list={ddp}", "steps=20", **HOLD)
-    assert done.stdout == "False True\n"
+    host = [nccl.HOST, f"list={ddp}", "steps=70", "ticks=1", "compute_ms=20"]
+    done = nccl.run(sys.executable, "-c", code, *host, **HOLD | {"STAGGER_PERIOD_MS": 30})
+    assert done.stdout == f"{keeps_it}\n"
     assert done.stderr.count("the one in the program stands back") == 1
+    assert done.stderr.count("does not find the program's steps") == keeps_it
 
 
 @pytest.mark.parametrize("harm", ["kill", "garbage", "kill-and-garbage"])

@@ -67,6 +67,21 @@ def test_mpirun_has_one_leader_and_follows_a_host_file(cluster):
         assert run(cluster, launch, name)[:2] == (["n1", "n3", "n2", "n4"], ["n1"])
 
 
+def test_the_host_file_recipe_is_not_told_to_change(cluster):
+    launch = "stagger hostfile > hosts; SLURM_HOSTFILE=hosts srun -m arbitrary stagger run"
+    nodes, leaders, said = run(cluster, launch)
+    assert (nodes, leaders) == (["n1", "n3", "n2", "n4"], ["n1"])
+    assert not any("keep" in line for line in said)
+
+
+def test_of_a_pair_only_the_inner_one_speaks_and_it_has_the_outers_mode(cluster):
+    code = "import os, stagger; stagger.gate(); print('NCCL_PROFILER_PLUGIN' in os.environ)"
+    script = f'stagger run --share=$PWD --nccl=off srun stagger run python3 -c "{code}"'
+    output = cluster.output(cluster.start(JOB, script))
+    assert (output.count("False"), output.count("1 iterations")) == (4, 1)
+    assert "no gate" not in output
+
+
 def test_before_srun_it_gives_no_node_a_rank_and_says_so(cluster):
     nodes, _, (line,) = run(cluster, "stagger run srun", "STAGGER_NODE_RANK")
     assert nodes == [None] * 4

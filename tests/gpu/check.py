@@ -7,7 +7,6 @@ on CPUs.
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import subprocess
 import sys
 import time
@@ -26,6 +25,7 @@ import torch
 nccl = ".".join(map(str, torch.cuda.nccl.version()))
 print(f"{torch.cuda.get_device_name(0)}, PyTorch {torch.__version__}, NCCL {nccl} as built")
 """
+JAX = "import jax; jax.devices('gpu')"
 Result = tuple[bool, str]
 
 
@@ -70,7 +70,7 @@ class Checks:
 
     def loads(self) -> Result:
         is_loaded = "in NCCL" in self.measured.said
-        return is_loaded, "" if is_loaded else "it saw no send; it needs NCCL 2.27 or later"
+        return is_loaded, "" if is_loaded else "it saw no send; it needs NCCL 2.27.5 or later"
 
     def counts(self) -> Result:
         # A job also sends its first weights once, or makes a step before it is captured.
@@ -113,6 +113,11 @@ def row(job: str, check: Callable[[], Result]) -> bool:
     return passed
 
 
+def succeeds(code: str) -> bool:
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, stderr=subprocess.DEVNULL, check=False).returncode == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-gpu", metavar="LIST")
@@ -122,7 +127,7 @@ def main() -> int:
             sys.exit(f"{built} is missing: run `make core` here, or copy build/ from elsewhere")
     if stand_in:
         print("No GPU: a stand-in for NCCL, and the hook on CPUs.")
-    elif subprocess.run([sys.executable, "-c", MACHINE], check=False).returncode:
+    elif not succeeds(MACHINE):
         sys.exit(f"{sys.executable} has no PyTorch with a GPU; name another with PYTHON=")
 
     def train(kind: str) -> list[str]:
@@ -139,8 +144,8 @@ def main() -> int:
         row("hook, ddp", it) for it in (hook.keeps_slot, *on_cuda, hook.yields, hook.same_loss)
     ]
     for name, command in jobs.items():
-        if name == "jax" and not importlib.util.find_spec("jax"):
-            print(f"| {'plugin, jax':14} | {'all':14} | skipped | JAX is not installed |")
+        if name == "jax" and not succeeds(JAX):
+            print(f"| {'plugin, jax':14} | {'all':14} | skipped | there is no JAX for GPUs |")
             continue
         its = Checks(command, HOLD)
         checks = [its.loads, its.counts, its.finds_period, its.keeps_slot, its.yields]

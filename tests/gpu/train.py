@@ -7,8 +7,10 @@ import time
 
 kind, device, steps = sys.argv[1], sys.argv[2], int(sys.argv[3])
 rank = int(os.environ["RANK"])
-WIDTH, LAYERS, COMPUTE_S = 1024, 4, 0.08
-GRADIENT_BYTES = 4 * LAYERS * WIDTH * WIDTH
+COMPUTE_S, WIDTH = 0.08, 1024
+# A step of equal buckets would look like several steps.
+SHAPES = [(WIDTH, 1152), (1152, 1280), (1280, 1408), (1408, WIDTH)]
+GRADIENT_BYTES = 4 * sum(rows * columns for rows, columns in SHAPES)
 # For each backward pass, whether the GPU had finished the forward pass when it began.
 caught_up = []
 
@@ -27,10 +29,12 @@ def with_jax():
 
     def update(weights, batch):
         loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
-        return weights - 0.01 * jax.lax.pmean(gradients, "ranks"), loss
+        gradients = jax.lax.pmean(gradients, "ranks")
+        return jax.tree.map(lambda old, change: old - 0.01 * change, weights, gradients), loss
 
     update = jax.pmap(update, "ranks")
-    weights = numpy.random.default_rng(0).normal(0, 0.03, (1, LAYERS, WIDTH, WIDTH)).astype("f")
+    noise = numpy.random.default_rng(0)
+    weights = [noise.normal(0, 0.03, (1, *shape)).astype("f") for shape in SHAPES]
     batch = numpy.random.default_rng(1 + rank).normal(0, 1, (1, 8, WIDTH)).astype("f")
 
     def step():
@@ -49,7 +53,7 @@ def with_torch():
     torch.set_num_threads(1)
     dist.init_process_group("nccl" if device == "cuda" else "gloo")
     torch.manual_seed(0)
-    layers = [torch.nn.Linear(WIDTH, WIDTH, bias=False, device=device) for _ in range(LAYERS)]
+    layers = [torch.nn.Linear(*shape, bias=False, device=device) for shape in SHAPES]
     model = torch.nn.Sequential(*layers)
     if kind == "ddp":
         model = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=4)

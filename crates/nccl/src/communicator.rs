@@ -12,8 +12,9 @@ pub(crate) struct Communicator {
     listener: Listener,
     rhythm: u64,
     pieces: u64,
-    /// The first send of the group that is being queued. An all-to-all is one call, not many.
-    sends: Option<Handle>,
+    /// The first send and the first receive of the group that is being queued, which stand for the
+    /// others. So an all-to-all is two calls, not many.
+    firsts: [Option<Handle>; 2],
 }
 
 /// NCCL's name for a type has its bits, except that of `ncclUint8`.
@@ -28,11 +29,18 @@ fn size_of(datatype: &[u8]) -> u64 {
 
 impl Communicator {
     pub(crate) fn new(handle: Handle, ranks: u64) -> Self {
-        Self { handle, ranks, listener: Listener::default(), rhythm: 0, pieces: 0, sends: None }
+        Self {
+            handle,
+            ranks,
+            listener: Listener::default(),
+            rhythm: 0,
+            pieces: 0,
+            firsts: [None; 2],
+        }
     }
 
     pub(crate) fn begin_group(&mut self) {
-        self.sends = None;
+        self.firsts = [None; 2];
     }
 
     pub(crate) fn collective(
@@ -53,19 +61,22 @@ impl Communicator {
         self.queue(sheet, Call { signature, bytes, function }, kind)
     }
 
-    pub(crate) fn send(
+    pub(crate) fn point_to_point(
         &mut self,
         sheet: &Sheet,
-        datatype: &[u8],
+        [name, datatype]: [&[u8]; 2],
         count: u64,
         distance: i64,
     ) -> Handle {
+        let (way, function, bytes) = match name {
+            b"Send" => (0, Function::Send, count.saturating_mul(size_of(datatype))),
+            _ => (1, Function::Receive, 0),
+        };
         // Without its size, which varies in a mixture of experts.
-        let signature = mixed(1, distance.rem_euclid(self.ranks as i64) as u64);
-        let bytes = count.saturating_mul(size_of(datatype));
-        let call = Call { signature, bytes, function: Function::Send };
-        let handle = self.sends.unwrap_or_else(|| self.queue(sheet, call, Kind::Send));
-        *self.sends.insert(handle)
+        let signature = mixed(1 + way as u64, distance.rem_euclid(self.ranks as i64) as u64);
+        let call = Call { signature, bytes, function };
+        let handle = self.firsts[way].unwrap_or_else(|| self.queue(sheet, call, Kind::Send));
+        *self.firsts[way].insert(handle)
     }
 
     fn queue(&mut self, sheet: &Sheet, call: Call, kind: Kind) -> Handle {

@@ -140,14 +140,16 @@ unsafe fn start(node: &Node, context: Opaque, descriptor: &Descriptor) -> Option
                 let (texts, count) = (texts.map(|text| bytes(text)), event.coll.count as u64);
                 Some(communicator()?.as_mut()?.collective(&node.tally, texts, count))
             }
-            abi::P2P if bytes(event.p2p.function) == b"Send" => {
-                let (datatype, count) = (bytes(event.p2p.datatype), event.p2p.count as u64);
-                let distance = i64::from(event.p2p.peer) - i64::from(*rank);
-                Some(communicator()?.as_mut()?.send(&node.tally, datatype, count, distance))
+            abi::P2P => {
+                let texts = [event.p2p.function, event.p2p.datatype].map(|text| bytes(text));
+                let (count, distance) =
+                    (event.p2p.count as u64, i64::from(event.p2p.peer) - i64::from(*rank));
+                Some(communicator()?.as_mut()?.point_to_point(&node.tally, texts, count, distance))
             }
             abi::GROUP => {
                 communicator()?.as_mut()?.begin_group();
-                None
+                // NCCL 2.27 tells of no collective in a group that has no handle.
+                Handle::parse(context)
             }
             _ => None,
         }

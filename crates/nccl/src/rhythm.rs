@@ -29,6 +29,8 @@ const LONGEST_PAUSE: usize = 1000;
 pub enum Function {
     AllReduce,
     Send,
+    /// It has no bytes, but at either end of a pipeline only receives set the steps apart.
+    Receive,
     Other,
 }
 
@@ -76,15 +78,15 @@ impl Rhythm {
         calls.rotate_left(first);
         let mut sorted = calls.clone();
         sorted.sort_unstable_by_key(|call| call.signature);
-        // A step reduces its gradients or their norm. A pipeline's may not, but unlike its
-        // microbatches it sends to the same peer again.
-        let sends_again = |pair: &[Call]| {
-            pair[0].function == Function::Send && pair[0].signature == pair[1].signature
-        };
+        // A step reduces its gradients or their norm, and is more than one bucket. A pipeline's may
+        // only send, but unlike its microbatches it sends to the same peer again.
+        let reduces = run.len() > 1 && run.iter().any(|call| call.function == Function::AllReduce);
+        let sends_again =
+            run.iter().all(|call| matches!(call.function, Function::Send | Function::Receive))
+                && sorted.windows(2).any(|pair| pair[0].signature == pair[1].signature);
         Self {
             name: (name | 1 << 63) >> INDEX_BITS,
-            is_step: run.iter().any(|call| call.function == Function::AllReduce)
-                || sorted.windows(2).any(sends_again),
+            is_step: reduces || sends_again,
             signatures: sorted.iter().map(|call| call.signature).collect(),
             bytes: bytes(run),
             largest: run.iter().map(|call| call.bytes).max().unwrap_or(0),
@@ -117,7 +119,12 @@ impl Rhythm {
         if self.next == self.calls.len() {
             (self.next, self.laps, self.strays) = (0, self.laps + 1, 0);
         }
-        let is_piece = expected.bytes >= self.largest / PIECE;
+        let is_piece = match call.function {
+            // It stands for its whole group, so its size says little and differs between ranks.
+            Function::Send => true,
+            Function::Receive => false,
+            _ => expected.bytes >= self.largest / PIECE,
+        };
         Some(Beat { cue: self.name << INDEX_BITS | index as u64, is_piece })
     }
 }

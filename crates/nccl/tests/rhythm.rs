@@ -34,7 +34,9 @@ fn steps() -> Vec<String> {
     vec![
         "R".into(),
         "QRRRRRR".into(),
+        "R".repeat(12) + "m",
         "rSA".into(),
+        "A>>".repeat(24) + "r",
         sharded.clone() + "r",
         sharded.repeat(4) + "r",
         "QRR".repeat(4) + "rAA",

@@ -4,6 +4,7 @@
 use stagger_gate::tally::{INDEX_BITS, Kind, PEERS, ROWS, Row, Tally};
 use stagger_gate::{Lease, Notice, Pulse};
 
+use super::accord::{Accord, Counts};
 use crate::agent::Event;
 use crate::fabric::Pattern;
 use crate::profile::Among;
@@ -15,8 +16,8 @@ const SIGNIFICANT: f64 = 0.1;
 const CLEARLY: f64 = 1.5;
 /// A row has stopped when it has been silent for so many of the laps of one that goes on.
 const SILENT_LAPS: u64 = 8;
-/// The program's own gate takes over again when it is passed so often and the plugin's is not.
-const UNANSWERED: f64 = 32.0;
+const DISAGREES: &str =
+    "the NCCL plugin does not find the program's steps, so the gate in the program has the job";
 /// No job reports a shorter iteration.
 const SHORTEST_LAP_NS: u64 = 5_000_000;
 /// In its first steps, a job's buckets or layers may pass for iterations. So the plugin keeps no slot
@@ -34,8 +35,9 @@ pub(in crate::launch) struct Watch {
     /// Of each flow at the last sample, and when that was.
     bytes: Vec<[u64; PEERS]>,
     sampled_ms: Option<f64>,
-    /// The plugin's last count, and that of the program's gate when it was first seen.
-    counts: (u64, f64),
+    /// The plugin's last count.
+    count: u64,
+    accord: Accord,
     /// The plugin's first pulse since its gate last moved, and whether it has moved again.
     first: Option<Pulse>,
     has_moved: bool,
@@ -44,9 +46,9 @@ pub(in crate::launch) struct Watch {
 
 impl Watch {
     pub(in crate::launch) fn new(tally: Tally, holds: bool, nodes: usize) -> Self {
-        let (sampled_ms, counts, first, has_moved, has_gate) = Default::default();
+        let (sampled_ms, count, accord, first, has_moved, has_gate) = Default::default();
         let (nodes, bytes) = (nodes as u64, vec![[0; PEERS]; ROWS]);
-        Self { tally, holds, nodes, bytes, sampled_ms, counts, first, has_moved, has_gate }
+        Self { tally, holds, nodes, bytes, sampled_ms, count, accord, first, has_moved, has_gate }
     }
 
     fn rows(&self) -> impl Iterator<Item = (usize, &Row)> + Clone {
@@ -85,11 +87,12 @@ impl Watch {
     }
 
     /// Places the plugin's gate, and decides whether the job goes by that or by the program's,
-    /// which has `pulse`. Returns whether the gate has changed, and the pulse that counts.
+    /// which has `pulse`. Returns any news for the agent, and the pulse that counts.
     pub(in crate::launch) fn tend(
         &mut self,
         pulse: Option<Pulse>,
-    ) -> (Option<Event>, Option<Pulse>) {
+        now_ms: f64,
+    ) -> (Vec<Event>, Option<Pulse>) {
         let (tally, mut moved) = (&self.tally, false);
         if let Some((_, row)) = self.lead() {
             tally.apart_ns.set(row.lap_ns.get() / 4);
@@ -106,15 +109,24 @@ impl Watch {
         let (missed, released_ms) = (tally.missed.get() as f64, released_ms.max(arrived_ms));
         let ours = Pulse { count: count as f64, arrived_ms, released_ms, missed };
         let ours = Some(ours).filter(Pulse::is_sound);
-        if count != self.counts.0 {
+        if count != self.count {
             self.first.take_if(|_| std::mem::take(&mut self.has_moved));
-            (self.counts, self.first) = ((count, theirs), self.first.or(ours));
+            (self.count, self.first) = (count, self.first.or(ours));
         }
-        let has_gate = count > 0
-            && if self.holds { theirs < self.counts.1 + UNANSWERED } else { theirs == 0.0 };
+        if moved {
+            self.accord = Accord::default();
+        }
+        if count > 0 {
+            self.accord.note(Counts { plugin: count as f64, program: theirs, at_ms: now_ms });
+        }
+        let has_gate = count > 0 && if self.holds { !self.accord.is_broken } else { theirs == 0.0 };
         let changed = std::mem::replace(&mut self.has_gate, has_gate) != has_gate;
-        let news = Event::NewGate { holds: self.holds || !has_gate };
-        ((changed || moved && has_gate).then_some(news), if has_gate { ours } else { pulse })
+        let mut news = Vec::new();
+        if changed || moved && has_gate {
+            news.push(Event::NewGate { holds: self.holds || !has_gate });
+            news.extend((self.holds && !has_gate).then_some(Event::Say(DISAGREES)));
+        }
+        (news, if has_gate { ours } else { pulse })
     }
 
     /// Passes a notice on to the plugin if that has the gate. Returns the one for the program's.

@@ -14,6 +14,7 @@
 //! | `abort_at` | the step in which the communicators are aborted and made anew |
 //! | `graph=1` | CUDA's thread makes the trainer's calls, as when a graph is replayed |
 //! | `pxn=1` | another process sends for this one |
+//! | `ticks=1` | an empty line is printed after each step |
 //! | `cost=1` | nothing sleeps, and the calls are timed |
 //!
 //! It prints one JSON object.
@@ -152,6 +153,9 @@ fn main() {
         let heaviest = rows.filter(|row| row.cue.get() != 0).max_by_key(|row| row.lap_bytes.get());
         laps_ms.push(heaviest.map_or(0.0, |row| row.lap_ns.get() as f64 / 1e6));
         gates.push(tally.as_ref().map_or(0, |tally| tally.count.get()));
+        if option("ticks", 0) == 1 {
+            println!();
+        }
         if step == abort_at {
             trainer.destroy();
         }

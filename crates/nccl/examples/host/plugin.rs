@@ -68,7 +68,10 @@ impl Plugin {
         let group = self.start(context, abi::GROUP, 0, Event { step: 0 });
         let (function, datatype, count) =
             (call.function.as_ptr(), c"ncclInt8".as_ptr(), call.count);
-        let task = if [c"Send", c"Recv"].contains(&call.function) {
+        // As in NCCL 2.27.
+        let task = if group == 0 {
+            0
+        } else if [c"Send", c"Recv"].contains(&call.function) {
             let p2p = abi::P2p { function, buffer: null(), datatype, count, peer: call.peer };
             self.start(context, abi::P2P, group, Event { p2p })
         } else {

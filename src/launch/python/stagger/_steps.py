@@ -36,6 +36,8 @@ REDUCTIONS = {
 FEW = 64
 # A large one has at least one in so many of the elements of the last step's largest.
 LARGE = 64
+# After so many backward passes with no step, the script is taken to use no optimizer that it made.
+UNUSED = 64
 
 
 def elements(tensors: Any) -> int:
@@ -48,7 +50,7 @@ class Steps:
     def __init__(self, torch: Any) -> None:
         self.torch, self.pieces = torch, _pieces.Pieces(torch)
         self.is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
-        self.has_optimizer = False
+        self.has_optimizer = self.has_stepped = False
         # The optimizer whose step ends an iteration, and the others that have stepped since it did.
         self.lead = 0
         self.others: dict[int, int] = {}
@@ -65,6 +67,8 @@ class Steps:
         torch, optimizers = self.torch, sys.modules["torch.optim.optimizer"]
         optimizers.register_optimizer_step_post_hook(unseen(torch, self.stepped, self.end))
         self.before(optimizers.Optimizer, "__init__", self.note_optimizer)
+        if hasattr(getattr(torch, "amp", None), "GradScaler"):
+            self.before(torch.amp.GradScaler, "update", self.scaled)
         # From PyTorch 2.3, backward() and grad() both go through this, which no compiler traces.
         has_both = hasattr(torch.autograd, "_engine_run_backward")
         wrap(torch.autograd, "_engine_run_backward" if has_both else "backward", self.backward)
@@ -125,7 +129,8 @@ class Steps:
             return False
         self.passes += 1
         # With no optimizer of PyTorch's, a step ends once its gradients have travelled.
-        if self.has_gated and not self.has_optimizer:
+        expects_step = self.has_stepped or (self.has_optimizer and self.passes <= UNUSED)
+        if self.has_gated and not expects_step:
             self.has_ended = self.torch._C._current_graph_task_id() < 0
         if self.has_ended:
             self.known, self.largest = self.largest if self.has_begun else None, (0, 0)
@@ -157,6 +162,11 @@ class Steps:
                 self.gate()
             self.end()
 
+    def scaled(self, *_: object) -> None:
+        """The scaler skips the optimizer's step if the gradients have overflowed."""
+        if self.has_gated and not self.others:
+            self.end()
+
     def end(self, *_: object) -> None:
         """A compiled optimizer does this much too: a graph can set an attribute."""
-        self.has_ended, self.syncs = True, None
+        self.has_ended, self.has_stepped, self.syncs = True, True, None
