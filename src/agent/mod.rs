@@ -101,6 +101,8 @@ pub struct Agent {
     hurried: Option<UnixTime>,
     voice: Voice,
     reported: Option<Report>,
+    /// Its only report so far was measured with no slot.
+    may_correct: bool,
     /// When a report was last considered, and when the job last said that it runs free.
     checked: Option<UnixTime>,
     free_since: Option<UnixTime>,
@@ -259,7 +261,12 @@ impl Agent {
     }
 
     fn is_due(&self, now: UnixTime) -> bool {
-        self.tagged && self.checked.is_none_or(|checked| now.apart(checked) >= REPORT_EVERY)
+        // The first laps in a slot are the first with no contention, and a plan that rests on a
+        // period that is too long wastes the difference in every iteration.
+        let knows_better =
+            self.may_correct && self.slotted_laps > 2 * MEASURED_LAPS && !self.meter.estimate.rough;
+        let is_stale = self.checked.is_none_or(|checked| now.apart(checked) >= REPORT_EVERY);
+        self.tagged && (is_stale || knows_better)
     }
 
     /// A job with no slot is measured only when a report is due.
@@ -325,6 +332,7 @@ impl Agent {
             no_yield,
             began_ms: self.began_ms,
         };
+        self.may_correct = self.reported.is_none() && self.slotted_laps == 0;
         (self.reported, self.checked) = (Some(report.clone()), Some(now));
         Some(report)
     }

@@ -105,7 +105,8 @@ struct Tracked {
     /// As they were when the job was last read.
     nodes: String,
     fingerprint: u64,
-    /// When they last changed.
+    /// Whether they have changed, and when they last did after that.
+    was_edited: bool,
     edited: Option<UnixTime>,
     /// The number of the load that it was adopted under, and of the sync that saw it last.
     load: u64,
@@ -125,7 +126,7 @@ struct Tracked {
 impl Tracked {
     fn note_edit(&mut self, job: SlurmJob, now: UnixTime) {
         if self.fingerprint != fingerprint(job) {
-            self.edited = Some(now);
+            self.edited = std::mem::replace(&mut self.was_edited, true).then_some(now);
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::slurm::token;
 const SYNC_EVERY: Duration = Duration::from_secs(2);
 /// New plans wait so long for each job, so that walks take a small share of the time.
 const WAIT_FOR_A_JOB: Duration = Duration::from_micros(50);
-/// After the first change to what a job says about itself, the next is heard no sooner than this.
+/// After the second change to what a job says about itself, the next is heard no sooner than this.
 const QUIET: Duration = Duration::from_secs(50);
 
 /// Work is in the units of [`crate::base::budget`].

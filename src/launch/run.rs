@@ -81,7 +81,7 @@ fn join(id: u32, place: Place, options: &Options, command: &mut Command) {
     let loads = mode != Mode::Off && place.on_leaders_node && place.nodes != 1 && !place.spreads;
     let is_expected = asked.is_some() || GPUS.iter().any(|path| Path::new(path).exists());
     let (plugin, of_plugin) =
-        loads.then(|| nccl::variable(folder.as_deref(), is_expected)).unwrap_or_default();
+        if loads { nccl::variable(folder.as_deref(), is_expected) } else { (None, None) };
     let step = job::variable("SLURM_STEP_ID").and_then(|step| step.parse().ok());
     let key = u64::from(id) << 32 | u64::from(step.unwrap_or(u32::MAX));
     if let Some(plugin) = &plugin {

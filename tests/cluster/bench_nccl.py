@@ -29,10 +29,9 @@ def periods() -> None:
             options = f"stage={stage} steps=20 compute_ms=400 pause_every=5"
             played = nccl.play(nccl.write(Path(folder), path), options)
             true_ms, laps_ms = median(played["steps_ms"]), played["laps_ms"]
-            found = next(step for step, ms in enumerate(laps_ms, start=1) if ms)
             first, last = (laps_ms[at] / true_ms - 1 for at in (4, 19))
             met = verdict(max(abs(first), abs(last)) <= 0.02)
-            print(f"{path.name[:11]} {stage}: from step {found}, {first:+.2%}, {last:+.2%}: {met}")
+            print(f"{path.name[:11]} {stage}: {first:+.2%}, {last:+.2%}: {met}")
     if not nccl.AICB:
         print("left out: STAGGER_CORPUS names no folder with aicb's lists")
 

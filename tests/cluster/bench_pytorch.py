@@ -18,8 +18,9 @@ SEEDS = range(1, 6)
 FIRST, SECOND = "a1,a2,b1,b2", "a3,a4,b3,b4"
 # 5.1 MB of gradients, which four ranks reduce in about 130 ms.
 MODEL = "--width=1130"
-# A GPT-2 of one layer with 5.3 MB of gradients, which two ranks reduce in about 90 ms.
-TRAINER = "--accumulate=1 --width=320 --vocabulary=256 --compute-ms=110"
+# A GPT-2 of one layer with 7.1 MB of gradients, which two ranks reduce in about 120 ms. With
+# the Trainer's own computing, a step takes about 300 ms.
+TRAINER = "--accumulate=1 --width=374 --vocabulary=256 --compute-ms=160"
 STEP = """
 import time, torch, stagger._steps
 steps = stagger._steps.Steps(torch)

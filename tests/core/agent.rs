@@ -144,6 +144,17 @@ fn a_job_that_changes_reports_again_but_not_within_a_minute() {
 }
 
 #[test]
+fn a_first_report_is_corrected_as_soon_as_a_slot_shows_better_and_only_once() {
+    let mut job = Job::with(None);
+    job.compute_ms += 14.0;
+    job.until(10.0).compute_ms -= 14.0;
+    job.lease(Some(Slot { period_ms: 220, ..SLOT }), 1000.0);
+    assert_eq!(job.until(30.0).periods_ms(), [214.0, 200.0]);
+    job.compute_ms += 14.0;
+    assert_eq!(job.until(60.0).reports.len(), 2);
+}
+
+#[test]
 fn a_small_change_is_news_only_if_it_was_measured_in_a_slot() {
     for (slot, change_ms, news) in [(None, 4.0, 0), (Some(SLOT), 2.0, 0), (Some(SLOT), 4.0, 1)] {
         let mut job = Job::with(slot);

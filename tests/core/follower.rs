@@ -130,7 +130,7 @@ fn an_squeue_that_hangs_ends_with_the_job_however_that_ends() {
 fn a_command_that_adopts_orphans_has_no_child_to_wait_for() {
     let folder = with_squeue(HANGS);
     let code = "import os\n\
-        print(open(os.environ['STAGGER_SLOT_FILE']).read(8))\n\
+        print(open(os.environ['STAGGER_SLOT_FILE'], errors='ignore').read(8))\n\
         try: os.waitpid(-1, os.WNOHANG)\n\
         except ChildProcessError: print('no children')";
     let mut command = leader(&folder);

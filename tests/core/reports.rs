@@ -65,11 +65,35 @@ fn reports_are_bounded_in_value_and_rate() {
     assert_eq!(
         [
             heard(&report(1, 300.0), 1000),
-            heard(&report(1, 400.0), 2000),
+            heard(&report(1, 350.0), 2000),
+            heard(&report(1, 400.0), 3000),
             heard(&report(1, 400.0), 61_000)
         ],
-        [302, 302, 402]
+        [302, 352, 352, 402]
     );
+}
+
+#[test]
+fn a_report_with_groups_fits_a_comment_and_one_with_impossible_groups_is_refused() {
+    let found = |among: &str| {
+        let burst = |at| {
+            format!(
+                r#"{{"start_ms":5{at}000.5,"length_ms":900.5,"gbps":3199.9999,"among":{among}}}"#
+            )
+        };
+        let bursts = (0..8).map(burst).collect::<Vec<_>>().join(",");
+        let profile = format!(r#"{{"period_ms":59999.5,"jitter":0.123,"bursts":[{bursts}]}}"#);
+        let rest =
+            r#""free":false,"missed":12345,"no_yield":"did-not-pay","began_ms":1798790786249"#;
+        let text = format!(r#"stagger:report1:{{"job":67108863,"profile":{profile},{rest}}}"#);
+        report::find(&text).unwrap().ok()
+    };
+    let (report, tag) =
+        (found(r#"["all-to-all",1024,128]"#).unwrap(), "model:llama3-405b,tp=8,pp=16");
+    assert!(report::written_into(&report, tag).is_some());
+    for among in [r#"["ring",0,1]"#, r#"["ring",2,0]"#, r#"["ring",4000000000,4000000000]"#] {
+        assert_eq!(found(among), None, "{among}");
+    }
 }
 
 #[test]

@@ -356,7 +356,7 @@ impl History<'_> {
         let theirs = job.system_comment.borrow().to_bytes().to_vec();
         let job = self.host.start(job);
         assert!(job.system_comment.borrow().to_bytes().starts_with(&theirs));
-        assert_eq!(job.token().is_some(), !job.variables.borrow().is_empty());
+        assert_eq!(job.token().is_some(), job.variables.borrow().len() > 1);
         if let Some(token) = job.token() {
             assert!(token.job == job.id && token.lease.is_none_or(|lease| lease.slot.is_sound()));
         }
