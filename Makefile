@@ -184,12 +184,12 @@ quick-test:
 # The downloads go on beside the builds.
 test:
 	@scripts/install-deps test && scripts/install-deps compose
-	$(AGAIN) --jobs=3 --output-sync built-and-quick downloads
+	$(AGAIN) --jobs=2 --output-sync built-and-quick downloads
 	$(AGAIN) --jobs=2 --output-sync --keep-going --assume-old=for-tests lab-test compose-test
 
+# One after the other, each with all cores.
 built-and-quick:
-	$(AGAIN) quick-test
-	$(AGAIN) for-tests
+	MAKEFLAGS= $(MAKE) --no-print-directory quick-test for-tests
 
 downloads:
 	@scripts/install-deps torch
