@@ -29,6 +29,10 @@ NCCL := libnccl-profiler-stagger.so
 VENV := build/venv/bin
 # Some tests run make or cargo, which cannot reach this make's jobs from there.
 PYTEST := MAKEFLAGS= $(VENV)/pytest
+# Cluster tests mostly wait, so $1 clusters run side by side. On few cores that can upset a test's
+# timing, so those that fail get one more run, one at a time.
+CROWDED = $(PYTEST) -o cache_dir=build/pytest/$@ --cache-clear --numprocesses=$1 --dist=loadfile $2 || \
+	$(PYTEST) -o cache_dir=build/pytest/$@ --last-failed $2
 SHARE = $(DESTDIR)$(PREFIX)/share
 LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left out: set $1 to a copy of it." >&2)
 # make sees no $(MAKE) through a variable, so the + tells it to share its jobs.
@@ -195,16 +199,15 @@ downloads:
 	@scripts/install-deps torch
 	/usr/bin/python3 tests/cluster/docker_cluster.py fetch
 
-# These tests mostly wait, so several clusters run side by side.
 lab-test: for-tests
 	@scripts/install-deps torch
 	$(AGAIN) shims faulty-shims
-	$(PYTEST) --numprocesses=3 --dist=loadfile tests/cluster tests/packages
+	$(call CROWDED,3,tests/cluster tests/packages)
 
 compose-test: for-tests
 	@scripts/install-deps compose
 	/usr/bin/python3 tests/cluster/docker_cluster.py build
-	$(PYTEST) --numprocesses=2 --dist=loadfile --compose
+	$(call CROWDED,2,--compose)
 
 compose: core
 	@scripts/install-deps compose

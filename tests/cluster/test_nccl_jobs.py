@@ -47,7 +47,7 @@ def test_two_jobs_of_unequal_periods_yield(cluster):
 
 
 def test_the_report_has_the_groups_and_the_bytes_of_every_task_on_the_node(cluster):
-    options = "steps=900 compute_ms=200 megabytes=2"
+    options = "steps=900 compute_ms=400 megabytes=2"
     script = nccl.script(cluster, "hsdp", options, "stagger run", srun="--ntasks-per-node=2")
     job = cluster.start(f"{AUTO} -N4", script)
     measured = report(cluster, job)

@@ -20,7 +20,7 @@ def test_each_component_of_a_heterogeneous_job_has_its_own_slot_or_none(cluster)
     job = cluster.submit(f"{TAG} -w a1,b1 : {TAG} -w c2,d2", script)
     output = cluster.folder / f"jobs/slurm-{job}.out"
     wait_for("both", lambda: output.exists() and output.read_text().count("lease") == 2)
-    alone, paced = output.read_text().split()
+    alone, paced = (line for line in output.read_text().splitlines() if line.startswith("{"))
     assert alone.startswith(f'{{"job":{job},"lease":null')
     assert paced.startswith(f'{{"job":{job + 1},"lease":{{"period_ms":2')
 
