@@ -53,9 +53,7 @@ def cost() -> None:
 
 def side_by_side(cluster: Lab, wrapper: str, seed: int, apart: bool) -> list[list[float]]:
     """For each case, its jobs' mean steps from their first. Nothing is known of them."""
-    cluster.stop_controller()
-    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
-    cluster.restart("sched" if wrapper else "stock")
+    cluster.restart_unlearned("sched" if wrapper else "stock")
     begin, ids = time.time() + 3, []
     for leaves, shapes in CASES.values():
         for at, (compute_ms, megabytes) in enumerate(shapes):

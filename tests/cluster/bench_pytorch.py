@@ -91,9 +91,7 @@ def mean_ms(
     cluster: Lab, jobs: list[tuple[str, int]], wrapper: str, seed: int, steps: str
 ) -> float:
     """`jobs` are nodes and compute times. Each is tagged wrongly, and nothing is learned yet."""
-    cluster.stop_controller()
-    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
-    cluster.restart("sched" if wrapper else "stock")
+    cluster.restart_unlearned("sched" if wrapper else "stock")
     begin, ids = time.time() + 3 * sum(len(nodes.split(",")) for nodes, _ in jobs), []
     for number, (nodes, compute_ms) in enumerate(jobs):
         arguments = f"{MODEL} {steps} --compute-ms={compute_ms} --seed={10 * seed + number}"
@@ -139,9 +137,7 @@ def rank_order() -> None:
 
 def unlike_pair(cluster: Lab, nodes: list[str], wrapper: str, seed: int) -> list[dict[str, Any]]:
     """Both warm up for 10 s, and then run for 30 s."""
-    cluster.stop_controller()
-    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
-    cluster.restart("sched" if wrapper else "stock")
+    cluster.restart_unlearned("sched" if wrapper else "stock")
     begin, ids = time.time() + 6, []
     for number, (on, (model, tag, period_ms)) in enumerate(zip(nodes, UNLIKE, strict=True)):
         arguments = f"{model} --layers=8 --bucket-mb=0.5 --backward-share=0.33 --begin={begin}"
@@ -196,9 +192,7 @@ def trainer(seeds: range = SEEDS) -> None:
 
 
 def trainers_ms(cluster: Lab, wrapper: str, seed: int) -> float:
-    cluster.stop_controller()
-    (cluster.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
-    cluster.restart("sched" if wrapper else "stock")
+    cluster.restart_unlearned("sched" if wrapper else "stock")
     begin, ids = time.time() + 22, []
     for number in (1, 2):
         arguments = f"trainer {TRAINER} --steps=500 --seed={10 * seed + number} --begin={begin}"

@@ -111,6 +111,12 @@ class Cluster(ABC):
         if form != "stock":
             wait_for("stagger to load", self.stagger_log)
 
+    def restart_unlearned(self, form: Form) -> None:
+        """Restarts slurmctld without the profiles that earlier jobs have reported."""
+        self.stop_controller()
+        (self.folder / "state/stagger/profiles.json").unlink(missing_ok=True)
+        self.restart(form)
+
     def backfills(self) -> bool:
         """Whether backfill starts a short job past one that waits. The nodes must be free."""
         self.start(f"--exclusive -t 60 -w {self.layout.nodes[0]}")
