@@ -77,4 +77,6 @@ def test_jobs_that_cannot_take_turns_get_classes_and_nccl_its_variables(cluster)
     script = "stagger run sh -c 'echo $NCCL_IB_TC $NCCL_IB_SL'; sleep 2"
     job = cluster.start(f"{TAG} --exclusive -w a2,b2", script)
     wait_for("the other's class", lambda: cluster.token(slow).get("class") == {"dscp": 10})
-    assert cluster.output(job).splitlines()[0] == "106 3"
+    printed, said = cluster.output(job).splitlines()
+    assert printed == "106 3"
+    assert "ended with no gate" in said

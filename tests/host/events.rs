@@ -356,7 +356,8 @@ impl History<'_> {
         let theirs = job.system_comment.borrow().to_bytes().to_vec();
         let job = self.host.start(job);
         assert!(job.system_comment.borrow().to_bytes().starts_with(&theirs));
-        assert_eq!(job.token().is_some(), job.variables.borrow().len() > 1);
+        let is_of_plan = |name: &String| job.token().is_some() || name != "STAGGER_UNKNOWN_MODEL";
+        assert_eq!(job.token().is_some(), job.variables.borrow().keys().any(is_of_plan));
         if let Some(token) = job.token() {
             assert!(token.job == job.id && token.lease.is_none_or(|lease| lease.slot.is_sound()));
         }
