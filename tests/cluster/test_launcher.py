@@ -114,7 +114,7 @@ def test_a_job_that_never_confirms_its_slot_is_planned_as_unpaced(cluster):
 
 
 def test_profile_record_finds_the_period(cluster):
-    record = "stagger profile record --json stagger mimic --model=half --iterations=10"
+    record = "stagger profile record --json stagger mimic --model=half --iterations=25"
     output = cluster.output(cluster.start("--exclusive -w a1,b1", f"srun {record} 2>/dev/null"))
     for profile in map(json.loads, output.splitlines()):
         sending_ms = sum(burst["length_ms"] for burst in profile["bursts"])

@@ -41,11 +41,14 @@ def at_stage(cluster, job, stage):
     wait_for(stage, lambda: cluster.itinerary(job).get("passage", {}).get("stage") == stage)
 
 
-def begin_move(cluster, site="", work="sleep 3000"):
+def begin_move(cluster, site="", work="sleep 3000", will_crash=False):
     on_c = fill(cluster, MOVING, minutes=900, site=site)
     job = cluster.start(MOVABLE, script(work))
     wait_for("the job's script", lambda: runs(cluster, job))
     assert {node[0] for node in cluster.nodes(job)} == {"a", "b"}
+    if will_crash:
+        # Slurm itself forgets what it has not saved, and the hold is too brief to wait in.
+        saved(cluster)
     cluster.run(f"scancel {on_c}")
     at_stage(cluster, job, "held")
     return job
@@ -115,7 +118,7 @@ def test_a_job_that_cannot_be_moved_is_told_why(cluster):
 @pytest.mark.parametrize("stage", ["held", "signalled", "requeued"])
 @pytest.mark.parametrize("mishap", ["crash", "node failure", "cancel", "switch off"])
 def test_no_mishap_loses_the_job(cluster, mishap, stage):
-    job = begin_move(cluster, SHORT_DELAY)
+    job = begin_move(cluster, SHORT_DELAY, will_crash=(mishap, stage) == ("crash", "held"))
     if stage != "held":
         wait_for("the signal", file(cluster, "signalled", job).exists)
     if stage == "requeued":
@@ -124,7 +127,6 @@ def test_no_mishap_loses_the_job(cluster, mishap, stage):
         at_stage(cluster, job, "requeued")
 
     if mishap == "crash":
-        # Slurm itself forgets what it has not saved.
         if stage != "held":
             saved(cluster)
         crash(cluster)
