@@ -85,6 +85,10 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
         variables.extend(names.map(|name| (name, value.to_string())));
     }
     variables.push(("SLURM_GTIDS", (0..own.count).map(|task| own.nth(task)).join(",")));
+    // Only the leader prints the map.
+    if (rank, local) != (0, 0) {
+        return Order { variables, remark: None };
+    }
 
     let planned: FxHashMap<&String, Tasks> = nodes.iter().zip(ours).collect();
     let moved = listed.iter().zip(slurms).filter(|(node, tasks)| planned[node] != *tasks);

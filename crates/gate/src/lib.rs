@@ -12,6 +12,7 @@ mod pieces;
 mod slot;
 #[doc(hidden)]
 pub mod slot_file;
+mod summary;
 #[doc(hidden)]
 pub mod tally;
 mod words;
@@ -26,6 +27,7 @@ pub use {
     pieces::Pieces,
     slot::{Lease, MAX_PERIOD_MS, Slot, Turns},
     slot_file::{Bells, Notice, Pulse, SLOT_FILE},
+    summary::Summary,
 };
 
 /// The point in a training loop that waits for the job's slot.
@@ -112,16 +114,9 @@ impl Drop for Gate {
         if self.first_call.is_none() || !self.keeper.has_gate() {
             return;
         }
-        let (count, waited_s, missed) =
-            (self.keeper.count, self.waited.as_secs_f64(), self.missed());
-        let mean_ms = self.since_first_call.as_secs_f64() * 1000.0 / (count - 1).max(1) as f64;
-        let held = match self.held.as_secs_f64() {
-            0.0 => String::new(),
-            held_s => format!(", yielded {held_s:.1} s"),
-        };
-        say(&format!(
-            "{count} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {missed} slots{held}"
-        ));
+        let (iterations, waited, missed) = (self.keeper.count, self.waited, self.missed());
+        let mean_ms = self.since_first_call.as_secs_f64() * 1000.0 / (iterations - 1).max(1) as f64;
+        say(&Summary { iterations, mean_ms, waited, missed, yielded: self.held }.to_string());
     }
 }
 
@@ -129,6 +124,7 @@ fn now_ms() -> f64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0
 }
 
-fn say(text: &str) {
+#[doc(hidden)]
+pub fn say(text: &str) {
     let _ = std::io::stderr().write_all(format!("stagger: {text}\n").as_bytes());
 }

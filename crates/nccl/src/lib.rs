@@ -18,7 +18,6 @@ mod proxy;
 pub mod rhythm;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -27,6 +26,7 @@ use abi::{Descriptor, Opaque, Profiler};
 use communicator::Communicator;
 use handle::{FIRST, Handle, OP, PIECE};
 use proxy::Node;
+use stagger_gate::say;
 use stagger_gate::tally::ROWS;
 
 #[unsafe(export_name = "ncclProfiler_v4")]
@@ -45,10 +45,6 @@ static NODE: OnceLock<Option<Node>> = OnceLock::new();
 /// By row. The send path never takes these locks.
 static COMMUNICATORS: [Mutex<Option<Communicator>>; ROWS] = [const { Mutex::new(None) }; ROWS];
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
-
-fn say(text: &str) {
-    let _ = std::io::stderr().write_all(format!("stagger: {text}\n").as_bytes());
-}
 
 /// Always gives NCCL's code for success: a failure would unload the plugin under other communicators.
 fn guarded(work: impl FnOnce() -> Option<()>) -> c_int {

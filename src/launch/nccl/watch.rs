@@ -1,8 +1,10 @@
 //! The follower's side of the tally: what the plugin has seen, as the agent's events, and the
 //! agent's notices, as the plugin's words.
 
+use std::time::Duration;
+
 use stagger_gate::tally::{INDEX_BITS, Kind, PEERS, ROWS, Row, Tally};
-use stagger_gate::{Lease, Notice, Pulse};
+use stagger_gate::{Lease, Notice, Pulse, Summary};
 
 use super::accord::{Accord, Counts};
 use crate::agent::Event;
@@ -206,15 +208,10 @@ impl Watch {
         let laps = self.first.map(|first| {
             let laps = (tally.count.get() as f64 - first.count).max(1.0);
             let mean_ms = (tally.arrived.get() as f64 / 1e6 - first.arrived_ms) / laps;
-            let [waited_s, yielded_s] =
-                [&tally.waited_ns, &tally.yielded_ns].map(|word| word.get() as f64 / 1e9);
-            let yielded =
-                if yielded_s > 0.0 { format!(", yielded {yielded_s:.1} s") } else { String::new() };
-            format!(
-                "{} iterations, mean {mean_ms:.1} ms, waited {waited_s:.1} s, missed {} slots{yielded}",
-                tally.count.get(),
-                tally.missed.get()
-            )
+            let [waited, yielded] =
+                [&tally.waited_ns, &tally.yielded_ns].map(|word| Duration::from_nanos(word.get()));
+            let (iterations, missed) = (tally.count.get(), tally.missed.get());
+            Summary { iterations, mean_ms, waited, missed, yielded }.to_string()
         });
         let laps = laps.unwrap_or("no steady iterations".into());
         (bytes > 0).then(|| format!("in NCCL: {laps}; {bytes} bytes left this node"))
