@@ -37,6 +37,7 @@ SHARE = $(DESTDIR)$(PREFIX)/share
 LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left out: set $1 to a copy of it." >&2)
 # make sees no $(MAKE) through a variable, so the + tells it to share its jobs.
 AGAIN = +@$(MAKE) --no-print-directory
+AFRESH = MAKEFLAGS= $(MAKE) --no-print-directory
 SHIMS = $(AGAIN) -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) SLURM_PLUGINS=$(SLURM_PLUGINS) \
 	CORE=$(CURDIR)/build/lib OUT=$(CURDIR)/build/lib
 
@@ -193,7 +194,7 @@ test:
 
 # One after the other, each with all cores.
 built-and-quick:
-	MAKEFLAGS= $(MAKE) --no-print-directory quick-test for-tests
+	$(AFRESH) quick-test for-tests
 
 downloads:
 	@scripts/install-deps torch
