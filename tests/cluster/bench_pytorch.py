@@ -1,6 +1,7 @@
 """Unmodified PyTorch on CPUs, with gloo, through sbatch and torchrun."""
 
 import itertools
+import re
 import statistics
 import subprocess
 import sys
@@ -200,4 +201,8 @@ def trainers_ms(cluster: Lab, wrapper: str, seed: int) -> float:
         ids.append(
             cluster.start(f"--exclusive --comment=model:auto -w a{number},b{number}", script)
         )
-    return statistics.fmean(pytorch.result(cluster, job)["mean_ms"] for job in ids)
+    times_ms = [pytorch.result(cluster, job)["mean_ms"] for job in ids]
+    # A busy machine shows in the missed slots.
+    for job in ids if wrapper else ():
+        print("   ", *re.findall(r"stagger: \d+ iterations.*", cluster.output(job)))
+    return statistics.fmean(times_ms)
