@@ -18,7 +18,7 @@ use yielding::Yielder;
 
 use crate::base::time::UnixTime;
 use crate::message::{Announcement, Report, Token};
-use crate::pace::NoYield;
+use crate::pace::{NoYield, Reason};
 use crate::profile::Among;
 use crate::profile::activity::Stretch;
 
@@ -80,6 +80,8 @@ pub struct Agent {
     notice: Notice,
     posted: Notice,
     tagged: bool,
+    /// The controller has no profile of it, and so plans nothing for it.
+    is_unknown: bool,
     /// Its pulses come from a gate that cannot wait.
     is_gateless: bool,
     pulse: Pulse,
@@ -103,6 +105,8 @@ pub struct Agent {
     reported: Option<Report>,
     /// Its only report so far was measured with no slot.
     may_correct: bool,
+    /// It reported before its estimate had settled, and has not checked that yet.
+    has_guessed: bool,
     /// When a report was last considered, and when the job last said that it runs free.
     checked: Option<UnixTime>,
     free_since: Option<UnixTime>,
@@ -187,6 +191,7 @@ impl Agent {
     fn start_over(&mut self, holds: bool) {
         (self.pulse, self.meter, self.judge, self.timed_laps) = Default::default();
         (self.is_gateless, self.checked, self.reported) = (!holds, None, None);
+        self.has_guessed = false;
         self.no_yield.take_if(|(why, _)| *why == NoYield::NoPieces);
         self.voice.count_anew();
     }
@@ -201,6 +206,7 @@ impl Agent {
         let yielding = token.and_then(|token| token.yielding.as_ref());
         self.yielder.follow(yielding.filter(|_| self.no_yield.is_none() && !self.is_gateless));
         self.tagged = token.is_some();
+        self.is_unknown = token.is_some_and(|token| token.reason == Reason::Unmeasured);
         self.notice.lease = token.and_then(|token| token.lease);
         if self.notice.lease.take_if(|lease| !lease.slot.is_sound()).is_some() {
             self.voice.say(OUT_OF_BOUNDS);
@@ -250,13 +256,15 @@ impl Agent {
         if self.judge.is_faster_free() {
             self.voice.say(FASTER_FREE);
         }
+        // Jobs that collide settle late, and they have most to gain from a plan.
+        let may_guess = self.is_unknown && self.reported.is_none();
         // The laps in a slot meet no contention, so a job that has begun one waits for them.
         let is_ready = renewed
             && self.is_due(now)
             && !(1..=2 * MEASURED_LAPS).contains(&self.slotted_laps)
             && self.timed_laps > MEASURED_LAPS
             && self.meter.laps() >= MEASURED_LAPS as usize
-            && self.meter.estimate.settled;
+            && (self.meter.estimate.settled || may_guess);
         is_ready.then(|| self.report(now)).flatten()
     }
 
@@ -266,7 +274,8 @@ impl Agent {
         let knows_better =
             self.may_correct && self.slotted_laps > 2 * MEASURED_LAPS && !self.meter.estimate.rough;
         let is_stale = self.checked.is_none_or(|checked| now.apart(checked) >= REPORT_EVERY);
-        self.tagged && (is_stale || knows_better)
+        let must_check = self.has_guessed && self.slotted_laps == 0;
+        self.tagged && (is_stale || knows_better || must_check)
     }
 
     /// A job with no slot is measured only when a report is due.
@@ -288,9 +297,12 @@ impl Agent {
 
     fn report(&mut self, now: UnixTime) -> Option<Report> {
         let (profile, rough) = (self.meter.estimate.profile.clone(), self.meter.estimate.rough);
+        let checks_guess = std::mem::replace(&mut self.has_guessed, !self.meter.estimate.settled);
+        // A guess that was about right leaves the one prompt correction for the laps in a slot.
+        let is_clearer = !rough && (!checks_guess || self.slotted_laps > 0);
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) if rough && now.is_slowed_measured(then) => true,
-            (Some(_), Some(_)) if last.rough && !rough => false,
+            (Some(_), Some(_)) if last.rough && is_clearer => false,
             (Some(now), Some(then)) => {
                 let refined = self.slotted_laps as usize > KEPT_LAPS
                     && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT

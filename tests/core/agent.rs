@@ -1,6 +1,6 @@
 //! What a job's leader decides, event by event.
 
-use stagger::internal::{Action, Agent, Event, Report, Stretch, Token, UnixTime};
+use stagger::internal::{Action, Agent, Event, Reason, Report, Stretch, Token, UnixTime};
 use stagger_gate::{Lease, Notice, OUT_OF_BOUNDS, Pulse, Slot, Turns};
 
 use crate::story::{assert_near, assert_says};
@@ -47,6 +47,18 @@ impl Job {
     fn with(slot: Option<Slot>) -> Self {
         let mut job = Self::untagged();
         job.lease(slot, 1e6);
+        job
+    }
+
+    /// It has no slot, and its first 15 laps collide, each worse than the last.
+    fn colliding(reason: Reason, least_ms: f64) -> Self {
+        let mut job = Self::untagged();
+        job.tell(Event::Token(Some(Box::new(Token { reason, ..Token::default() }))));
+        for lap in 0..15 {
+            job.collision_ms = least_ms + 8.0 * f64::from(lap.max(2) - 2);
+            job.lap();
+        }
+        job.collision_ms = 0.0;
         job
     }
 
@@ -152,6 +164,28 @@ fn a_first_report_is_corrected_as_soon_as_a_slot_shows_better_and_only_once() {
     assert_eq!(job.until(30.0).periods_ms(), [214.0, 200.0]);
     job.compute_ms += 14.0;
     assert_eq!(job.until(60.0).reports.len(), 2);
+}
+
+#[test]
+fn only_a_job_with_no_profile_reports_before_its_estimate_has_settled() {
+    assert_eq!(Job::colliding(Reason::default(), 0.0).reports, []);
+    let job = Job::colliding(Reason::Unmeasured, 0.0);
+    assert_eq!(job.periods_ms(), [200.0]);
+    assert!(job.reports[0].1.rough);
+}
+
+#[test]
+fn a_guess_is_corrected_at_once_if_it_was_wrong_and_else_left_to_a_slot() {
+    let mut wrong = Job::colliding(Reason::Unmeasured, 60.0);
+    assert_eq!(wrong.until(10.0).periods_ms(), [260.0, 200.0]);
+    assert_eq!(wrong.agent.measuring(), None);
+
+    let mut right = Job::colliding(Reason::Unmeasured, 0.0);
+    assert_eq!(right.until(10.0).periods_ms(), [200.0]);
+    assert_eq!(right.agent.measuring(), None);
+    right.lease(Some(SLOT), 1000.0);
+    let rough: Vec<_> = right.until(20.0).reports.iter().map(|it| it.1.rough).collect();
+    assert_eq!(rough, [true, false]);
 }
 
 #[test]
