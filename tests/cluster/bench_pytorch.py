@@ -182,14 +182,17 @@ def yielding() -> None:
 
 def trainer(seeds: range = SEEDS) -> None:
     """Two Hugging Face Trainer jobs, of which nothing is known, from their first step."""
-    ratios = []
+    ways = {"stock": ("", ""), "slots": ("stagger run", ""), "yielding": ("stagger run", YIELDING)}
+    runs: dict[str, list[float]] = {name: [] for name in ways}
     with lab(Layout(even_leaves("ab", 2)), "stock") as cluster:
-        for seed in seeds:
-            stock, ours = (trainers_ms(cluster, wrapper, seed) for wrapper in ("", "stagger run"))
-            print(f"  seed {seed}: stock {stock:.1f} ms, stagger {ours:.1f} ms", flush=True)
-            ratios.append(stock / ours)
-    ratio = statistics.fmean(ratios)
-    print(f"two Trainer jobs, 500 steps: {ratio:.3f}x (target 1.08x): {verdict(ratio >= 1.08)}")
+        for seed, (name, (wrapper, more)) in itertools.product(seeds, ways.items()):
+            cluster.write("stagger.toml", cluster.layout.stagger_toml(more=more))
+            runs[name].append(trainers_ms(cluster, wrapper, seed))
+            print(f"  seed {seed}, {name}: {runs[name][-1]:.1f} ms", flush=True)
+    stock = runs.pop("stock")
+    for name, ours in runs.items():
+        ratio = statistics.fmean(a / b for a, b in zip(stock, ours, strict=True))
+        print(f"two Trainer jobs, {name}: {ratio:.3f}x (target 1.08x): {verdict(ratio >= 1.08)}")
 
 
 def trainers_ms(cluster: Lab, wrapper: str, seed: int) -> float:
