@@ -103,7 +103,7 @@ pub struct Agent {
     hurried: Option<UnixTime>,
     voice: Voice,
     reported: Option<Report>,
-    /// Its only report so far was measured with no slot.
+    /// Its only report so far, or the rough one that followed its guess, was measured with no slot.
     may_correct: bool,
     /// It reported before its estimate had settled, and has not checked that yet.
     has_guessed: bool,
@@ -274,7 +274,7 @@ impl Agent {
         let knows_better =
             self.may_correct && self.slotted_laps > 2 * MEASURED_LAPS && !self.meter.estimate.rough;
         let is_stale = self.checked.is_none_or(|checked| now.apart(checked) >= REPORT_EVERY);
-        let must_check = self.has_guessed && self.slotted_laps == 0;
+        let must_check = self.has_guessed && (self.slotted_laps == 0 || self.slot(now).is_none());
         self.tagged && (is_stale || knows_better || must_check)
     }
 
@@ -299,7 +299,7 @@ impl Agent {
         let (profile, rough) = (self.meter.estimate.profile.clone(), self.meter.estimate.rough);
         let checks_guess = std::mem::replace(&mut self.has_guessed, !self.meter.estimate.settled);
         // A guess that was about right leaves the one prompt correction for the laps in a slot.
-        let is_clearer = !rough && (!checks_guess || self.slotted_laps > 0);
+        let is_clearer = !rough && (!checks_guess || self.slotted_laps + self.unused_laps > 0);
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) if rough && now.is_slowed_measured(then) => true,
             (Some(_), Some(_)) if last.rough && is_clearer => false,
@@ -344,7 +344,8 @@ impl Agent {
             no_yield,
             began_ms: self.began_ms,
         };
-        self.may_correct = self.reported.is_none() && self.slotted_laps == 0;
+        self.may_correct =
+            (self.reported.is_none() || checks_guess && rough) && self.slotted_laps == 0;
         (self.reported, self.checked) = (Some(report.clone()), Some(now));
         Some(report)
     }

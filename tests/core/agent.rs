@@ -189,6 +189,34 @@ fn a_guess_is_corrected_at_once_if_it_was_wrong_and_else_left_to_a_slot() {
 }
 
 #[test]
+fn a_guess_is_checked_though_its_slot_is_taken_back() {
+    let mut job = Job::colliding(Reason::Unmeasured, 60.0);
+    job.lease(Some(Slot { period_ms: 270, ..SLOT }), 1000.0);
+    job.laps(3).lease(None, 0.0);
+    assert_eq!(job.until(15.0).periods_ms(), [260.0, 200.0]);
+}
+
+#[test]
+fn a_guess_that_was_a_little_short_gets_another_slot() {
+    let mut job = Job::colliding(Reason::Unmeasured, 0.0);
+    job.compute_ms += 12.0;
+    job.lease(Some(SLOT), 1000.0);
+    assert_eq!(job.until(20.0).periods_ms(), [200.0, 212.0]);
+    assert!(!job.reports[1].1.free);
+}
+
+#[test]
+fn a_rough_correction_of_a_guess_leaves_one_more_to_a_slot() {
+    let mut job = Job::colliding(Reason::Unmeasured, 100.0);
+    for lap in 0..40 {
+        job.collision_ms = 30.0 + 40.0 * f64::from(lap % 3);
+        job.lap();
+    }
+    job.lease(Some(Slot { period_ms: 240, ..SLOT }), 1000.0);
+    assert_eq!(job.until(25.0).periods_ms(), [300.0, 230.0, 200.0]);
+}
+
+#[test]
 fn a_small_change_is_news_only_if_it_was_measured_in_a_slot() {
     for (slot, change_ms, news) in [(None, 4.0, 0), (Some(SLOT), 2.0, 0), (Some(SLOT), 4.0, 1)] {
         let mut job = Job::with(slot);
