@@ -51,23 +51,28 @@ def test_with_accumulation_the_gate_is_before_the_pass_that_communicates(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("finish", "steps", "gates"),
+    ("scaler", "finish", "steps", "gates"),
     [
-        ("scaler.step(optimizer); scaler.update()", 10, 10),
+        ("GradScaler", "scaler.step(optimizer); scaler.update()", 10, 10),
+        ("ShardedGradScaler", "scaler.step(optimizer); scaler.update()", 10, 10),
+        ("GradScaler", "scaler.step(optimizer); scaler.step(other); scaler.update()", 10, 10),
         # The first 64 passes might be one step's.
-        ("pass", 74, 11),
+        ("GradScaler", "pass", 74, 11),
     ],
-    ids=["overflows", "unused-optimizer"],
+    ids=["overflows", "sharded", "two-optimizers", "unused-optimizer"],
 )
-def test_a_step_that_leaves_out_the_optimizer_has_its_gate(finish, steps, gates):
+def test_a_step_that_leaves_out_the_optimizer_has_its_gate(scaler, finish, steps, gates):
     code = (
         "import torch, torch.distributed as dist\n"
+        "from torch.amp import GradScaler\n"
+        "from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler\n"
         "dist.init_process_group('gloo', rank=0, world_size=1, store=dist.HashStore())\n"
-        "weight = torch.ones(99, requires_grad=True)\n"
-        "optimizer, scaler = torch.optim.SGD([weight]), torch.amp.GradScaler('cpu')\n"
+        "weight, bias = torch.ones(99, requires_grad=True), torch.ones(1, requires_grad=True)\n"
+        "optimizer, other = torch.optim.SGD([weight]), torch.optim.SGD([bias])\n"
+        f"scaler = {scaler}('cpu')\n"
         f"for step in range({steps}):\n"
-        "    weight.grad = None\n"
-        "    scaler.scale(weight.sum() / (step % 2)).backward()\n"
+        "    weight.grad = bias.grad = None\n"
+        "    scaler.scale((weight.sum() + bias) / (step % 2)).backward()\n"
         "    dist.all_reduce(weight.grad)\n"
         f"    {finish}"
     )

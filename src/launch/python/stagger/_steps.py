@@ -81,6 +81,9 @@ class Steps:
         patches["torch.distributed.fsdp"] = lambda fsdp: self.watch(
             fsdp.FullyShardedDataParallel, "_sync_gradients"
         )
+        patches["torch.distributed.fsdp.sharded_grad_scaler"] = lambda module: self.before(
+            module.ShardedGradScaler, "update", self.scaled
+        )
         groups = getattr(torch.distributed, "ProcessGroup", None)
         for name, at in REDUCTIONS.items():
             if hasattr(groups, name):
@@ -164,7 +167,7 @@ class Steps:
 
     def scaled(self, *_: object) -> None:
         """The scaler skips the optimizer's step if the gradients have overflowed."""
-        if self.has_gated and not self.others:
+        if self.has_gated and self.passes not in self.others.values():
             self.end()
 
     def end(self, *_: object) -> None:
