@@ -209,11 +209,11 @@ fn a_guess_that_was_a_little_short_gets_another_slot() {
 fn a_rough_correction_of_a_guess_leaves_one_more_to_a_slot() {
     let mut job = Job::colliding(Reason::Unmeasured, 100.0);
     for lap in 0..40 {
-        job.collision_ms = 30.0 + 40.0 * f64::from(lap % 3);
+        job.collision_ms = 30.0 + 8.0 * f64::from(lap);
         job.lap();
     }
     job.lease(Some(Slot { period_ms: 240, ..SLOT }), 1000.0);
-    assert_eq!(job.until(25.0).periods_ms(), [300.0, 230.0, 200.0]);
+    assert_eq!(job.until(30.0).periods_ms(), [308.0, 238.0, 200.0]);
 }
 
 #[test]

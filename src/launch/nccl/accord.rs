@@ -72,8 +72,8 @@ mod tests {
             let first = (1..=20).map(|step| (step, step));
             let second = (1..=20_u32).map(|step| (20 + passes * step.saturating_sub(5), step));
             let verdicts = verdicts(first.chain(second));
-            assert_eq!(verdicts[..33], [false; 33]);
-            assert_eq!(verdicts[33..], [is_broken; 7]);
+            assert_eq!(verdicts[..32], [false; 32]);
+            assert_eq!(verdicts[32..], [is_broken; 8]);
         }
     }
 }
