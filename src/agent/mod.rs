@@ -303,6 +303,12 @@ impl Agent {
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) if rough && now.is_slowed_measured(then) => true,
             (Some(_), Some(_)) if last.rough && is_clearer => false,
+            // Collisions stretch a guess's bursts and lower their rates, which hides what a plan gains.
+            (Some(now), Some(then))
+                if checks_guess && now.period_ms < (1.0 - EXACT) * then.period_ms =>
+            {
+                false
+            }
             (Some(now), Some(then)) => {
                 let refined = self.slotted_laps as usize > KEPT_LAPS
                     && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT

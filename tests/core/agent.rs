@@ -189,6 +189,11 @@ fn a_guess_is_corrected_at_once_if_it_was_wrong_and_else_left_to_a_slot() {
 }
 
 #[test]
+fn a_guess_that_was_a_little_long_is_corrected_with_no_slot() {
+    assert_eq!(Job::colliding(Reason::Unmeasured, 5.0).until(10.0).periods_ms(), [205.0, 200.0]);
+}
+
+#[test]
 fn a_guess_is_checked_though_its_slot_is_taken_back() {
     let mut job = Job::colliding(Reason::Unmeasured, 60.0);
     job.lease(Some(Slot { period_ms: 270, ..SLOT }), 1000.0);
