@@ -66,7 +66,11 @@ def side_by_side(cluster: Lab, wrapper: str, seed: int, apart: bool) -> list[lis
             ids.append(
                 cluster.start(f"--exclusive -e said-%j --comment=model:auto -w {nodes}", script)
             )
-    means = [fmean(pytorch.result(cluster, job)["steps_ms"]) for job in ids]
+    try:
+        means = [fmean(pytorch.result(cluster, job)["steps_ms"]) for job in ids]
+    except RuntimeError:
+        print(*((cluster.folder / f"jobs/said-{job}").read_text() for job in ids), sep="")
+        raise
     print(f"  seed {seed}, {wrapper or 'stock'}: {json.dumps([round(ms, 1) for ms in means])}")
     return [means[:2], means[2:]]
 
