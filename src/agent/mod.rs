@@ -29,7 +29,7 @@ const STAY_FREE: Duration = Duration::from_secs(1800);
 const HURRIED_POLLS: u32 = 4;
 /// The laps that a report rests on, and that a slot gets to prove itself in.
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
-/// A period that was measured wholly in a slot is so exact that this difference is news.
+/// This difference is news in a period that was measured wholly in a slot, or that undercuts a guess.
 const EXACT: f64 = 0.015;
 const LAPSED: &str = "the job's slot has lapsed, so it runs free until the controller renews it";
 const ONLY_MEASURED: &str = "the NCCL plugin measures this job, but no gate can hold it; add --nccl=hold to `stagger run`, or call stagger.gate()";
@@ -303,16 +303,12 @@ impl Agent {
         let same = |last: &Report| match (&profile, &last.profile) {
             (Some(now), Some(then)) if rough && now.is_slowed_measured(then) => true,
             (Some(_), Some(_)) if last.rough && is_clearer => false,
-            // Collisions stretch a guess's bursts and lower their rates, which hides what a plan gains.
-            (Some(now), Some(then))
-                if checks_guess && now.period_ms < (1.0 - EXACT) * then.period_ms =>
-            {
-                false
-            }
             (Some(now), Some(then)) => {
-                let refined = self.slotted_laps as usize > KEPT_LAPS
-                    && ((now.period_ms / then.period_ms - 1.0).abs() > EXACT
-                        || then.jitter > 2.0 * now.jitter + 0.01);
+                let change = now.period_ms / then.period_ms - 1.0;
+                let is_exact = self.slotted_laps as usize > KEPT_LAPS
+                    && (change.abs() > EXACT || then.jitter > 2.0 * now.jitter + 0.01);
+                // Collisions stretch a guess's bursts and lower their rates, which hides a plan's gain.
+                let refined = is_exact || (checks_guess && change < -EXACT);
                 now.resembles_measured(then) && now.jitter <= 2.0 * then.jitter + 0.01 && !refined
             }
             (now, _) => now.is_none(),
