@@ -4,7 +4,7 @@ ARG BASE=debian:trixie
 
 FROM ${BASE} AS slurm
 RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-    slurmctld slurmd slurm-client munge iproute2 procps > /dev/null
+    slurmctld slurmd slurm-client munge iproute2 procps prometheus prometheus-node-exporter curl > /dev/null
 
 FROM slurm AS tools
 RUN DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
