@@ -34,6 +34,7 @@ PYTEST := MAKEFLAGS= $(VENV)/pytest
 CROWDED = $(PYTEST) -o cache_dir=build/pytest/$@ --cache-clear --numprocesses=$1 --dist=loadfile $2 || \
 	$(PYTEST) -o cache_dir=build/pytest/$@ --last-failed $2
 SHARE = $(DESTDIR)$(PREFIX)/share
+UNITS = $(DESTDIR)$(PREFIX)/lib/systemd/system
 LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left out: set $1 to a copy of it." >&2)
 # make sees no $(MAKE) through a variable, so the + tells it to share its jobs.
 AGAIN = +@$(MAKE) --no-print-directory
@@ -119,6 +120,8 @@ install-command: build/bin/stagger build/THIRD-PARTY.txt
 install-plugin: build/lib/stagger/slurm/sched_stagger.so
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/slurm build/lib/stagger/slurm/*.so
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/stagger/backfill build/lib/stagger/backfill/*.so
+	install -D -m 644 -t $(UNITS) conf/stagger-collect.service conf/stagger-collect.timer
+	sed -i 's|^ExecStart=/usr/|ExecStart=$(PREFIX)/|' $(UNITS)/stagger-collect.service
 	$(call LICENCE,GPL_TEXT,stagger-slurm-plugin/LICENSES/GPL-2.0.txt)
 
 # The plugin folders stay: Slurm's own commands die on a PluginDir that does not exist.
@@ -127,6 +130,7 @@ uninstall:
 	rm -f $(DESTDIR)$(LIBDIR)/libstagger.so $(DESTDIR)$(LIBDIR)/stagger/$(NCCL) $(DESTDIR)$(LIBDIR)/stagger/*/*.so
 	rm -f $(SHARE)/man/man1/stagger.1 $(SHARE)/man/man1/stagger-*.1 $(SHARE)/zsh/site-functions/_stagger
 	rm -f $(SHARE)/bash-completion/completions/stagger $(SHARE)/fish/vendor_completions.d/stagger.fish
+	rm -f $(UNITS)/stagger-collect.service $(UNITS)/stagger-collect.timer
 	rm -rf $(SHARE)/doc/stagger $(SHARE)/doc/stagger-slurm-plugin
 
 deb: all

@@ -25,6 +25,7 @@ Summary:        stagger's plugins for slurmctld %{slurm_version}
 License:        GPL-2.0-or-later
 Requires:       %{name} = %{version}-%{release}
 Requires:       slurm-slurmctld = %{slurm_version}
+Recommends:     curl
 
 %description slurm-plugin
 They do nothing until PluginDir in slurm.conf names their folder.
@@ -66,3 +67,5 @@ done
 %license LICENSES/GPL-2.0.txt
 %{_datadir}/doc/stagger-slurm-plugin
 %{_libdir}/stagger/*/*.so
+%{_prefix}/lib/systemd/system/stagger-collect.service
+%{_prefix}/lib/systemd/system/stagger-collect.timer
