@@ -3,13 +3,16 @@
 pub use crate::agent::judge::{Judge, Lap};
 pub use crate::agent::meter::Meter;
 pub use crate::agent::{Action, Agent, Event};
+pub use crate::audit::gain::Gain;
+pub use crate::audit::summary::Adder;
+pub use crate::audit::{Record, Run, Spell, Treatment};
 pub use crate::base::budget::Budget;
 pub use crate::base::input::InputError;
 pub use crate::base::stats::{mean, median, quantile};
 pub use crate::base::time::{UnixTime, unix_s};
 pub use crate::base::{bounded, hostlist};
 pub use crate::cli::main;
-pub use crate::config::{Cluster, Config, Levers, Policy};
+pub use crate::config::{Cluster, Config, Experiment, Levers, Policy};
 pub use crate::controller::{
     Controller, Deed, Learned, SlurmJob, SlurmMove, SlurmNode, SlurmOffer, SlurmRun, Whereabouts,
 };
@@ -19,7 +22,8 @@ pub use crate::import::{monitoring, observations, profile};
 pub use crate::launch::counters::Counters;
 pub use crate::launch::ration::weights::Weigher;
 pub use crate::message::{
-    Announcement, Fallback, Itinerary, Obstacle, Peer, Report, ReportNote, Stage, Token, YieldLease,
+    Announcement, Blame, Cause, Fallback, Itinerary, Laps, Loss, Obstacle, Peer, Places, Report,
+    ReportNote, Split, Stage, Times, Token, YieldLease,
 };
 pub use crate::pace::affinity::Affinity;
 pub use crate::pace::circle::{Circle, Track};
@@ -35,7 +39,7 @@ pub use crate::profile::activity::Stretch;
 pub use crate::profile::throughput::{Observation, Shape, Throughput};
 pub use crate::profile::{Among, Burst, Demand, LinkBurst, Measured, Model, Stragglers};
 pub use crate::scheduler::{Request, Scheduler};
-pub use crate::service::{Reply, Service, store};
+pub use crate::service::{Reply, Service, history, store};
 pub use crate::sim::exact::{Exact, Gates};
 pub use crate::sim::ledger::Ledger;
 pub use crate::sim::network::Network;
@@ -48,4 +52,4 @@ pub use crate::sim::{
 };
 pub use crate::slurm::queue::JobName;
 pub use crate::slurm::site::{Files, load_config};
-pub use crate::slurm::{Release, conf, itinerary, report, sacct, tag, token};
+pub use crate::slurm::{Release, conf, itinerary, loss, report, sacct, tag, token};

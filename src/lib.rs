@@ -6,6 +6,7 @@
 #![warn(unreachable_pub)]
 
 mod agent;
+mod audit;
 mod base;
 mod cli;
 mod config;

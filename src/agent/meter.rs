@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use crate::base::stats::{median, quantile};
+use crate::message::Split;
 use crate::profile::activity::{self, Stretch, deviation};
 use crate::profile::{Among, MAX_REPORTED_BURSTS, Measured, MeasuredBurst};
 
@@ -25,6 +26,8 @@ const CHANGED_LAPS: usize = 5;
 const CHANGE: f64 = 0.2;
 /// Once all laps are kept, one more hardly moves the estimate. It is then renewed after so many.
 const STALE_LAPS: usize = 8;
+/// A node that sends at less than this share of its highest rate is silent.
+const SILENT: f64 = 0.04;
 /// Less than this in an iteration is not training traffic.
 const MIN_MEGABITS: f64 = 0.5;
 
@@ -96,6 +99,24 @@ impl Meter {
 
     pub fn laps(&self) -> usize {
         self.laps.len()
+    }
+
+    /// One lap by its longest silence. A node that waits for a slower one falls silent within a
+    /// burst too, but only for a moment.
+    pub fn split(&self, from_ms: f64, to_ms: f64) -> Split {
+        let within = || self.stretches.iter().filter(|it| it.to_ms > from_ms && it.to_ms <= to_ms);
+        let megabits: f64 = within().map(|it| it.gbps * (it.to_ms - it.from_ms)).sum();
+        let silent_gbps = SILENT * within().map(|it| it.gbps).fold(0.0, f64::max);
+        let mut busy = within().filter(|it| it.gbps > silent_gbps && megabits >= MIN_MEGABITS);
+        let Some(first) = busy.next() else {
+            return Split { quiet_ms: to_ms - from_ms, ..Split::default() };
+        };
+        let (longest_ms, ended_ms) = busy
+            .fold((0.0_f64, first.to_ms), |(longest_ms, end_ms), it| {
+                (longest_ms.max(it.from_ms - end_ms), it.to_ms)
+            });
+        let quiet_ms = longest_ms.max(to_ms - ended_ms + (first.from_ms - from_ms).max(0.0));
+        Split { quiet_ms, exchange_ms: to_ms - from_ms - quiet_ms, megabits }
     }
 
     /// Returns whether the estimate was renewed.

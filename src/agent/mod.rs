@@ -5,6 +5,7 @@
 
 pub(crate) mod judge;
 pub(crate) mod meter;
+mod stopwatch;
 mod voice;
 mod yielding;
 
@@ -13,11 +14,12 @@ use std::time::Duration;
 use judge::{FIRST_LAPS, Judge, Lap};
 use meter::{KEPT_LAPS, Meter};
 use stagger_gate::{Mark, Notice, OUT_OF_BOUNDS, Pulse, Slot};
+use stopwatch::{Arm, Stopwatch};
 use voice::Voice;
 use yielding::Yielder;
 
 use crate::base::time::UnixTime;
-use crate::message::{Announcement, Report, Token};
+use crate::message::{Announcement, Laps, Report, Split, Times, Token, YieldLease};
 use crate::pace::{NoYield, Reason};
 use crate::profile::Among;
 use crate::profile::activity::Stretch;
@@ -31,6 +33,8 @@ const HURRIED_POLLS: u32 = 4;
 const MEASURED_LAPS: u32 = FIRST_LAPS + 4;
 /// This difference is news in a period that was measured wholly in a slot, or that undercuts a guess.
 const EXACT: f64 = 0.015;
+/// Jobs leave their slots in step, so this share of a free period does not count as free.
+const DRIFTING: f64 = 0.25;
 const LAPSED: &str = "the job's slot has lapsed, so it runs free until the controller renews it";
 const ONLY_MEASURED: &str = "the NCCL plugin measures this job, but no gate can hold it; add --nccl=hold to `stagger run`, or call stagger.gate()";
 const FASTER_FREE: &str = "the job is faster without its slot, and runs free for as long as it is";
@@ -110,6 +114,13 @@ pub struct Agent {
     /// When a report was last considered, and when the job last said that it runs free.
     checked: Option<UnixTime>,
     free_since: Option<UnixTime>,
+    stopwatch: Stopwatch,
+    /// Its ranks are in Slurm's order, whatever was planned.
+    pub unordered: bool,
+    /// As the token has them: whom it is to yield with, and the experiment's next free period.
+    yielding: Option<YieldLease>,
+    free_ms: Option<[u64; 2]>,
+    is_set_free: bool,
 }
 
 impl Agent {
@@ -122,11 +133,15 @@ impl Agent {
         let mut actions = Vec::new();
         match event {
             Event::Token(token) => {
-                self.follow(token.as_deref());
+                self.follow(token.as_deref(), now);
                 actions.extend(self.hold(now));
             }
             Event::Pulse(pulse) if pulse.count == self.pulse.count => {}
-            Event::Pulse(pulse) => actions.extend(self.lap(now, pulse).map(Action::Report)),
+            Event::Pulse(pulse) => {
+                self.time(now, pulse);
+                let news = self.lap(now, pulse);
+                actions.extend(self.with_times(now, news).map(Action::Report));
+            }
             Event::Sent(stretch) => {
                 self.meter.sent(stretch);
                 return actions;
@@ -155,6 +170,10 @@ impl Agent {
             Event::CannotYield(why) => self.give_up_yielding(why, now),
             Event::Say(text) => self.voice.say(text),
             Event::Tick => {}
+        }
+        if self.is_set_free != self.free_progress(now).is_some() {
+            self.join_peers(now);
+            actions.extend(self.hold(now));
         }
         self.decide(now);
         if self.notice != self.posted {
@@ -194,6 +213,7 @@ impl Agent {
         self.has_guessed = false;
         self.no_yield.take_if(|(why, _)| *why == NoYield::NoPieces);
         self.voice.count_anew();
+        self.stopwatch.restart();
     }
 
     fn give_up_yielding(&mut self, why: NoYield, now: UnixTime) {
@@ -201,10 +221,12 @@ impl Agent {
         self.voice.say(format!("the job does not yield to its neighbours: {}", why.describe()));
     }
 
-    fn follow(&mut self, token: Option<&Token>) {
+    fn follow(&mut self, token: Option<&Token>, now: UnixTime) {
         self.poll = Duration::from_secs(token.map_or(0, |token| token.poll_s).max(1).into());
-        let yielding = token.and_then(|token| token.yielding.as_ref());
-        self.yielder.follow(yielding.filter(|_| self.no_yield.is_none() && !self.is_gateless));
+        self.yielding = token.and_then(|token| token.yielding.clone());
+        self.free_ms = token.and_then(|token| token.free_ms);
+        self.join_peers(now);
+        self.stopwatch.follow(token.and_then(|token| token.report_s));
         self.tagged = token.is_some();
         self.is_unknown = token.is_some_and(|token| token.reason == Reason::Unmeasured);
         self.notice.lease = token.and_then(|token| token.lease);
@@ -213,7 +235,56 @@ impl Agent {
         }
     }
 
+    fn join_peers(&mut self, now: UnixTime) {
+        self.is_set_free = self.free_progress(now).is_some();
+        let may = self.no_yield.is_none() && !self.is_gateless && !self.is_set_free;
+        self.yielder.follow(self.yielding.as_ref().filter(|_| may));
+    }
+
+    /// Within a free period: the share of it that has passed.
+    fn free_progress(&self, now: UnixTime) -> Option<f64> {
+        let [from_ms, until_ms] = self.free_ms?.map(|ms| ms as f64);
+        Some((now.ms() - from_ms) / (until_ms - from_ms)).filter(|share| (0.0..1.0).contains(share))
+    }
+
+    /// Gives the stopwatch what has passed since the last pulse.
+    fn time(&mut self, now: UnixTime, pulse: Pulse) {
+        let (last, yielded_ms) = (self.pulse, std::mem::take(&mut self.yielder.held_ms));
+        let laps = Laps(pulse.count - last.count, pulse.arrived_ms - last.arrived_ms);
+        if last.count == 0.0 || laps.0 < 1.0 || pulse.arrived_ms <= last.released_ms {
+            return;
+        }
+        let has_peers = |it: &YieldLease| !it.peers.is_empty() && now.whole_ms() < it.until_ms;
+        let has_turns = self.lease(now).is_some() || self.yielding.as_ref().is_some_and(has_peers);
+        let arm = match self.free_progress(now) {
+            None => Some(Arm::Paced),
+            Some(share) => (share >= DRIFTING).then_some(Arm::Free),
+        };
+        let held_ms = laps.0 * (last.released_ms - last.arrived_ms) + yielded_ms;
+        self.stopwatch.add(last.arrived_ms, laps, held_ms, arm.filter(|_| has_turns));
+        if self.stopwatch.is_on() && self.timed_laps > 0 && laps.0 == 1.0 {
+            let split = self.meter.split(last.released_ms, pulse.arrived_ms);
+            let exchange_ms = (split.exchange_ms - yielded_ms).max(0.0);
+            self.stopwatch.sample(Split { exchange_ms, ..split });
+        }
+    }
+
+    /// Every report has the job's times, and when those are due the last one is sent again.
+    fn with_times(&mut self, now: UnixTime, news: Option<Report>) -> Option<Report> {
+        let round = self.stopwatch.round(self.notice.job, now.ms());
+        let bare = || Report { job: self.notice.job, began_ms: self.began_ms, ..Report::default() };
+        let report = news.or_else(|| round.map(|_| self.reported.clone().unwrap_or_else(bare)))?;
+        let times = round.or_else(|| self.stopwatch.read());
+        let times = times.map(|times| Times { unordered: self.unordered, ..times }.into());
+        Some(Report { times, ..report })
+    }
+
     fn slot(&self, now: UnixTime) -> Option<Slot> {
+        self.lease(now).filter(|_| self.free_progress(now).is_none())
+    }
+
+    /// The slot that it has, even while the experiment sets it free.
+    fn lease(&self, now: UnixTime) -> Option<Slot> {
         let lease = self.notice.lease.filter(|_| !self.is_gateless);
         lease.filter(|lease| now.whole_ms() < lease.until_ms).map(|lease| lease.slot)
     }
@@ -281,13 +352,14 @@ impl Agent {
     /// A job with no slot is measured only when a report is due.
     fn decide(&mut self, now: UnixTime) {
         self.notice.closed = self.judge.allow(self.slot(now)).is_some();
-        self.notice.timed = self.slot(now).is_some() || self.is_due(now);
+        self.notice.timed =
+            self.slot(now).is_some() || self.is_due(now) || self.stopwatch.wants_samples(now.ms());
         self.notice.pieces = self.yielder.has_peers(now.ms());
         if !self.notice.timed {
             self.timed_laps = 0;
         }
         // A later step of a job starts with a lease that has long been renewed.
-        if self.slotted_laps > 0 && self.notice.lease.is_some() && self.slot(now).is_none() {
+        if self.slotted_laps > 0 && self.notice.lease.is_some() && self.lease(now).is_none() {
             self.voice.say(LAPSED);
         }
         if let Some(text) = self.voice.next(self.pulse.count) {
@@ -345,6 +417,7 @@ impl Agent {
             missed,
             no_yield,
             began_ms: self.began_ms,
+            times: None,
         };
         self.may_correct =
             (self.reported.is_none() || checks_guess && rough) && self.slotted_laps == 0;

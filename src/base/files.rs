@@ -83,7 +83,7 @@ fn open_safely(path: &Path) -> io::Result<File> {
 }
 
 /// A pipe or a device could hang the worker, and with it the controller's shutdown.
-fn open_regular(path: &Path) -> io::Result<File> {
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }

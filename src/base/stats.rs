@@ -67,3 +67,10 @@ pub(crate) fn usual<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
 pub(crate) fn usual_rate(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     usual(values.into_iter().map(f64::to_bits)).map(f64::from_bits)
 }
+
+/// The 97.5th percentile of Student's t. Past the table, its series is right to three digits.
+pub(crate) fn student_t(freedom: usize) -> f64 {
+    let inverse = 1.0 / freedom as f64;
+    let series = 1.96 + inverse * (2.372 + inverse * (2.822 + inverse * 2.556));
+    [12.706, 4.303, 3.182, 2.776].get(freedom - 1).copied().unwrap_or(series)
+}

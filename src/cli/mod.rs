@@ -1,13 +1,16 @@
 //! The commands: their flags, and what they print.
 
+mod collect;
 mod compare;
 mod doctor;
 mod explain;
 mod hostfile;
 mod itinerary;
 mod manual;
+mod measured;
 mod mimic;
 mod output;
+mod page;
 mod plan;
 mod probe;
 mod profile;
@@ -40,6 +43,7 @@ enum Command {
     Run(run::Args),
     Status(status::Args),
     Explain(explain::Args),
+    Report(report::Args),
     Profile(profile::Args),
     Hostfile(hostfile::Args),
     Mimic(mimic::Args),
@@ -48,6 +52,7 @@ enum Command {
     Simulate(simulate::Args),
     Replay(replay::Args),
     Doctor(doctor::Args),
+    Collect(collect::Args),
     Ration(ration::Args),
     #[command(hide = true)]
     Manual(manual::Args),
@@ -66,6 +71,8 @@ pub fn main(ignores_sigpipe: bool) -> ExitCode {
         Command::Run(args) => return run::main(&args, ignores_sigpipe),
         Command::Status(args) => status::main(&args),
         Command::Explain(args) => explain::main(&args),
+        Command::Report(args) => report::main(&args),
+        Command::Collect(args) => collect::main(&args),
         Command::Profile(args) => profile::main(&args),
         Command::Hostfile(args) => hostfile::main(&args),
         Command::Mimic(args) => mimic::main(&args),

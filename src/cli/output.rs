@@ -67,10 +67,16 @@ pub(super) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
+    grid(&header, rows)
+}
+
+/// A table whose width is not known beforehand.
+pub(super) fn grid(header: &[&str], rows: impl IntoIterator<Item: AsRef<[String]>>) -> String {
     let mut writer = TabWriter::new(Vec::new());
-    for row in [header.map(String::from)].into_iter().chain(rows) {
-        let cells = row.map(|cell| if cell.is_empty() { "-".into() } else { plain(&cell) });
-        writeln!(writer, "{}", cells.join("\t")).expect("a vector takes any write");
+    let cell = |cell: &String| if cell.is_empty() { "-".into() } else { plain(cell) };
+    let rows = rows.into_iter().map(|row| Vec::from_iter(row.as_ref().iter().map(cell)).join("\t"));
+    for line in [header.join("\t")].into_iter().chain(rows) {
+        writeln!(writer, "{line}").expect("a vector takes any write");
     }
     String::from_utf8_lossy(&writer.into_inner().expect("a vector takes any write")).into_owned()
 }

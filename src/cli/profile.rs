@@ -8,18 +8,24 @@ use serde::Serialize;
 use super::output::{self, Format, rounded};
 use super::{site, timeline};
 use crate::base::bounded::Gbps;
-use crate::controller::LearnedProfile;
+use crate::base::clock::now;
+use crate::base::files;
+use crate::base::input::quoted;
+use crate::controller::{Forgetting, LearnedProfile};
 use crate::import;
 use crate::launch::counters::Counters;
 use crate::profile::throughput::{Shape, Throughput};
 use crate::profile::{Measured, MeasuredBurst, Sent, activity, bare};
-use crate::service::store;
+use crate::service::{forget, store};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(5);
 /// Of a longer run, the last hour counts.
 const MAX_SAMPLES: usize = 720_000;
 
-/// Measure, import, fit and look at profiles: what a model sends, and when
+/// Twice the time between two rounds of the controller's chores.
+const FORGETTING: Duration = Duration::from_secs(32);
+
+/// Measure, import, fit, forget and look at profiles: what a model sends, and when
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -62,6 +68,19 @@ enum Verb {
     List {
         #[command(flatten)]
         library: Library,
+    },
+    /// Make the controller forget learned profiles; for an admin on the controller
+    #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+    Forget {
+        /// Those of this model, as `stagger profile list` names it
+        #[arg(group = "which")]
+        model: Option<String>,
+        /// Those of this user, by name or number
+        #[arg(long, group = "which")]
+        user: Option<String>,
+        /// Every one
+        #[arg(long, group = "which", conflicts_with_all = ["model", "user"])]
+        all: bool,
     },
     /// Plot one of the library's models
     Show {
@@ -163,6 +182,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         Verb::Fit { files, batch, node_gpus, format } => {
             format.print(&fit(files, *batch, *node_gpus)?, fitted_table)
         }
+        Verb::Forget { model, user, .. } => forget(model.as_deref(), user.as_deref()),
         Verb::Show { model, library } => {
             library.format.print(&library.profiles(Some(model))?[0], |named| {
                 computed(named) + &table(bare(&named.model), &named.profile)
@@ -198,6 +218,37 @@ pub(super) fn main(args: &Args) -> Result<()> {
             )
         }
     }
+}
+
+fn forget(model: Option<&str>, user: Option<&str>) -> Result<()> {
+    let number = |user: &str| {
+        let by_name = || Some(nix::unistd::User::from_name(user).ok()??.uid.as_raw());
+        user.parse()
+            .ok()
+            .or_else(by_name)
+            .with_context(|| format!("there is no user {}", quoted(user)))
+    };
+    let (user, model) =
+        (user.map(number).transpose()?, model.map(|it| it.trim_start_matches("model:").into()));
+    let (request, folder) =
+        (Forgetting { user, model, before_ms: now().whole_ms() }, site::own_state_folder()?);
+    let file = folder.join(store::FILE);
+    let count = store::read(&file)
+        .map_err(files::about(&file))?
+        .iter()
+        .filter(|it| request.matches(it))
+        .count();
+    ensure!(count > 0, "no learned profile matches; `stagger profile list` shows them");
+    let (asked, began) = (forget::ask(&folder, &request)?, Instant::now());
+    while asked.exists() && began.elapsed() < FORGETTING {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    output::print(&match asked.exists() {
+        true => format!(
+            "The controller has not answered. It will forget {count} profiles when it is at work again.\n"
+        ),
+        false => format!("The controller has forgotten {count} profiles.\n"),
+    })
 }
 
 fn record(command: &[OsString]) -> Result<Measured> {

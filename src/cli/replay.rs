@@ -12,7 +12,7 @@ use self::trials::Trial;
 use self::verdict::{Gain, Mix};
 use super::compare::{self, Loss, MAX_SEEDS, Series, Summary};
 use super::output::{self, Format};
-use super::report::{self, Page};
+use super::page::{self, Page};
 use super::site;
 use crate::sim::replay::{History, OUTSIDE};
 use crate::sim::{Contender, mixes};
@@ -140,8 +140,8 @@ pub(super) fn main(args: &Args) -> Result<()> {
         ];
         let grounds = format!(
             "<h2>Slowdown by mix</h2>\n{}<h2>Each lever against stagger with none</h2>\n{}<pre>{}</pre>\n<h2>With the first mix</h2>\n",
-            report::table(header, results.iter().map(Mix::row)),
-            report::table(levers, advice.iter().map(Advice::row)),
+            page::table(header, results.iter().map(Mix::row)),
+            page::table(levers, advice.iter().map(Advice::row)),
             Advice::settings(&advice)
         );
         Page { scenario, runs, verdict: &verdict, grounds: &grounds, assumptions: &assumptions }

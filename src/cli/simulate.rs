@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::compare::{self, MAX_SEEDS, Series, Summary};
 use super::output::{self, Format, rounded};
-use super::report::{self, Page};
+use super::page::{self, Page};
 use super::site;
 use crate::base::hostlist;
 use crate::config::Policy;
@@ -182,7 +182,7 @@ pub(super) fn main(args: &Args) -> Result<()> {
         Page { scenario, runs: &runs, verdict: &verdict, grounds: "", assumptions }.write(file)?;
     }
     if let Some(file) = &args.svg {
-        std::fs::write(file, report::seeds::chart(&runs))
+        std::fs::write(file, page::seeds::chart(&runs))
             .with_context(|| file.display().to_string())?;
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::base::bounded::{Count, Gbps, Ratio};
 use crate::config::{Cluster, Config};
@@ -27,6 +27,15 @@ pub(super) fn config(file: Option<&Path>) -> Result<Config> {
 pub(super) fn state_folder() -> Option<PathBuf> {
     let settings = conf::settings(&conf::find()?, None).ok()?;
     Some(Path::new(settings.setting("StateSaveLocation")?).join(crate::service::FOLDER))
+}
+
+/// The same, for a command that is of no use without it.
+pub(super) fn own_state_folder() -> Result<PathBuf> {
+    let folder = state_folder()
+        .context("no slurm.conf with a StateSaveLocation was found; set SLURM_CONF")?;
+    let who = "run this as root or SlurmUser, on a controller that has loaded stagger";
+    folder.read_dir().map_err(|error| anyhow!("{}: {error}; {who}", folder.display()))?;
+    Ok(folder)
 }
 
 pub(super) fn bounded<T: TryFrom<f64, Error = String>>(text: &str) -> Result<T, String> {

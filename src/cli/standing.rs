@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
 
 use serde::Serialize;
 use stagger_gate::Slot;
@@ -61,7 +60,7 @@ impl Pace {
     }
 
     /// A running job's token is kept up to date, and the journal only hears of a new slot or
-    /// reason. But nothing is written to an observed job, so for it the journal is all there is.
+    /// reason. But an observed job's token has no plan, so for that the journal is all there is.
     pub(super) fn of_running(job: &Job, last: Option<&Entry>, site: &Site) -> Option<Self> {
         let carried = job.token.as_ref().map(Self::of_token);
         match observation(job, last, site) {
@@ -98,16 +97,9 @@ pub(super) fn is_of_this_run(job: &Job, entry: &Entry) -> bool {
 /// The last entry of each job, in one pass. It is empty where the caller may not read the journal.
 pub(super) fn last_entries() -> BTreeMap<u32, Entry> {
     let Some(folder) = super::site::state_folder() else { return BTreeMap::new() };
-    let files = journal::FILES.map(|name| std::fs::File::open(folder.join(name)));
-    let lines = files
-        .into_iter()
-        .flatten()
-        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    let mut last = BTreeMap::new();
-    for entry in lines.filter_map(|line| serde_json::from_slice::<Entry>(&line).ok()) {
-        last.extend(entry.decision.job.parse::<u32>().ok().map(|id| (id, entry)));
-    }
-    last
+    journal::entries(&folder)
+        .filter_map(|entry| Some((entry.decision.job.parse().ok()?, entry)))
+        .collect()
 }
 
 /// Why a running job carries no record.

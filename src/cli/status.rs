@@ -1,18 +1,23 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::measured;
 use super::output::{self, Format, Link};
 use super::standing::{self, Pace, Site};
+use crate::audit::{Flag, LinkLoad, Snapshot};
 use crate::base::hostlist;
 use crate::config::Mode;
-use crate::doctor::in_force::InForce;
+use crate::doctor::in_force::{InForce, Plugin};
 use crate::message::{Fallback, Itinerary, ReportNote};
 use crate::pace::Reason;
 use crate::slurm::queue;
 
-/// Show each partition's mode, the running tagged jobs, their slots, and contended links
+const MAX_LOADS: usize = 20;
+
+/// Show each partition's mode, the running tagged jobs, their times and slots, and busy or slow links
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -29,6 +34,25 @@ struct Status<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     itineraries: Vec<Traveller>,
     in_force: &'a InForce,
+    /// Only an admin on the controller can read these.
+    #[serde(flatten)]
+    network: Option<Network>,
+}
+
+#[derive(Serialize)]
+struct Network {
+    /// Those that span nodes.
+    untagged: Vec<Untagged>,
+    loads: Vec<LinkLoad>,
+    slow: Vec<Flag>,
+    counters_error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Untagged {
+    id: u32,
+    /// The mean of one of its nodes, if the port counters show it.
+    gbps: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +68,7 @@ struct Job {
     who: Who,
     #[serde(flatten)]
     pace: Pace,
+    measured_ms: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     yields_with: Vec<u32>,
     fallback: Option<Fallback>,
@@ -107,13 +132,61 @@ pub(super) fn main(args: &Args) -> Result<()> {
             .filter(|_| pace.reason == Reason::Yields);
         let yields_with = yielding.iter().flat_map(|it| &it.peers).map(|peer| peer.job).collect();
         let misfit = token.and_then(|token| token.misfit.clone());
-        jobs.push(Job { who, pace, yields_with, fallback, report, misfit });
+        jobs.push(Job {
+            who,
+            pace,
+            measured_ms: measured::recent_ms(job),
+            yields_with,
+            fallback,
+            report,
+            misfit,
+        });
     }
     let links = links.into_values().collect();
+    let network = measured::snapshot().filter(|_| site.in_force.plugin == Plugin::AtWork);
+    let network = network.map(|Snapshot { jobs, links, flags, counters_error, .. }| {
+        let untagged = jobs.iter().filter(|it| !it.open.run.is_tagged());
+        let untagged = untagged.map(|it| Untagged { id: it.open.run.job, gbps: it.gbps }).collect();
+        Network { untagged, loads: links, slow: flags, counters_error }
+    });
     args.format.print(
-        &Status { jobs, links, without_record, itineraries, in_force: &site.in_force },
-        |status| words(status) + &travels(status),
+        &Status { jobs, links, without_record, itineraries, in_force: &site.in_force, network },
+        |status| {
+            words(status)
+                + &travels(status)
+                + &status.network.as_ref().map(traffic).unwrap_or_default()
+        },
     )
+}
+
+fn traffic(Network { untagged, loads, slow, counters_error }: &Network) -> String {
+    let mut text = String::new();
+    if !untagged.is_empty() {
+        let rate =
+            |job: &Untagged| job.gbps.map_or("not measured".into(), |gbps| format!("{gbps:.2}"));
+        let rows = untagged.iter().map(|job| [job.id.to_string(), rate(job)]);
+        text += &format!("\n{}", output::table(["UNTAGGED_JOB", "MEASURED_GBPS_A_NODE"], rows));
+    }
+    if !loads.is_empty() {
+        let row = |it: &LinkLoad| {
+            [it.name.clone(), format!("{:.0}%", 100.0 * it.load), it.jobs.iter().join(",")]
+        };
+        text += &format!(
+            "\n{}",
+            output::table(
+                ["UPLINK", "MEASURED_LOAD", "JOBS"],
+                loads.iter().take(MAX_LOADS).map(row)
+            )
+        );
+    }
+    if !slow.is_empty() {
+        let rows = slow.iter().map(|flag| [flag.name.clone(), measured::evidence(flag)]);
+        text += &format!("\n{}", output::table(["SLOW", "EVIDENCE"], rows));
+    }
+    text + &counters_error
+        .iter()
+        .map(|why| format!("\nThere are no port counters: {}.\n", output::plain(why)))
+        .join("")
 }
 
 fn travels(status: &Status) -> String {
@@ -129,24 +202,29 @@ fn words(status: &Status) -> String {
     if status.jobs.is_empty() && status.without_record.is_empty() {
         return modes + "\nNo tagged job that you may see is running.\n";
     }
-    let row = |who: &Who, pace: Option<Pace>, why: &str| {
+    let row = |who: &Who, pace: Option<Pace>, measured_ms: Option<f64>, why: &str| {
         let cells = [
             who.id.to_string(),
             who.model.clone(),
             hostlist::compress(&who.nodes),
             output::slot(pace.and_then(|pace| pace.slot)),
             pace.map(|pace| pace.predicted_ms.to_string()).unwrap_or_default(),
+            measured_ms.map(|ms| format!("{ms:.0}")).unwrap_or_default(),
             why.into(),
         ];
         (who.id, cells)
     };
-    let recorded = status
-        .jobs
-        .iter()
-        .map(|job| row(&job.who, Some(job.pace), &output::why(job.pace.reason, job.pace.no_yield)));
-    let others = status.without_record.iter().map(|job| row(&job.who, None, &job.why));
+    let recorded = status.jobs.iter().map(|job| {
+        row(
+            &job.who,
+            Some(job.pace),
+            job.measured_ms,
+            &output::why(job.pace.reason, job.pace.no_yield),
+        )
+    });
+    let others = status.without_record.iter().map(|job| row(&job.who, None, None, &job.why));
     let rows: BTreeMap<_, _> = recorded.chain(others).collect();
-    let header = ["JOB", "MODEL", "NODES", "SLOT", "PREDICTED_MS", "WHY"];
+    let header = ["JOB", "MODEL", "NODES", "SLOT", "PREDICTED_MS", "MEASURED_MS", "WHY"];
     let mut text = format!("{modes}\n{}", output::table(header, rows.into_values()));
     if status.jobs.iter().any(|job| job.pace.slot.is_some()) {
         text += output::SLOTS;

@@ -1,5 +1,6 @@
 //! stagger.toml.
 
+mod experiment;
 mod jobs;
 mod levers;
 mod policy;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use experiment::Experiment;
 pub(crate) use jobs::JobTable;
 pub use levers::Levers;
 pub(crate) use levers::{Moving, Waiting};
@@ -47,7 +49,9 @@ pub struct Config {
     pub waiting: Waiting,
     pub moving: Moving,
     pub controller: Controller,
+    pub experiment: Experiment,
     pub health: Monitoring,
+    pub prometheus: Option<Prometheus>,
     pub priority: Priority,
     #[serde(rename = "sjf_bco")]
     pub batch: BatchModel,
@@ -72,6 +76,12 @@ pub struct Controller {
     /// How long a job may hold a slot without ever reporting that it has a gate.
     #[default(Count(900))]
     pub confirm_s: Count<31_536_000>,
+    /// How often a job reports its times; 0 for never.
+    #[default(Count(300))]
+    pub report_s: Count<86_400, 0>,
+    /// The most that the history takes in the state folder.
+    #[default(Count(256))]
+    pub history_mib: Count<65_536>,
     /// Where Prometheus finds the metrics, if not in the state folder; relative to stagger.toml.
     pub metrics_file: Option<PathBuf>,
     /// Thousands of work units for one decision under Slurm's locks, and on the worker.
@@ -79,6 +89,24 @@ pub struct Controller {
     pub locked_budget: Count<1_000_000>,
     #[default(Count(5000))]
     pub worker_budget: Count<1_000_000>,
+}
+
+/// The `[prometheus]` table, for `stagger collect`.
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prometheus {
+    pub url: String,
+    /// These two are relative to stagger.toml.
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// The label that names a node.
+    #[default("instance".into())]
+    pub node_label: String,
+    /// More matchers for every series, such as `cluster="a"`.
+    pub selector: String,
+    /// The time over which a rate is taken.
+    #[default(Count(120))]
+    pub window_s: Count<3600>,
 }
 
 /// The `[priority]` table, for `site_factor/stagger`.
@@ -138,6 +166,10 @@ impl Config {
             "[controller] lease_s must be at least 4 times poll_s, or slots lapse between polls"
         } else if self.classes.len() > 8 || self.classes.iter().any(|class| !class.is_sound()) {
             "[[classes]]: at most 8, with dscp below 64 and nccl_sl below 16"
+        } else if self.experiment.free_share.get().max(self.experiment.stock_share.get()) > 0.5 {
+            "[experiment] free_share and stock_share must not exceed 0.5"
+        } else if self.prometheus.as_ref().is_some_and(|it| it.url.is_empty()) {
+            "[prometheus] needs a url, such as \"http://prometheus:9090\""
         } else if self.rules.len() > 1000 {
             "[[rules]]: at most 1000"
         } else {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::UnixTime;
-use crate::profile::{Measured, Model};
+use crate::profile::{Measured, Model, bare};
 
 const MAX_PROFILES: usize = 10_000;
 /// So that one user cannot push out everyone else's.
 const MAX_PER_USER: usize = 100;
 const MAX_SHAPE_CHARS: usize = 64;
+/// For so long a profile is what the next job is held against. After that, any replaces it.
+const RECENT_MS: u64 = 7 * 86_400_000;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct LearnedProfile {
@@ -22,6 +24,24 @@ pub struct LearnedProfile {
     pub shape: String,
     pub updated_ms: u64,
     pub profile: Measured,
+}
+
+/// Which profiles are to go. What it leaves out matches all.
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Forgetting {
+    pub user: Option<u32>,
+    pub model: Option<String>,
+    pub before_ms: u64,
+}
+
+impl Forgetting {
+    /// A model's bare name matches it with any settings.
+    pub(crate) fn matches(&self, it: &LearnedProfile) -> bool {
+        let is_its = |name: String| name == it.model || name == bare(&it.model);
+        it.updated_ms <= self.before_ms
+            && self.user.is_none_or(|user| user == it.user)
+            && self.model.as_deref().map(Model::key).is_none_or(is_its)
+    }
 }
 
 type Key = (u32, String, usize, String);
@@ -66,6 +86,23 @@ impl Learned {
         shape: &str,
     ) -> Option<&Measured> {
         self.profiles.get(&key(user, model, nodes, shape)).map(|learned| &learned.profile)
+    }
+
+    pub(super) fn recent(
+        &self,
+        user: u32,
+        model: &str,
+        nodes: usize,
+        shape: &str,
+        now: UnixTime,
+    ) -> Option<&Measured> {
+        let learned = self.profiles.get(&key(user, model, nodes, shape))?;
+        (now.whole_ms().abs_diff(learned.updated_ms) < RECENT_MS).then_some(&learned.profile)
+    }
+
+    pub(crate) fn forget(&mut self, it: &LearnedProfile) {
+        self.remove(key(it.user, &it.model, it.nodes, &it.shape));
+        self.changed = true;
     }
 
     pub(super) fn keep(

@@ -13,6 +13,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Controller;
+use crate::audit::{Snapshot, Totals};
 use crate::config::Mode;
 
 const BUCKETS_S: [f64; 6] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03];
@@ -44,7 +45,7 @@ pub struct Metrics {
 
 /// What the worker knows of the files that it loaded.
 #[derive(Default)]
-pub struct InForce {
+pub(crate) struct InForce {
     pub modes: BTreeMap<String, Mode>,
     /// The last load failed.
     pub rejected: bool,
@@ -86,7 +87,7 @@ impl Metrics {
     }
 
     /// The registry ends each description with a full stop, and each counter's name with `_total`.
-    pub fn text(&self, in_force: &InForce) -> String {
+    pub(crate) fn text(&self, in_force: &InForce, audit: Option<(&Totals, &Snapshot)>) -> String {
         let modes = Family::<_, Gauge>::default();
         for (partition, mode) in in_force.modes.iter().filter(|_| self.up) {
             let labels = [("partition", partition.clone()), ("mode", mode.to_string())];
@@ -126,7 +127,11 @@ impl Metrics {
             ("decisions", "Offers of nodes that were ranked", self.decisions),
             ("waits", "Waits for better nodes that have begun", self.waits),
             ("missed_slots", "Turns that jobs say they missed", self.missed_slots),
-            ("unrecorded", "Decisions that came too fast for the journal", self.unrecorded),
+            (
+                "unrecorded",
+                "Events that came too fast for the journal or the history",
+                self.unrecorded,
+            ),
         ];
         for (name, help, value) in counters {
             all.register(name, help, ConstCounter::new(value));
@@ -139,6 +144,7 @@ impl Metrics {
         all.register("reports", "Reports from jobs", self.reports.clone());
         all.register("moves", "Moves that have ended", self.moves.clone());
         all.register("link_score", "CASSINI's score of the worst contended links", scores);
+        audit.filter(|_| self.up).inspect(|(totals, now)| totals.register(now, &mut all));
 
         let mut text = String::new();
         prometheus_text::encode(&mut text, &all).expect("a string takes any write");

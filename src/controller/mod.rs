@@ -11,6 +11,7 @@ mod passage;
 mod placing;
 mod priority;
 mod publish;
+mod sightings;
 mod stays;
 mod sync;
 mod terms;
@@ -20,7 +21,7 @@ use std::hash::BuildHasher;
 use std::time::Duration;
 
 pub use learned::Learned;
-pub(crate) use learned::LearnedProfile;
+pub(crate) use learned::{Forgetting, LearnedProfile};
 pub(crate) use metrics::{InForce, Metrics};
 pub use moves::{Deed, SlurmMove, Whereabouts};
 use placing::LastOffer;
@@ -31,14 +32,16 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub use stays::SlurmRun;
 use terms::{NoModel, Terms};
 
+use crate::audit;
 use crate::base::time::UnixTime;
 use crate::config::Site;
 use crate::fabric::NodeId;
 use crate::message::{Choice, Fallback};
 use crate::pace::JobId;
 use crate::place::TRIAL;
+use crate::profile::Yardstick;
 use crate::scheduler::{Outlook, Placing, Request, Scheduler};
-use crate::slurm::{itinerary, token, variables};
+use crate::slurm::{itinerary, loss, token, variables};
 
 /// A job as Slurm has it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -121,6 +124,11 @@ struct Tracked {
     unconfirmed_since: Option<UnixTime>,
     /// It is not moved before this, since no nodes could be held for it.
     rests_until: UnixTime,
+    /// What was known of its kind before it reported.
+    yardstick: Option<Yardstick>,
+    /// From the audit: the share of the time for which its nodes send, and a loss to be written.
+    traffic: Option<f64>,
+    loss: Option<String>,
 }
 
 impl Tracked {
@@ -155,7 +163,11 @@ pub struct Controller {
     pub metrics: Metrics,
     /// For the journal.
     pub decisions: std::collections::VecDeque<Decision>,
+    /// For the audit.
+    pub sightings: Vec<audit::Event>,
     jobs: FxHashMap<JobId, Tracked>,
+    /// When its first sync ended.
+    began: Option<UnixTime>,
     last_offer: LastOffer,
     /// By node, the run time that it has been given, where the placer needs that.
     worked_s: FxHashMap<String, f64>,
@@ -186,7 +198,9 @@ impl Controller {
             learned,
             metrics: Metrics::default(),
             decisions: Default::default(),
+            sightings: Vec::new(),
             jobs: FxHashMap::default(),
+            began: None,
             last_offer: Default::default(),
             worked_s: FxHashMap::default(),
             fits: Default::default(),
@@ -209,7 +223,14 @@ impl Controller {
     }
 
     pub fn start(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
-        Edits::on_top_of(waits::ended(job, now), job, |job| self.take_on(job, now))
+        // A loss in its comment is that of an earlier run.
+        let waited = waits::ended(job, now);
+        let comment = loss::replace(waited.as_deref().unwrap_or(job.system_comment), None);
+        Edits::on_top_of(Some(comment).filter(|it| it != job.system_comment), job, |job| {
+            let edits = self.take_on(job, now);
+            self.sight(job, true, now);
+            edits
+        })
     }
 
     fn take_on(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
@@ -225,7 +246,9 @@ impl Controller {
             removal.variables.push(variables::of_unknown_model(job.id, &name));
         }
         let nodes = self.resolve(job);
-        let Some(nodes) = self.track(job, nodes, None, Tracked::default(), now) else {
+        let Some(nodes) =
+            self.track(job, nodes, None, Tracked { fallback, ..Tracked::default() }, now)
+        else {
             return removal;
         };
         self.book_work(job, &nodes);
@@ -242,23 +265,23 @@ impl Controller {
         let placing = placing.filter(is_its);
         // A plan that missed some neighbours would take slots away for no reason.
         let started = if plans {
-            scheduler.start(job.id, request(&tracked.terms), &nodes)
+            scheduler.start(job.id, request(tracked), &nodes)
         } else {
-            scheduler.start_unplanned(job.id, request(&tracked.terms), &nodes)
+            scheduler.start_unplanned(job.id, request(tracked), &nodes)
         };
         let order = started.nodes.clone();
         if let Some(misfit) = tracked.terms.as_ref().and_then(|terms| terms.misfit.as_ref()) {
             log::info!("job {} runs as model:auto: {misfit}", job.id);
         }
-        tracked.order = (order != nodes).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
+        tracked.order =
+            (order != nodes && !observed).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
         tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
-        tracked.fallback = fallback;
         let Some(token) = self.token(job.id, now) else { return removal };
         let order = token.order.as_deref().unwrap_or(job.nodes);
         let variables =
             variables::of_job(&token, order, crate::slurm::tag::is_movable(job.comment));
         let edits = self.publish(job, token, Occasion::Start(placing), now);
-        if observed { removal } else { Edits { variables, ..edits } }
+        if observed { edits } else { Edits { variables, ..edits } }
     }
 
     pub fn end(&mut self, job: SlurmJob) -> Edits {
@@ -266,6 +289,7 @@ impl Controller {
             // The call has no time, and the last sync's is near enough.
             self.outlook.learn(job.id, self.walk.ended.0.as_secs_f64());
         }
+        self.sight_end(job.id, Some(job));
         self.forget(job.id);
         Edits::token(job, None)
     }
@@ -333,6 +357,11 @@ impl Controller {
     }
 }
 
-fn request(terms: &Option<Terms>) -> Request<'_> {
-    terms.as_ref().map_or(Request::new(None, crate::config::Policy::STOCK), Terms::request)
+fn request(Tracked { terms, traffic, .. }: &Tracked) -> Request<'_> {
+    let untagged = Request::new(None, crate::config::Policy::STOCK);
+    let has_no_profile = terms.as_ref().is_none_or(|terms| terms.has_no_profile);
+    Request {
+        traffic: traffic.filter(|_| has_no_profile),
+        ..terms.as_ref().map_or(untagged, Terms::request)
+    }
 }

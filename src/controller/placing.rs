@@ -70,6 +70,13 @@ impl Controller {
         let stock = policy.placer.needs().stock;
         let fast =
             stock == Stock::Optional && !policy.observed && self.site.config.placement.fast_path;
+        if !policy.observed
+            && self.site.config.experiment.leaves_to_stock(job.id)
+            && self.model_name(job).is_ok()
+        {
+            self.fall_back(job, Fallback::Experiment);
+            return false;
+        }
         if self.site.config.paused || stock == Stock::Stands || !(stock_asked || fast) {
             return false;
         }

@@ -13,10 +13,12 @@ use crate::slurm::token;
 
 /// The decisions that may wait for the journal. Each holds the nodes that were on offer.
 const MAX_WAITING: usize = 256;
+/// The experiment sets no job free in a controller's first rounds, so a short trial shows the plan.
+const FIRST_ROUNDS: u64 = 3;
 
 pub(super) struct Published {
-    /// `None` while the job is only observed.
-    text: Option<String>,
+    text: String,
+    pub predicted_ms: u32,
     revision: u64,
     until: Option<UnixTime>,
     /// What the journal last said.
@@ -71,16 +73,7 @@ pub(super) fn choice(placing: &Placing) -> Choice {
 
 /// Takes a job's slot or its peers away. It keeps any token that it has, for the rank order.
 pub(super) fn withdraw(job: SlurmJob, reason: Reason) -> Edits {
-    let freed = |token| Token {
-        lease: None,
-        beat_ms: None,
-        class: None,
-        yielding: None,
-        no_yield: None,
-        reason,
-        links: Vec::new(),
-        ..token
-    };
+    let freed = |token: Token| Token { links: Vec::new(), report_s: None, ..token }.freed(reason);
     let text = token::find(job.system_comment).map(|token| token::text(&freed(token)));
     text.map(|text| Edits::token(job, Some(&text))).unwrap_or_default()
 }
@@ -131,7 +124,17 @@ impl Controller {
             report: terms.note,
             yielding: job.unled.is_some().then(yielding),
             no_yield: terms.no_yield.or(job.verdict.no_yield),
+            report_s: Some(config.controller.report_s.get()).filter(|&seconds| seconds > 0),
+            free_ms: self.next_free_ms(now).filter(|_| job.verdict.takes_turns()),
         })
+    }
+
+    /// The free period that is under way, or else the next.
+    fn next_free_ms(&self, now: UnixTime) -> Option<[u64; 2]> {
+        let round_ms = 1000 * u64::from(self.site.config.controller.report_s.get());
+        let first = self.began?.whole_ms().checked_div(round_ms)? + 1 + FIRST_ROUNDS;
+        let free = self.site.config.experiment.next_free(first.max(now.whole_ms() / round_ms))?;
+        Some([free, free + 1].map(|round| round * round_ms))
     }
 
     pub(super) fn publish(
@@ -180,14 +183,17 @@ impl Controller {
         if (slot.is_some() || gist.peers.is_some()) && !terms.confirmed && !observed {
             tracked.unconfirmed_since.get_or_insert(now);
         }
-        let text = (!observed).then(|| token::text(&token));
-        let edits = text
-            .as_ref()
-            .map_or_else(|| withdraw(job, Reason::Observed), |text| Edits::token(job, Some(text)));
+        // An observed job learns only that it is to report.
+        let token = match observed {
+            true => Token { predicted_ms: token.unpaced_ms, ..token.freed(Reason::Observed) },
+            false => token,
+        };
+        let (text, predicted_ms) = (token::text(&token), token.predicted_ms);
+        let edits = Edits::token(job, Some(&text));
         let revision = scheduler.revision_of(job.id).unwrap_or(0);
         let until = token.until_ms().map(UnixTime::from_ms);
         let gist = if settled { gist } else { before.unwrap_or(gist) };
-        tracked.published = Some(Published { text, revision, until, gist });
+        tracked.published = Some(Published { text, predicted_ms, revision, until, gist });
         edits
     }
 
@@ -206,9 +212,8 @@ impl Controller {
         tracked.published.as_ref().is_some_and(|published| {
             is_current(published.revision)
                 && published.until.is_none_or(is_young)
-                && published.text.as_ref().is_none_or(|text| {
-                    job.system_comment.ends_with(text) || job.system_comment.contains(text)
-                })
+                && (job.system_comment.ends_with(&published.text)
+                    || job.system_comment.contains(&published.text))
         })
     }
 }

@@ -9,6 +9,7 @@ use super::{Controller, SlurmJob};
 use crate::base::time::UnixTime;
 use crate::config::Levers;
 use crate::message::{Itinerary, Obstacle};
+use crate::pace::Reason;
 use crate::profile::Model;
 use crate::scheduler::{Mobility, Stay};
 use crate::slurm::{itinerary, tag};
@@ -51,8 +52,9 @@ impl Controller {
     ) -> Option<String> {
         let (tracked, levers) = (self.jobs.get(&job.id)?, self.levers(job.partition));
         let (terms, rests) = (tracked.terms.as_ref(), now < tracked.rests_until);
-        let is_willing =
-            terms.is_some_and(|it| !it.policy.observed) && tag::is_movable(job.comment);
+        let is_willing = terms
+            .is_some_and(|it| !it.policy.observed && it.idle != Some(Reason::Control))
+            && tag::is_movable(job.comment);
         if !is_willing && !levers.look_ahead() {
             return None;
         }

@@ -13,13 +13,14 @@ use super::{Controller, Edits, SlurmJob, SlurmRun, Tracked, fingerprint, request
 use crate::base::time::UnixTime;
 use crate::pace::{JobId, Reason};
 use crate::scheduler::Held;
-use crate::slurm::token;
+use crate::slurm::{loss, token};
 
 /// The longest between two syncs, and so the longest that a report or a resize goes unnoticed.
 const SYNC_EVERY: Duration = Duration::from_secs(2);
 /// New plans wait so long for each job, so that walks take a small share of the time.
 const WAIT_FOR_A_JOB: Duration = Duration::from_micros(50);
-/// After the second change to what a job says about itself, the next is heard no sooner than this.
+/// After the second change to what a job says about itself, the next is heard no sooner than this,
+/// or than half the time between its reports.
 const QUIET: Duration = Duration::from_secs(50);
 
 /// Work is in the units of [`crate::base::budget`].
@@ -93,6 +94,14 @@ impl Controller {
 
     /// One running or suspended job of a sync.
     pub fn sync(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
+        let may = self.walk.handled < MOST_IN_A_HOLD;
+        let text = self.jobs.get_mut(&job.id).and_then(|tracked| tracked.loss.take_if(|_| may));
+        let comment = text.map(|text| loss::replace(job.system_comment, Some(&text)));
+        self.walk.handled += comment.as_ref().map_or(0, String::len);
+        Edits::on_top_of(comment, job, |job| self.follow(job, now))
+    }
+
+    fn follow(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
         let texts = [job.comment, job.extra, job.name, job.system_comment, job.nodes];
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
         self.walk.looked += LOOK + bytes / 16;
@@ -126,6 +135,7 @@ impl Controller {
             if change == Change::Nodes || !self.hear(job, now) {
                 self.adopt(job, now);
             }
+            self.sight(job, false, now);
         }
         self.walk.handled += HANDLE + bytes + self.bulk(job.id);
         match self.token(job.id, now) {
@@ -137,6 +147,7 @@ impl Controller {
     /// Drops the jobs that the sync did not mention.
     pub fn finish_sync(&mut self, now: UnixTime) {
         (self.walk.ended, self.walk.revision) = (now, self.revision());
+        self.began.get_or_insert(now);
         let gone = self.jobs.iter().filter(|(_, tracked)| tracked.seen != self.walk.number);
         for id in gone.map(|(&id, _)| id).collect::<Vec<_>>() {
             if self.walk.handled >= 2 * SLICE {
@@ -162,13 +173,17 @@ impl Controller {
 
     fn drop_job(&mut self, id: JobId) {
         self.walk.handled += self.bulk(id);
+        self.sight_end(id, None);
         self.walk.handled += self.forget(id).map_or(0, |_| LOOK);
     }
 
     fn change(&self, job: SlurmJob, now: UnixTime) -> Change {
         let in_place = |known: &&Tracked| known.load == self.load && known.nodes == job.nodes;
         let Some(tracked) = self.jobs.get(&job.id).filter(in_place) else { return Change::Nodes };
-        let quiet = tracked.edited.is_some_and(|edited| now.apart(edited) < QUIET);
+        let round =
+            Some(self.site.config.controller.report_s.seconds() / 2).filter(|it| !it.is_zero());
+        let quiet =
+            tracked.edited.is_some_and(|it| now.apart(it) < QUIET.min(round.unwrap_or(QUIET)));
         let paced = tracked.terms.as_ref().is_some_and(|terms| terms.idle.is_none());
         let edited = !quiet && tracked.fingerprint != fingerprint(job);
         if edited || paced && self.is_unconfirmed(tracked, now) {
@@ -188,7 +203,7 @@ impl Controller {
         before.note_edit(job, now);
         self.track(job, Ok(order.clone()), Some(&order), before, now);
         let scheduler = self.schedulers[topology].as_mut().expect("it has nodes there");
-        scheduler.report(job.id, request(&self.jobs[&job.id].terms));
+        scheduler.report(job.id, request(&self.jobs[&job.id]));
         true
     }
 
@@ -226,6 +241,6 @@ impl Controller {
         let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
         let held =
             token.and_then(|token| Some(Held { slot: token.lease?.slot, beat_ms: token.beat_ms }));
-        scheduler.adopt(job.id, request(&tracked.terms), order, held);
+        scheduler.adopt(job.id, request(tracked), order, held);
     }
 }

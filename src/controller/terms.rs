@@ -7,9 +7,9 @@ use crate::base::input::quoted;
 use crate::base::time::UnixTime;
 use crate::config::Policy;
 use crate::fabric::{Fabric, NodeId};
-use crate::message::ReportNote;
+use crate::message::{Fallback, ReportNote, Times};
 use crate::pace::{NoYield, Reason};
-use crate::profile::{AUTO, Hardware, Measured, Model, bare};
+use crate::profile::{AUTO, Hardware, Makeup, Measured, Model, Yardstick, bare};
 use crate::scheduler::Request;
 use crate::slurm::{gres, report, tag};
 
@@ -26,6 +26,7 @@ pub(super) struct Terms {
     pub policy: Policy,
     /// Why it is not to be paced, whatever the policy.
     pub idle: Option<Reason>,
+    pub has_no_profile: bool,
     /// It has reported, and so has a gate.
     pub confirmed: bool,
     /// By its own count.
@@ -34,6 +35,9 @@ pub(super) struct Terms {
     pub no_yield: Option<NoYield>,
     pub began_ms: Option<u64>,
     pub note: Option<ReportNote>,
+    /// As it last reported them.
+    pub profile: Option<Measured>,
+    pub times: Option<Box<Times>>,
 }
 
 /// What a job's tag comes to at its size.
@@ -74,6 +78,7 @@ impl Terms {
             model: Some(&self.model),
             policy: Policy { yields, ..policy },
             segment: self.segment,
+            traffic: None,
         }
     }
 }
@@ -145,11 +150,26 @@ impl Controller {
             segment: job.segment as usize,
             policy: config.policy_for(job.partition),
             idle,
+            has_no_profile: idle.is_some(),
             confirmed: false,
             missed: 0,
             no_yield: None,
             began_ms: None,
             note: None,
+            profile: None,
+            times: None,
+        }
+    }
+
+    fn yardstick(&self, job: SlurmJob, tag: &Tagged, size: Size, now: UnixTime) -> Yardstick {
+        let makeup = |model: &Arc<Model>| Makeup::of(&model.profile(size.nodes, size.gbps));
+        let (stated, estimated) =
+            (tag.model.as_ref().filter(|it| it.is_stated()), tag.model.as_ref());
+        let learned = self.learned.recent(job.user, &tag.name, size.nodes, job.shape, now);
+        Yardstick {
+            learned: learned.map(|it| Makeup::of(&it.clamped(|_| size.gbps).profile(None))),
+            stated: stated.map(makeup),
+            estimated: estimated.map(makeup),
         }
     }
 
@@ -171,6 +191,8 @@ impl Controller {
         let report = found.and_then(Result::ok);
 
         let known = self.tagged(job, name.clone(), size.nodes);
+        let yardstick =
+            *tracked.yardstick.get_or_insert_with(|| self.yardstick(job, &known, size, now));
         let tagged = known
             .model
             .filter(|_| report.is_some())
@@ -194,11 +216,25 @@ impl Controller {
             self.metrics.reports.get_or_create(&[("outcome", outcome)]).inc();
             note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
         }
-        if let Some(profile) = &profile {
-            self.learned.keep(job.user, &known.name, size.nodes, job.shape, profile, now);
+        // A job repeats its profile with its times, and must not teach again what was forgotten.
+        let last = tracked.terms.as_ref().and_then(|terms| terms.profile.as_ref());
+        if let Some(profile) = profile.as_ref().filter(|&profile| Some(profile) != last) {
+            let scheduler = self.schedulers[self.site.topology_of(job.partition)].as_ref();
+            if scheduler.is_some_and(|it| it.is_slow(seat.nodes))
+                || yardstick.finds_slow(Makeup::of(&profile.profile(None)))
+            {
+                log::info!("the profile of job {} is not learned: its links are slow", job.id);
+            } else {
+                self.learned.keep(job.user, &known.name, size.nodes, job.shape, profile, now);
+            }
         }
 
-        let mut terms = Terms { note, ..self.terms(job, name, size, profile.as_ref()) };
+        let terms = self.terms(job, name, size, profile.as_ref());
+        let mut terms = Terms { note, profile, ..terms };
+        if tracked.fallback == Some(Fallback::Experiment) {
+            terms.policy = Policy { observed: terms.policy.observed, ..Policy::STOCK };
+            terms.idle = Some(Reason::Control);
+        }
         match report {
             Some(report) => {
                 let before = tracked.terms.as_ref().map_or(0, |terms| terms.missed);
@@ -206,7 +242,7 @@ impl Controller {
                 (terms.missed, terms.confirmed, tracked.unconfirmed_since) =
                     (report.missed, true, None);
                 terms.idle = terms.idle.or(report.free.then_some(Reason::RunsFree));
-                terms.began_ms = report.began_ms;
+                (terms.began_ms, terms.times) = (report.began_ms, report.times);
                 terms.no_yield = report.no_yield.filter(|_| terms.policy.yields);
             }
             None if self.is_unconfirmed(tracked, now) => terms.idle = Some(Reason::Unconfirmed),

@@ -15,6 +15,8 @@ const CURE: &str =
     "Restart slurmctld, which disturbs no running job. A reconfigure may not bring backfill back.";
 /// Slurm's default for `bf_interval`.
 const INTERVAL_S: u64 = 30;
+/// And for `bf_yield_interval`.
+const YIELD_US: i64 = 2_000_000;
 const MARGIN_S: u64 = 5;
 const MAX_WATCH_S: u64 = 65;
 
@@ -34,6 +36,28 @@ pub(super) fn check(live: &LiveSettings, found: &mut Findings) {
     if let Err(error) = cycles(live, found) {
         let problem = format!("backfill's cycles were not checked: {error}");
         found.add(Note, "backfill", problem, "Run this as root, on the controller.");
+    }
+}
+
+/// A pass lets go of its locks at intervals, and ends there if any job has been updated, as one is by
+/// its report. A pass that is shorter than the interval never notices.
+pub(super) fn check_reports(live: &LiveSettings, found: &mut Findings) {
+    let goes_on =
+        live.get("SchedulerParameters").is_some_and(|it| it.to_lowercase().contains("bf_continue"));
+    let yield_us = parameter(live, "bf_yield_interval").filter(|&us| us > 0).unwrap_or(YIELD_US);
+    if let Some(longest_us) =
+        Diagnosis::ask().ok().map(|it| it.longest_us).filter(|&us| us >= yield_us && !goes_on)
+    {
+        let problem = format!(
+            "a pass of backfill has taken {:.1} s, so any update of a job, such as its report to stagger, can end one early",
+            longest_us as f64 / 1e6
+        );
+        found.add(
+            Warning,
+            "bf-continue",
+            problem,
+            "Add bf_continue to SchedulerParameters, or raise [controller] report_s.",
+        );
     }
 }
 
@@ -114,6 +138,8 @@ struct Diagnosis {
     now_s: u64,
     /// When the last cycle started; 0 if none ever did.
     cycle_s: u64,
+    /// Backfill's longest cycle since sdiag's last reset.
+    longest_us: i64,
 }
 
 impl Diagnosis {
@@ -124,10 +150,15 @@ impl Diagnosis {
             line.ok_or_else(|| io::Error::other(format!("sdiag printed no `{start}`")))
         };
         let time = |line: &str| line.rsplit_once('(')?.1.trim().strip_suffix(')')?.parse().ok();
+        // The main scheduler has a line of that name too, which comes first.
+        let backfills =
+            text.split_once("Backfilling stats").and_then(|it| it.1.split_once("Max cycle:"));
+        let longest_us = backfills.and_then(|it| it.1.split_whitespace().next()?.parse().ok());
         Ok(Self {
             now_s: time(line("sdiag output at")?)
                 .ok_or_else(|| io::Error::other("sdiag printed no time"))?,
             cycle_s: time(line("Last cycle when")?).unwrap_or(0),
+            longest_us: longest_us.unwrap_or(0),
         })
     }
 }

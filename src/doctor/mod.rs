@@ -5,6 +5,7 @@ mod cables;
 mod files;
 pub(crate) mod in_force;
 mod live;
+mod measured;
 mod modes;
 mod nodes;
 pub(crate) mod notices;
@@ -123,6 +124,10 @@ fn cluster(
     backfill::check(&live, found);
     let in_force = InForce::once_started(&options.slurm_conf, &live);
     modes::activity(&in_force, found);
+    if in_force.plugin == in_force::Plugin::AtWork {
+        measured::check(&live, found);
+        backfill::check_reports(&live, found);
+    }
     if options.visit_nodes {
         let remote_shell = options.remote_shell.as_deref();
         let visited = nodes::visit(settings, remote_shell, found);

@@ -17,6 +17,8 @@ use crate::base::bounded::{Count, Share};
 const HALVING_LOSS: f64 = 0.01;
 /// A throughput above this share of the usual one is the measurement's own noise.
 const AS_USUAL: f64 = 0.8;
+/// A node none of whose paths carries more than this share is sick.
+const SICK: f64 = 0.6;
 /// The badness of what has no fresh measurement.
 const UNKNOWN: f64 = 0.25;
 
@@ -69,6 +71,8 @@ pub struct Health {
     /// The best path among a leaf's own nodes, and between two leaves.
     leaves: BTreeMap<[SwitchId; 2], f64>,
     uplinks: BTreeMap<SwitchId, Path>,
+    /// The share of the usual rate that the best path from each node carries.
+    reaches: BTreeMap<NodeId, f64>,
 }
 
 type End = (SwitchId, Option<NodeId>);
@@ -103,7 +107,7 @@ impl Hosts {
         *forms.find_map(|form| self.0.get(form))?
     }
 
-    pub(super) fn node(&self, name: &str) -> Option<NodeId> {
+    pub(crate) fn node(&self, name: &str) -> Option<NodeId> {
         self.find(name)?.1
     }
 
@@ -180,13 +184,22 @@ impl Health {
         let keep_best = |best: &mut f64| *best = best.min(path.badness);
         keep_best(self.leaves.entry(ends.map(|end| end.0)).or_insert(1.0));
         for (leaf, node) in ends {
-            node.inspect(|&node| keep_best(self.nodes.entry(node).or_insert(1.0)));
+            if let Some(node) = node {
+                keep_best(self.nodes.entry(node).or_insert(1.0));
+                let reaches = self.reaches.entry(node).or_default();
+                *reaches = reaches.max(path.carries);
+            }
             if ends[0].0 != ends[1].0 {
                 let best = self.uplinks.entry(leaf).or_insert(path);
                 keep_best(&mut best.badness);
                 best.carries = best.carries.max(path.carries);
             }
         }
+    }
+
+    /// The sick nodes, each with the share of the usual rate that it reaches.
+    pub fn sick(&self) -> impl Iterator<Item = (NodeId, f64)> {
+        self.reaches.iter().map(|(&node, &share)| (node, share)).filter(|it| it.1 <= SICK)
     }
 
     /// The share of its capacity that a switch's uplink is taken to have.

@@ -133,6 +133,11 @@ impl Fabric {
         LinkId(self.wires.switches.len() as u32 + node.0)
     }
 
+    /// The node whose link it is, if it is no uplink.
+    pub fn node_of(&self, link: LinkId) -> Option<NodeId> {
+        link.0.checked_sub(self.wires.switches.len() as u32).map(NodeId)
+    }
+
     pub fn is_uplink(&self, id: LinkId) -> bool {
         id.index() < self.wires.switches.len()
     }
@@ -160,8 +165,7 @@ impl Fabric {
     /// The same for each of a group's slowest rails, for lists of links.
     pub(crate) fn link_names(&self, id: LinkId) -> Vec<String> {
         let tree = &self.wires;
-        if !self.is_uplink(id) {
-            let node = NodeId(id.0 - tree.switches.len() as u32);
+        if let Some(node) = self.node_of(id) {
             return vec![format!("{}-{}", tree.node_name(node), tree.label(tree.leaves_of(node)))];
         }
         let name = |&lower: &SwitchId| {

@@ -54,8 +54,10 @@ impl<'a> Follower<'a> {
         gate: GateLink,
         watch: Option<Watch>,
         output: Output,
+        unordered: bool,
     ) -> Self {
-        let (agent, notice, written) = (Agent::new(first.clone()), first.clone(), first);
+        let (mut agent, notice, written) = (Agent::new(first.clone()), first.clone(), first);
+        agent.unordered = unordered;
         let (peers, counters) = (Peers::new(), Counters::open());
         Self { agent, file, notice, written, errands: None, peers, gate, watch, counters, output }
     }

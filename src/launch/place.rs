@@ -41,7 +41,7 @@ impl Place {
         if spreads {
             let name = name.display();
             let remark = format!("no node gets its rank: put `stagger run` after {name}");
-            order = Order { variables: Vec::new(), remark: Some(remark) };
+            order = Order { variables: Vec::new(), remark: Some(remark), is_left: true };
         }
         order.variables.extend(rank.filter(|_| !spreads).map(|rank| (NODE_RANK, rank.to_string())));
         let on_leaders_node = rank.unwrap_or(0) == 0;
@@ -60,6 +60,7 @@ impl Place {
         let order = Order {
             variables: Vec::from_iter(place.map(|place| (NODE_RANK, place.to_string()))),
             remark: (planned != listed).then(|| MPI_ORDER.into()),
+            is_left: false,
         };
         let on_leaders_node = rank == local || place == Some(0);
         Self { nodes: planned.len(), on_leaders_node, leads: rank == 0, spreads: false, order }

@@ -19,6 +19,8 @@ pub(super) struct Order {
     pub variables: Vec<(&'static str, String)>,
     /// How the ranks differ from Slurm's tasks, or why some of them do not follow the plan.
     pub remark: Option<String>,
+    /// No rank follows the plan.
+    pub is_left: bool,
 }
 
 /// `nodes` are those of [`job::nodes`].
@@ -35,6 +37,7 @@ pub(super) fn follow_plan(nodes: &[String], reorder: bool) -> Order {
     let left = |why: &str| Order {
         variables: Vec::new(),
         remark: Some(format!("ranks keep Slurm's order, not the planned one: {why}")),
+        is_left: true,
     };
     if !nodes.iter().all(|node| planned.contains(node)) {
         return left("the plan does not cover all of these nodes");
@@ -69,12 +72,12 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
     };
     if how.starts_with("arbitrary") {
         let remark = "SLURM_PROCID follows the step's host file, which has the planned order if it is from `stagger hostfile`";
-        return Order { variables, remark: Some(remark.into()) };
+        return Order { variables, remark: Some(remark.into()), is_left: false };
     }
     let (Some(ours), Some(slurms), Some(local)) = (layout(nodes), layout(listed), local) else {
         let why = "the tasks are neither in blocks nor dealt evenly; use `srun -m block`";
         let remark = format!("SLURM_PROCID keeps Slurm's order, not the planned one: {why}");
-        return Order { variables, remark: Some(remark) };
+        return Order { variables, remark: Some(remark), is_left: false };
     };
     let own = ours[rank];
     for (name, copy, value) in
@@ -87,14 +90,15 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
     variables.push(("SLURM_GTIDS", (0..own.count).map(|task| own.nth(task)).join(",")));
     // Only the leader prints the map.
     if (rank, local) != (0, 0) {
-        return Order { variables, remark: None };
+        return Order { variables, ..Order::default() };
     }
 
     let planned: FxHashMap<&String, Tasks> = nodes.iter().zip(ours).collect();
     let moved = listed.iter().zip(slurms).filter(|(node, tasks)| planned[node] != *tasks);
     let map = moved.map(|(node, tasks)| format!("{node} {tasks} -> {}", planned[node])).join("; ");
     let remark = "ranks follow the planned order; Slurm's tasks, as in srun -l, %t and PMI_RANK";
-    Order { variables, remark: Some(format!("{remark}, have become these ranks: {map}")) }
+    let remark = Some(format!("{remark}, have become these ranks: {map}"));
+    Order { variables, remark, is_left: false }
 }
 
 /// The numbers of one node's tasks.

@@ -106,7 +106,8 @@ fn join(id: u32, place: Place, options: &Options, command: &mut Command) {
         Ok(tally.map(|tally| Watch::new(tally, mode == Mode::Hold, place.nodes)))
     };
     let advice = output::advice(options.hook, plugin.is_some() && mode == Mode::Measure);
-    let path = lead(id, folder, watch, (!is_outer && !place.spreads).then_some(advice));
+    let advice = (!is_outer && !place.spreads).then_some(advice);
+    let path = lead(id, folder, watch, advice, place.order.is_left);
     let path =
         path.inspect_err(|error| log::warn!("cannot follow the job's slot: {error}; it runs free"));
     command.envs(path.map(|path| (SLOT_FILE, path)));
@@ -131,6 +132,7 @@ fn lead(
     folder: Option<PathBuf>,
     watch: impl FnOnce(&File) -> io::Result<Option<Watch>>,
     advice: Option<String>,
+    unordered: bool,
 ) -> io::Result<String> {
     let defaults = config::Controller::default();
     let until = clock::now() + defaults.lease_s.seconds();
@@ -158,7 +160,7 @@ fn lead(
     let (gate, watch) = (GateLink::new(&file)?, watch(&file)?);
     companion::spawn(&file, &gate.descriptors(), |command, stream| {
         let output = Output::new(stream, advice, job::own_variable(variables::MODEL).is_some());
-        Follower::new(first, &file, gate, watch, output).follow(channel, poll, command);
+        Follower::new(first, &file, gate, watch, output, unordered).follow(channel, poll, command);
         made.inspect(|folder| _ = std::fs::remove_dir_all(folder));
     })
 }

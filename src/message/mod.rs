@@ -1,18 +1,22 @@
 //! What the controller and jobs tell each other, apart from how it travels.
 //!
-//! The token, the itinerary and the report are stored formats. A later release may add optional keys to version 1, but none
-//! inside a [`Class`], and may not change or drop one.
+//! The token, the itinerary, the report and the loss are stored formats. A later release may add
+//! optional keys to version 1, but none inside a [`Class`], and may not change or drop one.
 
 mod announcement;
 mod itinerary;
+mod loss;
 mod notes;
+mod times;
 mod token;
 
 pub use announcement::Announcement;
 pub use itinerary::{Itinerary, Obstacle, Stage};
 pub(crate) use itinerary::{Moved, Passage, WaitNote};
+pub use loss::{Blame, Cause, Loss, Places};
 pub use notes::{Fallback, ReportNote};
 use serde::{Deserialize, Serialize};
+pub use times::{Laps, Split, Times};
 pub(crate) use token::{Choice, Class, LinkNote};
 pub use token::{Peer, Token, YieldLease};
 
@@ -20,7 +24,7 @@ use crate::pace::NoYield;
 use crate::profile::{Measured, Profile};
 
 /// What a job says about itself. That there is one at all confirms that the job has a gate.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Report {
     pub job: u32,
     /// `None` where it has no port counters to measure with.
@@ -37,6 +41,8 @@ pub struct Report {
     /// The Unix time of its first iteration, which ends the restart after a move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<Box<Times>>,
 }
 
 impl Report {

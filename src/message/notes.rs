@@ -18,6 +18,7 @@ pub enum Fallback {
     Preempts,
     CatchingUp,
     UnknownModel,
+    Experiment,
     /// Also stands for any cause of a later release.
     #[serde(other)]
     Other,
@@ -37,6 +38,9 @@ impl Fallback {
             Self::Preempts => "it preempts other jobs, and Slurm chooses those",
             Self::CatchingUp => "stagger was still reading the running jobs after a reload",
             Self::UnknownModel => "stagger knows no model of that name",
+            Self::Experiment => {
+                "it is among the share of jobs that the admin's experiment leaves to Slurm"
+            }
             Self::Other => "the plugin could not make an offer, as when memory runs short",
         }
     }

@@ -42,9 +42,21 @@ pub struct Token {
     pub yielding: Option<YieldLease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_yield: Option<NoYield>,
+    /// How often it is to report its times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_s: Option<u32>,
+    /// From when and until when the experiment next has all jobs run free, in Unix time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_ms: Option<[u64; 2]>,
 }
 
 impl Token {
+    /// With no slot and no peers. The rank order stays, since the job runs in it.
+    pub(crate) fn freed(self, reason: Reason) -> Self {
+        let (lease, beat_ms, class, yielding, no_yield, free_ms) = Default::default();
+        Self { lease, beat_ms, class, yielding, no_yield, free_ms, reason, ..self }
+    }
+
     /// When its slot lapses, and its leave to yield.
     pub fn until_ms(&self) -> Option<u64> {
         self.lease.map(|lease| lease.until_ms).or(self.yielding.as_ref().map(|it| it.until_ms))

@@ -100,6 +100,7 @@ pub enum Reason {
     Observed,
     Paused,
     Crowded,
+    Control,
     #[default]
     #[serde(other)]
     Undecided,
@@ -123,6 +124,7 @@ impl Reason {
             Self::Observed => "stagger only observes its partition",
             Self::Paused => "the admin has paused stagger",
             Self::Crowded => "too many jobs share its links for turns to be planned",
+            Self::Control => "the admin's experiment leaves it to Slurm",
             Self::Undecided => "the planner has not finished with it",
         }
     }

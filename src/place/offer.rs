@@ -65,6 +65,13 @@ impl Offer {
         Self { count, free, ..Self::default() }
     }
 
+    /// Whether these nodes keep to the job's `--switches` and `--segment`.
+    pub(crate) fn allows(&self, tree: &Tree, nodes: &[NodeId]) -> bool {
+        let on_leaves = || nodes.iter().counts_by(|&node| tree.home(node));
+        self.max_leaves.is_none_or(|limit| on_leaves().len() <= limit)
+            && (self.segment <= 1 || on_leaves().values().all(|count| count % self.segment == 0))
+    }
+
     /// Leaves only the free nodes that make whole segments. `None` if stock's own choice is not made
     /// of them, as when a segment is larger than a block.
     pub(crate) fn in_segments(mut self, tree: &Tree, segment: usize) -> Option<Self> {

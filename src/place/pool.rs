@@ -123,8 +123,6 @@ impl<'a> Pool<'a> {
     }
 
     fn allows(&self, nodes: &[NodeId]) -> bool {
-        let &Offer { max_leaves, segment, .. } = self.offer;
-        max_leaves.is_none_or(|limit| self.spread(nodes).len() <= limit)
-            && (segment <= 1 || self.spread(nodes).iter().all(|share| share.1 % segment == 0))
+        self.offer.allows(self.tree, nodes)
     }
 }

@@ -62,7 +62,7 @@ impl Measured {
     }
 
     /// Where its bursts do not say who sends to whom, that comes from the profile of the job's tag.
-    pub(super) fn profile(&self, tagged: Option<&Profile>) -> Profile {
+    pub(crate) fn profile(&self, tagged: Option<&Profile>) -> Profile {
         // The planner puts the gate at the first burst, so one that sends nothing marks it.
         let lead_ms = self.bursts.first().map(|first| first.start_ms).filter(|&ms| ms > 1.0);
         let traffic = Traffic::whole(Pattern::Ring);

@@ -4,6 +4,7 @@ pub(crate) mod activity;
 mod attribution;
 mod demand;
 mod library;
+mod makeup;
 mod measured;
 mod model;
 pub(crate) mod noise;
@@ -12,6 +13,7 @@ mod transformer;
 
 pub use demand::{Demand, LinkBurst};
 pub(crate) use library::{AUTO, Library, bare};
+pub(crate) use makeup::{Makeup, SLOW, Yardstick};
 pub use measured::{Among, Measured};
 pub(crate) use measured::{MAX_REPORTED_BURSTS, MeasuredBurst};
 pub use model::Model;

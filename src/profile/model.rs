@@ -81,6 +81,11 @@ impl Model {
         if let Timing::Computed(training) = &self.timing { Some(training) } else { None }
     }
 
+    /// Whether its times were given, and not worked out.
+    pub(crate) fn is_stated(&self) -> bool {
+        matches!(self.timing, Timing::Measured { .. })
+    }
+
     pub(crate) fn is_transformer(&self) -> bool {
         self.training().is_some()
     }

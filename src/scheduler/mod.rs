@@ -8,6 +8,7 @@
 //! 4. Where the admin allows it, [`Scheduler::wait`] and [`Scheduler::plan_move`] weigh other nodes
 //!    against an [`Outlook`] of when jobs will end.
 
+mod avoiding;
 pub(crate) mod explain;
 mod moving;
 mod offering;
@@ -24,7 +25,7 @@ use itertools::Itertools;
 pub(crate) use moving::Move;
 pub(crate) use offering::Placing;
 pub(crate) use outlook::{Mobility, Outlook, Stay};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stagger_gate::Slot;
 pub(crate) use view::{Neighbour, View};
 pub(crate) use waiting::Patience;
@@ -49,11 +50,13 @@ pub struct Request<'a> {
     pub policy: Policy,
     /// The job's `--segment`, or 0.
     pub segment: usize,
+    /// For a job with no profile: the share of the time for which its nodes are seen to send.
+    pub traffic: Option<f64>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(model: Option<&'a Model>, policy: Policy) -> Self {
-        Self { model, policy, segment: 0 }
+        Self { model, policy, segment: 0, traffic: None }
     }
 }
 
@@ -85,13 +88,16 @@ pub struct Scheduler {
     /// The crowds whose jobs are yet to be marked, each with how many are left.
     stirred: BTreeMap<LinkId, usize>,
     revision: u64,
+    /// The links, of nodes and of switches, that are flagged as slow.
+    pub slow: FxHashSet<LinkId>,
 }
 
 impl Scheduler {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let occupancy = Occupancy::new(cluster.fabric.link_count());
         let (marks, stale, planned_for, stirred) = Default::default();
-        Self { cluster, occupancy, marks, stale, planned_for, stirred, revision: 0 }
+        let slow = cluster.health.sick().map(|sick| cluster.fabric.node_link(sick.0)).collect();
+        Self { cluster, occupancy, marks, stale, planned_for, stirred, revision: 0, slow }
     }
 
     pub fn cluster(&self) -> &Arc<Cluster> {
@@ -293,7 +299,9 @@ impl Scheduler {
     }
 
     fn new_job(&self, request: Request, order: Vec<NodeId>) -> Job {
-        let (profile, team) = (self.profile(request.model, &order), request.policy.team());
+        let seen = request.traffic.map(Model::background);
+        let profile = self.profile(seen.as_ref().or(request.model), &order);
+        let team = request.policy.team();
         let Cluster { fabric, config, .. } = &*self.cluster;
         let mut job =
             Job::new(&profile, order, request.model.map(|_| team), fabric, &config.pacing);

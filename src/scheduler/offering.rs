@@ -15,7 +15,8 @@ pub struct Placing {
 }
 
 impl Scheduler {
-    pub fn offer(&mut self, request: Request, offer: &Offer) -> Answer {
+    /// As [`Self::offer`], with no regard to slow nodes and links.
+    pub(super) fn rank(&mut self, request: Request, offer: &Offer) -> Answer {
         let stock = offer.stock.clone().map(|mut nodes| {
             nodes.sort_unstable();
             Candidate::new(nodes, Source::Stock)
@@ -68,7 +69,7 @@ impl Scheduler {
                 if candidate.source == Source::Stock { Source::BestFit } else { candidate.source };
             Candidate { gpus, source, ..candidate }
         };
-        Some(self.offer(request, &offer).candidates()?.into_iter().map(with_gpus).collect())
+        Some(self.rank(request, &offer).candidates()?.into_iter().map(with_gpus).collect())
     }
 
     fn scene<'a>(&'a mut self, model: &'a Model, request: Request) -> Scene<'a> {

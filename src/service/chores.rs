@@ -1,12 +1,13 @@
-//! What the worker writes and reads now and then: the journal, the metrics, the learned profiles
-//! and the monitoring's files.
+//! What the worker writes and reads now and then: the journal, the metrics, the learned profiles,
+//! the audit's books and the monitoring's files.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Service, journal, store};
+use super::books::Books;
+use super::{Service, forget, journal, store};
 use crate::base::files;
 use crate::base::input::InputError;
 use crate::base::time::UnixTime;
@@ -87,10 +88,11 @@ impl Chores {
         result.is_ok()
     }
 
-    fn write_metrics(&mut self, metrics: &Metrics) {
+    fn write_metrics(&mut self, metrics: &Metrics, books: Option<&Books>) {
         let (modes, rejected, measurements) =
             (self.files.modes(), self.rejected, self.measurements);
-        let text = metrics.text(&InForce { modes, rejected, measurements });
+        let audit = books.map(|books| (&books.audit.totals, &books.snapshot));
+        let text = metrics.text(&InForce { modes, rejected, measurements }, audit);
         self.note("the metrics", files::replace(&self.metrics, text.as_bytes(), 0o644));
     }
 }
@@ -106,6 +108,9 @@ impl Service {
         if !decisions.is_empty() {
             chores.note("the journal", journal::append(&chores.folder, decisions));
         }
+        let mut books = self.books.lock();
+        let books = books.get_or_insert_with(|| Books::open(chores));
+        self.audit(books, chores, now);
         let every = CHORES_EVERY.min(chores.files.config.controller.poll_s.seconds());
         // Until its first sync there is nothing to say.
         if self.state.lock().staged.is_some() || now.apart(chores.done) < every {
@@ -114,16 +119,40 @@ impl Service {
         chores.done = now;
         // A failure to make the folder shows in the write.
         let _ = store::make(&chores.folder);
-        self.save_profiles(chores);
-        self.follow_health(chores, now);
-        chores.write_metrics(&self.with(|controller| controller.snapshot()).unwrap_or_default());
+        self.forget_and_save(chores);
+        self.balance(books, chores, now);
+        books.is_flagged &= !self.follow_health(chores, now);
+        let metrics = self.with(|controller| controller.snapshot()).unwrap_or_default();
+        chores.write_metrics(&metrics, Some(books));
     }
 
     /// Leaves metrics that say that stagger is not at work, and saves what it has learned.
     pub fn stop(&self) {
         let Some(chores) = &mut self.chores.lock().take() else { return };
         self.save_profiles(chores);
-        chores.write_metrics(&Metrics::default());
+        if let Some(books) = &mut self.books.lock().take() {
+            let now = books.tended;
+            self.audit(books, chores, now);
+            books.save(chores, now.whole_ms());
+        }
+        chores.write_metrics(&Metrics::default(), None);
+    }
+
+    fn forget_and_save(&self, chores: &mut Chores) {
+        let requests = forget::requests(&chores.folder);
+        for (_, request) in &requests {
+            let Ok(request) = request.as_ref().inspect_err(|error| log::error!("{error}")) else {
+                continue;
+            };
+            let all = self.with(|controller| controller.learned.all()).unwrap_or_default();
+            for profile in all.iter().filter(|profile| request.matches(profile)) {
+                self.with(|controller| controller.learned.forget(profile));
+            }
+        }
+        self.save_profiles(chores);
+        if self.with(|controller| controller.learned.changed) == Some(false) {
+            requests.iter().for_each(|request| _ = std::fs::remove_file(&request.0));
+        }
     }
 
     fn save_profiles(&self, chores: &mut Chores) {
@@ -136,7 +165,8 @@ impl Service {
         }
     }
 
-    fn follow_health(&self, chores: &mut Chores, now: UnixTime) {
+    /// Returns whether it has staged another site.
+    fn follow_health(&self, chores: &mut Chores, now: UnixTime) -> bool {
         if chores.files.config.health.folder.is_some()
             && let Ok((site, measurements)) = measure(&chores.files, &mut chores.monitor, now)
         {
@@ -146,7 +176,9 @@ impl Service {
                 chores.site = site.clone();
                 let (loaded, mut state) = (site.into(), self.state.lock());
                 state.staged = state.active.is_some().then_some(loaded);
+                return true;
             }
         }
+        false
     }
 }

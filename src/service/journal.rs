@@ -12,7 +12,7 @@ use crate::base::files;
 use crate::controller::Decision;
 use crate::scheduler::explain::Explanation;
 
-pub(crate) const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
+const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -59,21 +59,19 @@ pub(super) fn append(
         .map_err(files::about(&current))
 }
 
+/// Oldest first. There are none where the caller may not read them.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = Entry> + use<> {
+    let files = FILES.map(|name| File::open(folder.join(name))).into_iter().flatten();
+    let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    lines.filter_map(|line| serde_json::from_slice(&line).ok())
+}
+
 /// The entries of a job's last run, oldest first.
-pub(crate) fn of_job(folder: &Path, job: u32) -> io::Result<Vec<Entry>> {
-    let (mut entries, id) = (Vec::new(), job.to_string());
-    for name in FILES {
-        let file = match File::open(folder.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.exists() => continue,
-            file => file?,
-        };
-        for line in BufReader::new(file).split(b'\n') {
-            let entry = serde_json::from_slice::<Entry>(&line?).ok();
-            if let Some(entry) = entry.filter(|entry| entry.decision.job == id) {
-                entries.retain(|_| !entry.first);
-                entries.push(entry);
-            }
-        }
+pub(crate) fn of_job(folder: &Path, job: u32) -> Vec<Entry> {
+    let (mut found, id) = (Vec::new(), job.to_string());
+    for entry in entries(folder).filter(|entry| entry.decision.job == id) {
+        found.retain(|_| !entry.first);
+        found.push(entry);
     }
-    Ok(entries)
+    found
 }

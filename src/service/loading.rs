@@ -82,6 +82,7 @@ impl Service {
         announce(&chores.files);
         let (learned, may_save) = store::open(&chores.folder);
         chores.may_save = may_save;
+        self.books.lock().iter_mut().for_each(|books| books.is_flagged = false);
         let (loaded, mut state) = (chores.site.clone().into(), self.state.lock());
         let unused = (state.staged.replace(loaded), std::mem::replace(&mut state.learned, learned));
         drop(state);
@@ -94,7 +95,7 @@ fn report_nothing_in_force(slurm_conf: &Path, state_folder: &Path) {
     let folder = state_folder.join(FOLDER);
     let config = site::config_beside(slurm_conf).ok().or_else(|| last_good::config(&folder));
     let file = metrics_file_of(&config.unwrap_or_default(), slurm_conf, state_folder);
-    let text = Metrics::default().text(&InForce { rejected: true, ..InForce::default() });
+    let text = Metrics::default().text(&InForce { rejected: true, ..InForce::default() }, None);
     if let Err(error) =
         store::make(&folder).and_then(|()| files::replace(&file, text.as_bytes(), 0o644))
     {

@@ -1,7 +1,10 @@
 //! The core as it lives in slurmctld: the controller behind a lock, and the chores that the worker
 //! does for it. No file is touched while that lock is held.
 
+mod books;
 mod chores;
+pub(crate) mod forget;
+pub mod history;
 pub(crate) mod journal;
 mod last_good;
 mod loading;
@@ -10,6 +13,7 @@ pub mod store;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use books::Books;
 use chores::Chores;
 use parking_lot::Mutex;
 
@@ -25,6 +29,8 @@ pub(crate) const FOLDER: &str = "stagger";
 pub struct Service {
     state: Mutex<State>,
     chores: Mutex<Option<Chores>>,
+    /// They outlast a reload. The order of the locks is `chores`, `books`, `state`.
+    books: Mutex<Option<Books>>,
 }
 
 /// What came of an offer.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::base::stats::mean;
+use crate::base::stats::{mean, student_t};
 
 /// A share of the iteration time that is saved, with its 95% interval. A loss is below 0.
 ///
@@ -79,11 +79,4 @@ impl fmt::Display for Saving {
 
 pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", (1000.0 * share).round() / 10.0 + 0.0)
-}
-
-/// The 97.5th percentile of Student's t. Past the table, its series is right to three digits.
-fn student_t(freedom: usize) -> f64 {
-    let inverse = 1.0 / freedom as f64;
-    let series = 1.96 + inverse * (2.372 + inverse * (2.822 + inverse * 2.556));
-    [12.706, 4.303, 3.182, 2.776].get(freedom - 1).copied().unwrap_or(series)
 }

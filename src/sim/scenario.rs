@@ -35,6 +35,8 @@ pub struct Job {
     /// Its time limit, which is all that backfill knows of its length.
     pub limit_s: Option<f64>,
     pub movable: bool,
+    /// The experiment leaves it to Slurm.
+    pub control: bool,
     /// For a job from a site's history.
     pub recorded: Option<Box<Recorded>>,
 }
@@ -60,12 +62,13 @@ impl Job {
             iterations,
             limit_s: None,
             movable: false,
+            control: false,
             recorded: None,
         }
     }
 
     pub fn request(&self, policy: Policy) -> Request<'_> {
-        Request::new(self.model.as_deref(), policy)
+        Request::new(self.model.as_deref(), if self.control { Policy::STOCK } else { policy })
     }
 
     pub fn does_not_fit(&self) -> InputError {
@@ -151,6 +154,7 @@ impl Scenario {
                 iterations: table.iterations.map_or(DEFAULT_ITERATIONS, Count::get).into(),
                 limit_s: table.limit_s.map(|limit| limit.get().into()),
                 movable: table.movable,
+                control: false,
                 recorded: None,
             })
         };

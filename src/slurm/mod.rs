@@ -6,6 +6,7 @@ pub(crate) mod gres;
 mod hosts_csv;
 pub mod itinerary;
 mod lines;
+pub mod loss;
 pub(crate) mod queue;
 pub mod report;
 pub mod sacct;

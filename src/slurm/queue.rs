@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use std::str::FromStr;
 use std::{fmt, io};
 
-use super::{itinerary, report, token};
-use crate::message::{Itinerary, Report, Token};
+use super::{itinerary, loss, report, token};
+use crate::message::{Itinerary, Loss, Report, Token};
 
 /// Runs one of Slurm's commands, and returns what it prints.
 pub(crate) fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
@@ -134,6 +134,7 @@ pub(crate) struct Job {
     pub start_s: Option<u64>,
     pub token: Option<Token>,
     pub itinerary: Itinerary,
+    pub loss: Option<Loss>,
 }
 
 impl Job {
@@ -205,6 +206,7 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
             start_s: start.parse().ok(),
             token: token::find(system_comment).filter(|token| token.job == id),
             itinerary,
+            loss: loss::find(system_comment, Some(id)),
         })
     };
     fields.as_chunks().0.iter().map(job).collect()

@@ -3,7 +3,7 @@
 //! The job's owner writes it, so it is bounded here and believed only about that job.
 
 use super::{tag, token};
-use crate::message::{Report, ReportNote};
+use crate::message::{Report, ReportNote, Times};
 use crate::profile::Measured;
 
 const MARK: &str = "stagger:report1:";
@@ -14,7 +14,10 @@ pub fn find(field: &str) -> Option<Result<Report, ReportNote>> {
         return field.contains(MARK).then_some(Err(ReportNote::TooLong));
     }
     let text = &field[token::span(field, MARK)?][MARK.len()..];
-    let sound = |report: &Report| report.profile.as_ref().is_none_or(Measured::is_sound);
+    let sound = |report: &Report| {
+        report.profile.as_ref().is_none_or(Measured::is_sound)
+            && report.times.as_deref().is_none_or(Times::is_sound)
+    };
     Some(serde_json::from_str(text).ok().filter(sound).ok_or(ReportNote::OutOfBounds))
 }
 
@@ -23,6 +26,10 @@ pub fn written_into(report: &Report, field: &str) -> Option<String> {
     let mut rest = field.to_owned();
     token::span(field, MARK).inspect(|at| rest.replace_range(at.clone(), ""));
     let text = format!("{} {MARK}{}", rest.trim(), serde_json::to_string(report).ok()?);
-    (tag::is_all_ours(&rest) && text.len() <= tag::MAX_COMMENT_BYTES)
-        .then(|| text.trim().to_owned())
+    let fits = text.len() <= tag::MAX_COMMENT_BYTES;
+    // A long tag and eight bursts can leave no room, and the plan needs the profile more.
+    if !fits && report.times.is_some() {
+        return written_into(&Report { times: None, ..report.clone() }, field);
+    }
+    (tag::is_all_ours(&rest) && fits).then(|| text.trim().to_owned())
 }

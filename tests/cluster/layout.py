@@ -60,12 +60,14 @@ class Layout:
         return "\n".join([*lines, f"SwitchName=root Switches={','.join(self.leaves)}", ""])
 
     def stagger_toml(self, policy: str = "stagger", more: str = "") -> str:
+        """`more` may begin with keys of [controller]. No job is set free unless it asks."""
+        experiment = "" if "[experiment]" in more else "[experiment]\nfree_share = 0\n"
         gbps = LINK_MBIT / 1000
         rails = f"rails = {self.rails}\n" if self.rails > 1 else ""
         return (
             f'policy = "{policy}"\n'
             f"[fabric]\nnode_gbps = {gbps}\n{rails}[[fabric.override]]\nlevel = 0\ngbps = {gbps}\n"
-            f"[controller]\nlease_s = 8\npoll_s = 1\n{MODELS}{more}"
+            f"{experiment}{MODELS}[controller]\nlease_s = 8\npoll_s = 1\n{more}"
         )
 
     def slurm_conf(self, folder: str) -> str:

@@ -246,7 +246,8 @@ fn a_job_with_no_counters_still_confirms_its_gate() {
             free: false,
             missed: 0,
             no_yield: None,
-            began_ms: Some(START_MS as u64)
+            began_ms: Some(START_MS as u64),
+            times: None
         }]
     );
 }

@@ -194,7 +194,7 @@ proptest! {
 
     #[test]
     fn a_report_goes_only_where_nothing_is_lost(words in prop::collection::vec("model:[a-z]{1,4}|stagger:spread|[A-Z{}]{1,4}", 0..4)) {
-        let (comment, new) = (words.join(" "), Report { job: 1, profile: None, rough: false, free: false, missed: 3, no_yield: None, began_ms: None });
+        let (comment, new) = (words.join(" "), Report { job: 1, missed: 3, ..Report::default() });
         let written = report::written_into(&new, &comment);
         prop_assert_eq!(written.is_some(), words.iter().all(|word| word.contains(':')));
         if let Some(text) = written {

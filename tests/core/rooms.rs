@@ -8,7 +8,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use crate::story::ROOT;
 
 /// A room imports only from those before it.
-const ROOMS: [&str; 18] = [
+const ROOMS: [&str; 19] = [
     "base",
     "fabric",
     "profile",
@@ -19,6 +19,7 @@ const ROOMS: [&str; 18] = [
     "agent",
     "config",
     "scheduler",
+    "audit",
     "slurm",
     "controller",
     "launch",
@@ -29,8 +30,18 @@ const ROOMS: [&str; 18] = [
     "cli",
 ];
 /// These read no clock and do no I/O, and neither does anything that they import.
-const PURE: [&str; 9] =
-    ["fabric", "profile", "pace", "place", "message", "agent", "config", "scheduler", "controller"];
+const PURE: [&str; 10] = [
+    "fabric",
+    "profile",
+    "pace",
+    "place",
+    "message",
+    "agent",
+    "config",
+    "scheduler",
+    "audit",
+    "controller",
+];
 /// Where a program meets the world. A leading dot marks a method.
 const WORLD: &str = "std::fs std::io std::os std::env std::process std::thread libc nix rayon \
     std::net::TcpStream std::net::TcpListener std::net::UdpSocket std::net::ToSocketAddrs \

@@ -89,6 +89,8 @@ pub(super) struct Yielder {
     unheard_ms: f64,
     /// When it last stopped holding back.
     pub held_at_ms: f64,
+    /// How long it has held back since this was last taken.
+    pub held_ms: f64,
 }
 
 impl Yielder {
@@ -157,6 +159,7 @@ impl Yielder {
                 self.laps_without_pieces = 0;
                 let current = self.current.as_mut()?;
                 current.held_ms += at_ms - ready_ms;
+                self.held_ms += at_ms - ready_ms;
                 self.held_at_ms = if ready_ms < at_ms { at_ms } else { self.held_at_ms };
                 let piece = piece.filter(|_| current.yields)?;
                 word.rank = self.precedence.rank(piece.left_ms) as f32;

@@ -3,13 +3,24 @@
 use anyhow::{Result, bail};
 
 use super::{Answer, Now};
-use crate::cli::site;
 use crate::cli::standing::{self, Absence, Pace, Site};
+use crate::cli::{measured, site};
+use crate::message::Loss;
 use crate::service::journal::{self, Entry};
 use crate::slurm::queue::{self, Job, JobName};
 
-pub(super) fn answer(name: JobName) -> Result<Answer> {
-    let job = match queue::job(name) {
+pub(super) fn answer(name: JobName) -> Result<(Answer, Option<Loss>)> {
+    let listed = queue::job(name);
+    let job = listed.as_ref().ok().and_then(Option::as_ref);
+    let loss = measured::loss(name, job).filter(|_| job.is_none_or(|job| job.state != "PENDING"));
+    let measured = || Answer::Measured { job: name.to_string() };
+    let answer =
+        decided(name, listed).or_else(|error| loss.as_ref().map(|_| measured()).ok_or(error))?;
+    Ok((answer, loss))
+}
+
+fn decided(name: JobName, listed: std::io::Result<Option<Job>>) -> Result<Answer> {
+    let job = match listed {
         Ok(Some(job)) => job,
         Ok(None) => return unlisted(name, "it has left Slurm's queue".into(), None),
         Err(error) => {
@@ -30,7 +41,8 @@ pub(super) fn answer(name: JobName) -> Result<Answer> {
     let is_on_its_way = itinerary.wait.is_some() || itinerary.passage.is_some();
     itinerary.wait.take_if(|_| job.state != "PENDING");
     itinerary.passage.take_if(|_| !job.runs() && !["PENDING", "COMPLETING"].contains(&&*job.state));
-    let now = Now { pace, why, itinerary, token: job.token.clone().map(Box::new) };
+    let measured_ms = measured::recent_ms(&job).filter(|_| job.runs());
+    let now = Now { pace, why, measured_ms, itinerary, token: job.token.clone().map(Box::new) };
     if is_on_its_way && job.state == "PENDING" {
         return Ok(Answer::Queue { job: job.label, now });
     }
@@ -53,10 +65,7 @@ pub(super) fn answer(name: JobName) -> Result<Answer> {
 fn unlisted(name: JobName, why: String, error: Option<std::io::Error>) -> Result<Answer> {
     let entries = if let JobName::Id(id) = name { recorded(id) } else { Vec::new() };
     if !entries.is_empty() {
-        return Ok(Answer::Journal {
-            entries,
-            now: Now { pace: None, why: Some(why), itinerary: Box::default(), token: None },
-        });
+        return Ok(Answer::Journal { entries, now: Now { why: Some(why), ..Now::default() } });
     }
     if let Some(error) = error {
         return Err(error.into());
@@ -74,7 +83,7 @@ fn unlisted(name: JobName, why: String, error: Option<std::io::Error>) -> Result
 
 /// Empty where the caller may not read the journal.
 fn recorded(id: u32) -> Vec<Entry> {
-    site::state_folder().and_then(|folder| journal::of_job(&folder, id).ok()).unwrap_or_default()
+    site::state_folder().map(|folder| journal::of_job(&folder, id)).unwrap_or_default()
 }
 
 fn why(job: &Job, site: &Site) -> String {

@@ -1,101 +1,124 @@
-//! One self-contained page, with no script, that compares the last policy with the others.
+mod page;
+mod words;
 
-mod charts;
-pub(super) mod seeds;
-
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-use super::compare::{Loss, Series, Summary};
-use super::output::escaped;
-use crate::fabric::LinkId;
-use crate::sim::scenario::Scenario;
-use crate::sim::{Driver, timeline};
+use super::output::{self, Format};
+use crate::audit::summary::{Adder, Summary};
+use crate::audit::{Flag, Record, Snapshot, Spell};
+use crate::base::clock::now;
+use crate::base::stats::mean;
+use crate::base::time::unix_s;
+use crate::service::{history, journal};
 
-const COLUMNS: [&str; 9] = [
-    "policy",
-    "slowdown",
-    "mean ms",
-    "p99 ms",
-    "completion s",
-    "wait s",
-    "nodes used",
-    "fairness",
-    "fragmented",
-];
-
-pub(super) struct Page<'a> {
-    pub scenario: &'a Scenario,
-    pub runs: &'a [Series],
-    pub verdict: &'a [String],
-    /// HTML with the figures that the verdict rests on, if `runs` are not all of them.
-    pub grounds: &'a str,
-    pub assumptions: &'a [String],
+/// Say what the network has cost, and what stagger has given back, from jobs' own measurements
+///
+/// Run it as root or SlurmUser on the controller, or give it a copy of the controller's folder.
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How far back to look, such as 12h, 7d or 2w, or a date such as 2026-09-04 (UTC)
+    #[arg(long, default_value = "7d", value_parser = since_ms)]
+    since: u64,
+    /// Also write it as one page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// [default: the folder stagger in the controller's StateSaveLocation]
+    #[arg(long, value_name = "FOLDER")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
 }
 
-fn elements(tag: &str, texts: impl IntoIterator<Item: AsRef<str>>) -> String {
-    texts.into_iter().map(|text| format!("<{tag}>{}</{tag}>", escaped(text.as_ref()))).collect()
+#[derive(Serialize)]
+struct Report {
+    since_ms: u64,
+    #[serde(flatten)]
+    summary: Summary,
+    slow: Vec<Flag>,
+    earlier: Option<Earlier>,
+    /// The lines of the history that were damaged, or are of a later version.
+    unread_lines: usize,
 }
 
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let rows: String = rows.map(|row| format!("<tr>{}</tr>\n", elements("td", row))).collect();
-    format!("<div class=wide><table><tr>{}</tr>\n{rows}</table></div>\n", elements("th", header))
+/// The jobs from before the history began, of which the journal has only predictions.
+#[derive(Serialize)]
+struct Earlier {
+    jobs: usize,
+    /// The mean share of an iteration that taking turns was to save.
+    predicted_saving: f64,
 }
 
-impl Page<'_> {
-    pub(super) fn write(&self, file: &Path) -> Result<()> {
-        let (scenario, base) = (self.scenario, &self.runs[0]);
-        let recorded = self.runs.partition_point(|run| run.contender.driver == Driver::Recorded);
-        let simulated = &self.runs[recorded..];
-        let mut mapped = vec![base, &simulated[0], &simulated[simulated.len() - 1]];
-        mapped.dedup_by_key(|run| run.contender);
-        let mut body = format!(
-            "<h1>What stagger would gain</h1>\n<div class=verdict>{}</div>\n",
-            elements("p", self.verdict)
-        );
-        body += self.grounds;
-        body += &table(COLUMNS, self.runs.iter().map(|run| Summary::row(&run.summary())));
-        body += "<p class=note>Slowdown is iteration time over that on a private network, for the jobs that span nodes, weighted by their size and length. Fairness is Jain's index of the jobs' slowdowns.</p>\n";
-        if simulated[0].slowdowns().len() > 1 {
-            body += &format!("<h2>Seed by seed</h2>\n{}", seeds::chart(simulated));
-            body += "<p class=note>The tables above give means over the seeds. What follows is for the first seed alone.</p>\n";
-        }
-        body += &format!(
-            "<h2>Iteration times</h2>\n<div class=pair>{}</div>\n",
-            charts::distributions(self.runs)
-        );
-        body += &format!(
-            "<h2>Where the time is lost</h2>\n{}",
-            charts::fabric(&scenario.cluster.fabric, &mapped)
-        );
-        let losses = [("link", base.worst_links(scenario)), ("job", base.worst_jobs(scenario))];
-        let losses = losses.iter().filter(|entry| !entry.1.is_empty());
-        let header = format!("node-hours lost under {}", base.contender);
-        body += &format!(
-            "<div class=pair>{}</div>\n",
-            losses
-                .map(|(what, rows)| table([what, &header], rows.iter().map(Loss::row)))
-                .collect::<String>()
-        );
-
-        let links = (0..).map(LinkId).zip(&base.first.lost_s);
-        let worst = links.sorted_by(|a, b| b.1.total_cmp(a.1)).take(12);
-        let close_ups = worst.filter_map(|link| timeline::close_up(scenario, &base.first, link.0));
-        let shared = close_ups.filter(|close_up| close_up.jobs.len() > 1);
-        for close_up in shared.sorted_by_key(|close_up| !close_up.paced).take(2) {
-            let name = escaped(&scenario.cluster.fabric.link_name(close_up.link));
-            body += &format!(
-                "<h2>Who sends when on {name}</h2>\n{}",
-                charts::timelines(scenario, &close_up)
-            );
-        }
-        body += &format!("<h2>Assumptions</h2>\n<ul>{}</ul>\n", elements("li", self.assumptions));
-        let page = include_str!("page.html").replacen("BODY", &body, 1);
-        std::fs::write(file, page).with_context(|| file.display().to_string())
+fn since_ms(text: &str) -> Result<u64, String> {
+    let relative = jiff::SpanRelativeTo::days_are_24_hours();
+    let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
+    let is_number = text.trim().parse::<f64>().is_ok_and(|number| number < 1e8);
+    match span.and_then(|span| span.to_duration(relative).ok()) {
+        Some(back) => Ok(now().whole_ms().saturating_sub(back.unsigned_abs().as_millis() as u64)),
+        None if is_number => Err("give it a unit, as in 12h, 7d or 2w".into()),
+        None => unix_s(text.trim())
+            .map(|s| (1000.0 * s) as u64)
+            .map_err(|why| format!("{why}, nor a span such as 12h, 7d or 2w")),
     }
+}
+
+pub(super) fn main(args: &Args) -> Result<()> {
+    let folder = args.state.clone().map_or_else(super::site::own_state_folder, Ok)?;
+    let folder =
+        Some(folder.join(crate::service::FOLDER)).filter(|it| it.is_dir()).unwrap_or(folder);
+    let report = gather(&folder, args.since)?;
+    if let Some(file) = &args.html {
+        std::fs::write(file, page::of(&report)).with_context(|| file.display().to_string())?;
+    }
+    args.format.print(&report, |report| {
+        let section = |it: &words::Section| {
+            let notes: String = it.notes.iter().map(|note| output::plain(note) + "\n").collect();
+            let table = if it.rows.is_empty() {
+                String::new()
+            } else {
+                output::grid(&it.header, it.rows.iter().map(|row| &row.cells))
+            };
+            format!("\n{}\n{table}{notes}", it.title)
+        };
+        let verdict: String =
+            words::verdict(report).iter().map(|line| format!("{line}\n")).collect();
+        verdict + &words::sections(report).iter().map(section).collect::<String>()
+    })
+}
+
+fn gather(folder: &Path, since_ms: u64) -> Result<Report> {
+    // The snapshot first: whatever moves from it to the history meanwhile is then counted once.
+    let snapshot = match history::load::<Snapshot>(&folder.join(history::SNAPSHOT)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Snapshot::default(),
+        loaded => loaded
+            .inspect_err(|error| log::warn!("{error}; running jobs are left out"))
+            .unwrap_or_default(),
+    };
+    let (mut adder, mut began_ms) = (Adder::new(since_ms), u64::MAX);
+    let mut take = |record: Record| {
+        if let Record::Spell(spell) = &record {
+            began_ms = began_ms.min(spell.run.started_ms);
+        }
+        adder.add(record);
+    };
+    let unread_lines = history::read(folder, "", &mut take)?;
+    for account in snapshot.jobs.into_iter().filter(|it| it.open.run.is_tagged()) {
+        take(Record::Spell(Spell { to_ms: snapshot.time_ms, ..account.open }.into()));
+    }
+    let earlier = earlier(folder, since_ms..began_ms);
+    Ok(Report { since_ms, summary: adder.finish(), slow: snapshot.flags, earlier, unread_lines })
+}
+
+fn earlier(folder: &Path, time_ms: std::ops::Range<u64>) -> Option<Earlier> {
+    let entries = journal::entries(folder).take_while(|entry| entry.time_ms < time_ms.end);
+    let decisions =
+        entries.filter(|entry| time_ms.contains(&entry.time_ms)).map(|entry| entry.decision);
+    let savings: FxHashMap<String, f64> = decisions
+        .map(|it| (it.job, 1.0 - it.predicted_ms / it.unpaced_ms.max(it.predicted_ms).max(1e-9)))
+        .collect();
+    (!savings.is_empty())
+        .then(|| Earlier { jobs: savings.len(), predicted_saving: mean(savings.into_values()) })
 }
