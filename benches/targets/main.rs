@@ -7,6 +7,7 @@ mod host;
 mod latency;
 mod levers;
 mod lock;
+mod measured;
 mod methods;
 mod monkeytree;
 mod paper;
@@ -18,7 +19,7 @@ mod yielding;
 
 use rayon::prelude::*;
 
-const PARTS: [(&str, fn()); 19] = [
+const PARTS: [(&str, fn()); 21] = [
     ("latency", latency::one_decision),
     ("rails", latency::on_rails),
     ("large", latency::a_large_job),
@@ -34,6 +35,8 @@ const PARTS: [(&str, fn()); 19] = [
     ("yield-traces", yielding::on_four_fabrics),
     ("levers", levers::on_four_fabrics),
     ("monkeytree-levers", monkeytree::with_all_levers),
+    ("weeks", measured::coverage),
+    ("report", measured::a_long_history),
     ("sjf-bco", methods::sjf_bco),
     ("titan", methods::titan),
     ("prediction", methods::prediction),

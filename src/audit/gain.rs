@@ -4,6 +4,16 @@
 //! The units are jobs for the controls. For the free periods they are stretches of time, since
 //! neighbours run free together. Units differ vastly in size, so the error is the jackknife's, and
 //! their number is counted as Kish does.
+//!
+//! A control job has stagger's jobs for neighbours, which disturb it less than Slurm's would. So the
+//! plain difference understates the gain, by a third on a busy fabric, and no sample says by how much.
+//!
+//! - At the least, a job loses the same whoever its neighbours are. That is the plain difference.
+//! - At the most, all that the controls lose more to neighbours is due to the few that are controls.
+//! - The estimate lies between. What two jobs cost each other goes with the product of their loads,
+//!   so controls that lose k times the mean would lose k times that among their own kind.
+//!
+//! The interval reaches from the lower limit of the least to the upper limit of the most.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -19,15 +29,17 @@ const STRETCHES: f64 = 20.0;
 pub(super) struct Unit {
     pub work: f64,
     pub lost: f64,
-    /// The part of `lost` that was due to its rank order.
+    /// The parts of `lost` that were due to its rank order, and to its neighbours.
     pub order: f64,
+    pub shared: f64,
 }
 
-/// A value, its variance, and the effective number of units behind it.
-#[derive(Clone, Copy)]
+/// A value, how far its interval reaches to each side, and the effective number of units behind it.
+#[derive(Clone, Copy, Default)]
 struct Estimate {
     value: f64,
-    variance: f64,
+    below: f64,
+    above: f64,
     units: f64,
 }
 
@@ -68,62 +80,86 @@ pub(super) struct Trial {
 }
 
 impl Estimate {
-    fn ratio(units: &[Unit], lost: fn(&Unit) -> f64) -> Self {
+    fn ratio(units: &[Unit], lost: impl Fn(&Unit) -> f64) -> Self {
         let sum = |value: &dyn Fn(&Unit) -> f64| units.iter().map(value).sum::<f64>();
         let (work, squares) = (sum(&|it| it.work), sum(&|it| it.work * it.work));
         if squares <= 0.0 {
-            return Self { value: 0.0, variance: 0.0, units: 0.0 };
+            return Self::default();
         }
-        let value = sum(&lost) / work;
+        let (value, units) = (sum(&lost) / work, work * work / squares);
         let variance =
             sum(&|it| ((lost(it) - value * it.work) / (work - it.work).max(1e-9)).powi(2));
-        Self { value, variance, units: work * work / squares }
+        let margin = student_t((units as usize).max(2) - 1) * variance.sqrt();
+        Self { value, below: margin, above: margin, units }
+    }
+
+    /// As a forecast for other units, whose work its own is `share` of. Losses have a long tail, and a sample
+    /// that misses it looks both low and certain. So the interval is that of the logarithm.
+    fn forecast(self, share: f64) -> Self {
+        let (value, margin) = (self.value, self.above * (1.0 + share).sqrt());
+        let factor = if value > margin / 3.0 { (margin / value).exp() } else { return self };
+        Self { below: value - value / factor, above: value * factor - value, ..self }
     }
 
     fn less(self, other: Self) -> Self {
-        let (value, variance) = (self.value - other.value, self.variance + other.variance);
-        Self { value, variance, units: self.units.min(other.units) }
+        Self {
+            value: self.value - other.value,
+            below: self.below.hypot(other.above),
+            above: self.above.hypot(other.below),
+            units: self.units.min(other.units),
+        }
     }
 
     fn times(self, factor: f64) -> Self {
-        Self { value: self.value * factor, variance: self.variance * factor * factor, ..self }
+        let [value, below, above] = [self.value, self.below, self.above].map(|it| it * factor);
+        Self { value, below, above, ..self }
     }
 
     /// `hours` is the time that the data took to gather.
-    fn gain(self, hours: f64) -> Gain {
-        let Self { value, variance, units } = self;
+    fn gain([least, likely, most]: [Self; 3], hours: f64) -> Gain {
+        let Self { value, units, .. } = likely;
         if units < MIN_UNITS {
             let more_hours = (units > 0.0).then(|| hours * (MIN_UNITS / units - 1.0));
             return Gain::TooFew { units, needed: MIN_UNITS, more_hours };
         }
-        let margin = student_t(units as usize - 1) * variance.sqrt();
+        let low = (least.value - least.below).min(value - likely.below);
+        let high =
+            [least, likely, most].map(|it| it.value + it.above).into_iter().fold(low, f64::max);
+        let margin = if value > 0.0 { value - low } else { high - value };
         let is_unclear = value != 0.0 && margin > value.abs();
         let more_hours = is_unclear.then(|| hours * ((margin / value).powi(2) - 1.0));
-        Gain::Measured { gpu_hours: value, low: value - margin, high: value + margin, more_hours }
+        Gain::Measured { gpu_hours: value, low, high, more_hours }
     }
 }
 
 impl Trial {
     pub(super) fn gains(&self, hours: f64) -> Gains {
-        let work: f64 = self.active.iter().map(|it| it.work).sum();
-        let saved = |lost: fn(&Unit) -> f64| {
-            Estimate::ratio(&self.controls, lost)
-                .less(Estimate::ratio(&self.active, lost))
-                .times(work)
-        };
         let turns = match self.paced_gpu_hours {
             // No job took turns, which gave nothing back for certain.
-            0.0 => {
-                Estimate { value: 0.0, variance: 0.0, units: self.active.len() as f64 * MIN_UNITS }
-            }
+            0.0 => Estimate { units: MIN_UNITS * self.active.len() as f64, ..Estimate::default() },
             paced => Estimate::ratio(&self.stretches(), |it| it.lost).times(paced),
         };
-        Gains {
-            total: saved(|it| it.lost).gain(hours),
-            nodes: saved(|it| it.lost - it.order).less(turns).gain(hours),
-            order: saved(|it| it.order).gain(hours),
-            turns: turns.gain(hours),
-        }
+        let rest = self.saved(|it| it.lost - it.order).map(|it| it.less(turns));
+        let [order, ..] = self.saved(|it| it.order);
+        let all = [self.saved(|it| it.lost), rest, [order; 3], [turns; 3]];
+        let [total, nodes, order, turns] = all.map(|it| Estimate::gain(it, hours));
+        Gains { total, nodes, order, turns }
+    }
+
+    /// How much more the active jobs would have lost under Slurm: at the least, likely, and at the most.
+    fn saved(&self, lost: fn(&Unit) -> f64) -> [Estimate; 3] {
+        let arms = [&self.controls, &self.active];
+        let [control_work, work] = arms.map(|arm| arm.iter().map(|it| it.work).sum::<f64>());
+        let [controls, active] = arms.map(|arm| Estimate::ratio(arm, |it| it.shared).value);
+        let share = (control_work / (control_work + work)).max(1e-9);
+        let mean = share * controls + (1.0 - share) * active;
+        let k = if mean > 0.0 { controls / mean } else { 1.0 };
+        // The derivatives of (k - 1) * controls, by which it is a sum over jobs again.
+        let likely = [2.0 * k - share * k * k - 1.0, (1.0 - share) * k * k];
+        [[0.0; 2], likely, [1.0 / share - 1.0; 2]].map(|slopes| {
+            let arm = |at: usize| Estimate::ratio(arms[at], |it| lost(it) + slopes[at] * it.shared);
+            arm(0).forecast(control_work / work.max(1e-9)).less(arm(1)).times(work)
+        })
     }
 
     fn stretches(&self) -> Vec<Unit> {

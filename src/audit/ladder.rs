@@ -65,11 +65,14 @@ impl<'a> Ladder<'a> {
         let sending_ms = (exchange_ms - gaps_ms).max(0.0);
 
         let own_ms = own.exchange_ms - best_gaps_ms;
-        let mut best_ms = better(own_ms, known.map(|it| it.sending_ms)).unwrap_or(own_ms);
         let limit_gbps = footprint.limit_gbps.min(port_gbps);
-        if best_ms <= AT_LIMIT * megabits / limit_gbps {
-            best_ms *= (limit_gbps / footprint.node_gbps).min(1.0);
-        }
+        let is_stated = Yardstick { stated: yardstick.stated, ..Yardstick::default() }
+            .fitting(megabits, own.quiet_ms)
+            .is_some();
+        let is_held = !is_stated && own_ms <= AT_LIMIT * megabits / limit_gbps;
+        let unheld_ms = (own_ms * limit_gbps).max(megabits) / footprint.node_gbps;
+        let own_ms = if is_held { unheld_ms.min(own_ms) } else { own_ms };
+        let best_ms = better(own_ms, known.map(|it| it.sending_ms)).unwrap_or(own_ms);
         let overhead = (best_ms * footprint.node_gbps / megabits.max(1e-9)).clamp(1.0, NOISE);
         let at = |gbps: f64| {
             if NOISE * gbps < footprint.node_gbps { overhead * megabits / gbps } else { 0.0 }

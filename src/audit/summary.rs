@@ -161,9 +161,10 @@ impl Adder {
         self.trial.paced_gpu_hours += gpu_hours(loss.paced.1);
         if let Some(paced_ms) = loss.paced.mean_ms().filter(|_| !loss.free.is_empty()) {
             let work = gpu_hours(loss.free.0 * paced_ms);
-            self.trial
-                .free
-                .push((to_ms, Unit { work, lost: gpu_hours(loss.free.1) - work, order: 0.0 }));
+            self.trial.free.push((
+                to_ms,
+                Unit { work, lost: gpu_hours(loss.free.1) - work, ..Unit::default() },
+            ));
         }
         for cause in loss.causes.into_iter().filter(|it| it.blame.is_network()) {
             let lost = gpu_hours(cause.ms);
@@ -202,7 +203,12 @@ impl Adder {
         let of = |blame: Blame| row.by_cause.get(&blame).copied().unwrap_or(0.0);
         // Whatever lengthened its exchanges counts, so that the gain does not rest on the blame.
         let lost = row.lost_gpu_hours + of(Blame::Unexplained);
-        let unit = Unit { work: (measured - lost).max(0.0), lost, order: of(Blame::Order) };
+        let unit = Unit {
+            work: (measured - lost).max(0.0),
+            lost,
+            order: of(Blame::Order),
+            shared: of(Blame::Shared),
+        };
         match run.treatment {
             Treatment::Active => self.trial.active.push(unit),
             Treatment::Control => self.trial.controls.push(unit),

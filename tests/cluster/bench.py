@@ -3,6 +3,7 @@
 import sys
 
 import bench_backfill
+import bench_measured
 import bench_methods
 import bench_nccl
 import bench_pacing
@@ -31,6 +32,11 @@ PARTS = {
     "ranks": bench_pytorch.rank_order,
     "stages": bench_rails.stage_order,
     "trace": bench_trace.whole_trace,
+    "incidents": bench_measured.causes,
+    "ledger": bench_measured.whole_trace,
+    "idle": bench_measured.idle_neighbour,
+    "observing": bench_measured.observing,
+    "reports": bench_backfill.reports,
     "zone": bench_methods.zone,
     "ration": bench_methods.ration,
     "paper": bench_pacing.trace,

@@ -19,6 +19,8 @@ WAITING = 300
 RENEWAL_S = 100
 MEASURED_S = RENEWAL_S + 10
 # Passes follow each other closely, and may take as long as they need. The rest is Slurm's default.
+# A tenth of the default, and the share of it in which all jobs report.
+ROUND_S, SPREAD = 30, 0.05
 SITE = "SchedulerParameters=bf_interval=3,bf_max_time=600,batch_sched_delay=0\n"
 
 
@@ -100,3 +102,24 @@ def depth() -> None:
             raise RuntimeError("stock Slurm was measured with other jobs running")
         reach = f"{ours / stock:.1%} of stock's depth (target 95%): {verdict(ours >= 0.95 * stock)}"
         print(f"all {renewed} leases were renewed meanwhile; {reach}")
+
+
+def reports() -> None:
+    """One job's updates stand for all, since the first in a pass is the one that ends it."""
+    print(f"backfill's reach into {WAITING} waiting jobs, while jobs report every {ROUND_S} s")
+    with cloud(NODES, LEAF) as cluster:
+        for name, busy_s, more in (
+            ("no reports", 0, ""),
+            ("at the same moments", SPREAD * ROUND_S, ""),
+            ("if they came at any moment", ROUND_S, ""),
+            ("the same, with bf_continue", ROUND_S, ",bf_continue"),
+        ):
+            restart(cluster, NODES, "overlay", site=f"{SITE.strip()}{more}\n")
+            fill(cluster, paces=False)
+            job = cluster.run("squeue -h -t R,CF -o %A").split()[0]
+            is_due = f"(($(date +%s%3N) % {1000 * ROUND_S} < {1000 * busy_s:.0f}))"
+            update = f"{is_due} && scontrol update JobId={job} Comment=$n; sleep 0.2"
+            loop = f"for n in $(seq 3000); do {update}; done"
+            updates = cluster.run(f"({loop}) > /dev/null 2>&1 & echo $!")
+            summary(name, passes(cluster, 3 * ROUND_S))
+            cluster.run(f"kill {updates}")

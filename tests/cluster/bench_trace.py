@@ -70,7 +70,8 @@ def in_lab(cluster: Lab, jobs: list[Job], seed: int) -> tuple[list[float], float
 
 def alone_ms(cluster: Lab) -> dict[int, float]:
     """Each model's mean iteration, on two nodes of one leaf."""
-    pairs = [",".join(LAYOUT.nodes[at : at + 2]) for at in range(0, 2 * len(BURSTS_MS), 2)]
+    halves = [on[at : at + 2] for on in cluster.layout.leaves.values() for at in (0, 2)]
+    pairs = [",".join(nodes) for nodes in halves[: len(BURSTS_MS)]]
     jobs = [
         trial.Job(f"p{period}", f"-w {nodes}", iterations=200, warmup=0)
         for period, nodes in zip(BURSTS_MS, pairs, strict=True)
