@@ -119,10 +119,14 @@ impl Meter {
         Split { quiet_ms, exchange_ms: to_ms - from_ms - quiet_ms, megabits }
     }
 
+    pub fn forget_before(&mut self, ms: f64) {
+        self.stretches.retain(|stretch| stretch.to_ms > ms);
+        self.groups.retain(|(_, stretch)| stretch.to_ms > ms);
+    }
+
     /// Returns whether the estimate was renewed.
     pub fn lap(&mut self, from_ms: f64, to_ms: f64) -> bool {
-        self.stretches.retain(|stretch| stretch.to_ms > from_ms);
-        self.groups.retain(|(_, stretch)| stretch.to_ms > from_ms);
+        self.forget_before(from_ms);
         let relative =
             |s: &Stretch| Stretch { from_ms: s.from_ms - from_ms, to_ms: s.to_ms - from_ms, ..*s };
         // The sample in which the lap ends holds the start of the next one's burst.

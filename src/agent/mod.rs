@@ -309,6 +309,11 @@ impl Agent {
         }
         // The first lap of a watch began before the counters were read.
         self.timed_laps += 1;
+        // Its collisions then say nothing of its profile, or of whether its slot fits.
+        if self.is_set_free {
+            self.meter.forget_before(pulse.arrived_ms);
+            return None;
+        }
         // A hold would pass for computing.
         let was_held = self.yielder.held_at_ms > last.released_ms;
         let renewed =
@@ -353,7 +358,7 @@ impl Agent {
     fn decide(&mut self, now: UnixTime) {
         self.notice.closed = self.judge.allow(self.slot(now)).is_some();
         self.notice.timed =
-            self.slot(now).is_some() || self.is_due(now) || self.stopwatch.wants_samples(now.ms());
+            self.lease(now).is_some() || self.is_due(now) || self.stopwatch.wants_samples(now.ms());
         self.notice.pieces = self.yielder.has_peers(now.ms());
         if !self.notice.timed {
             self.timed_laps = 0;

@@ -18,6 +18,7 @@ LAB_ONLY = {
     "test_infiniband.py",
     "test_leader.py",
     "test_lightning.py",
+    "test_measured.py",
     "test_memory.py",
     "test_mishaps.py",
     "test_misses.py",

@@ -42,7 +42,10 @@ def test_doctor_observe_one_partition_everywhere_and_back(cluster):
     cluster.restart("overlay")
     wait_for("what would happen", lambda: explain(cluster, main[0])[-1]["decision"]["slot"])
     wait_for("a clean bill", lambda: not findings(cluster))
-    assert not any(cluster.token(job) for job in main + urgent)
+    tokens = [cluster.token(job) for job in main + urgent]
+    assert {(it["reason"], "lease" in it, "order" in it) for it in tokens} == {
+        ("observed", False, False)
+    }
 
     cluster.configure(top=OBSERVE, more=URGENT)
     wait_for("one partition", lambda: paced() == [False, False, True, True])

@@ -1,9 +1,14 @@
 """PrivateData. It needs a second user, and so runs in the Compose cluster."""
 
 import json
+import re
+
+import pytest
 
 from cluster import wait_for
 from full import MOVING, SHAPE, fill
+from incidents import begin_anew, mimic
+from layout import model
 
 TAG = "--exclusive --comment=model:half"
 AS_USER = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
@@ -30,6 +35,25 @@ def test_a_user_sees_a_summary_of_their_own_job_and_nothing_of_others(cluster):
     status = json.loads(cluster.run(f"{AS_USER} stagger status --json", "ctl"))
     assert [job["id"] for job in status["jobs"] + status["without_record"]] == [own, observed]
     assert status["in_force"]["source"] == "file"
+
+
+@pytest.mark.parametrize("private", ["", "PrivateData=jobs\n"])
+def test_a_user_learns_who_slows_their_job_only_if_slurm_would_show_that_job(cluster, private):
+    begin_anew(cluster, 'mode = "observe"\n', "report_s = 2\n" + model("loud", 130, 120))
+    cluster.restart("sched", site=private)
+    loud = mimic(cluster, ["a1", "b1"], "loud", "--iterations 1000")
+    options = f"{TAG} -w a2,b2 --uid=nobody --gid=nogroup -o /dev/null -D /tmp"
+    own = cluster.start(options, "srun stagger run stagger mimic --iterations 1000")
+
+    def loss(prefix):
+        text = cluster.run(f"{prefix} stagger explain {own}", "ctl")
+        return re.search(r"b-root, shared with (job \d+|another job)", text)
+
+    assert wait_for("its loss", lambda: loss(AS_USER))[1] == (
+        "another job" if private else f"job {loud}"
+    )
+    assert wait_for("the admin's view", lambda: loss(""))[1] == f"job {loud}"
+    assert not cluster.run(f"{AS_USER} stagger report", "ctl", check=False)
 
 
 def test_nodes_are_held_for_the_owner_of_a_job_that_moves(cluster):

@@ -52,9 +52,7 @@ def test_observed_jobs_are_listed_and_told_in_the_conditional(cluster):
     assert "It is paced" not in text
 
     seen = json.loads(as_user(cluster, "stagger status --json"))
-    assert [(job["id"], job["model"]) for job in seen["without_record"]] == [
-        (job, "half") for job in jobs
-    ]
+    assert [(job["id"], job["model"]) for job in seen["jobs"]] == [(job, "half") for job in jobs]
     assert seen["in_force"]["source"] == "file"
     assert as_user(cluster, "stagger status").count("only observes") == 2
     assert "only observes" in as_user(cluster, f"stagger explain {jobs[0]}")

@@ -340,3 +340,45 @@ fn missed_turns_are_reported_by_the_hundred() {
     }
     assert_eq!(Vec::from_iter(job.reports.iter().map(|report| report.1.missed)), [0, 100]);
 }
+
+/// It is to report its times every minute, and has the slot but for these seconds of its life.
+fn timed_job(slot: Option<Slot>, free_s: [f64; 2]) -> Job {
+    let mut job = Job::untagged();
+    let lease = slot.map(|slot| Lease { slot, until_ms: u64::MAX });
+    let free_ms = Some(free_s.map(|s| (START_MS + 1000.0 * s) as u64));
+    job.tell(Event::Token(Some(
+        Token { lease, report_s: Some(60), free_ms, ..Token::default() }.into(),
+    )));
+    job
+}
+
+#[test]
+fn times_are_reported_once_in_a_round_and_all_at_its_start() {
+    let mut job = timed_job(None, [0.0; 2]);
+    job.until(200.0).collision_ms = 60.0;
+    let is_in_round = |it: &&(f64, Report)| (START_MS / 1000.0 + it.0) % 60.0 < 3.5;
+    let (rounds, profiles): (Vec<_>, Vec<_>) =
+        job.until(600.0).reports.iter().partition(is_in_round);
+    assert_eq!((rounds.len(), profiles.len()), (10, 2));
+    let (age_s, last) = rounds.last().unwrap();
+    let times = last.times.as_ref().unwrap();
+    assert_near(times.all.1, 1000.0 * age_s, 1.0);
+    assert_near(times.all.0, 1000.0 + (age_s - 200.0) / 0.26, 1.0);
+    assert_eq!((times.recent_ms, times.lately_ms, times.held_ms), (260.0, Some(140.0), 0.0));
+    assert_eq!((times.best.quiet_ms, times.best.exchange_ms), (120.0, 80.0));
+    assert_near(times.tail_ms, 260.0, 2.0);
+    assert!(times.sampled < times.all.0 / 4.0 && times.paced.0 + times.free.0 == 0.0);
+}
+
+#[test]
+fn a_job_leaves_its_slot_for_a_free_period_and_counts_those_laps_apart() {
+    let mut job = timed_job(Some(SLOT), [100.0, 160.0]);
+    job.collision_ms = 60.0;
+    assert!(!job.until(130.0).notice.closed);
+    let times = job.until(300.0).reports.last().unwrap().1.times.clone().unwrap();
+    assert_near(times.free.1, 45_000.0, 300.0);
+    assert_near(times.free.mean_ms().unwrap(), 260.0, 0.1);
+    assert_near(times.paced.mean_ms().unwrap(), 209.0, 3.0);
+    assert_near(times.held_ms / times.paced.0, 8.0, 1.5);
+    assert_eq!(job.said, [""; 0]);
+}

@@ -19,6 +19,7 @@ mod hostlist;
 mod infiniband;
 mod judge;
 mod launcher;
+mod ledger;
 mod meter;
 mod methods;
 mod mimic;

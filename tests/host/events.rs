@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 
 use stagger::internal::gate::{stagger_gate_free, stagger_gate_new, stagger_gate_wait};
 
+use stagger::internal::Reason;
+
 use super::sites::{hosts, node, pods};
 use super::{Host, Job, Node, Offer, c, ok};
 
@@ -357,7 +359,8 @@ impl History<'_> {
         let job = self.host.start(job);
         assert!(job.system_comment.borrow().to_bytes().starts_with(&theirs));
         let is_of_plan = |name: &String| job.token().is_some() || name != "STAGGER_UNKNOWN_MODEL";
-        assert_eq!(job.token().is_some(), job.variables.borrow().keys().any(is_of_plan));
+        let is_active = job.token().is_some_and(|token| token.reason != Reason::Observed);
+        assert_eq!(is_active, job.variables.borrow().keys().any(is_of_plan));
         if let Some(token) = job.token() {
             assert!(token.job == job.id && token.lease.is_none_or(|lease| lease.slot.is_sound()));
         }

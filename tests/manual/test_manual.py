@@ -23,6 +23,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 FENCED = re.compile(r"^( *)(```+|~~~+)([^\n]*)\n(.*?)^ *\2 *$", re.MULTILINE | re.DOTALL)
 # These need Slurm, a job or a node's traffic, so only their words and flags are checked.
 LIVE = ("run", "status", "doctor", "hostfile", "mimic", "ration", "profile record")
+LIVE += ("report", "collect", "profile forget")
 # It is too slow to run here. The Rust test that keeps the README's picture fresh runs it.
 PICTURE = "--svg example.svg"
 SLURM = {"sacct", "sbatch", "scontrol", "squeue", "srun"}

@@ -34,9 +34,9 @@ fn amount(value: f64) -> String {
 
 fn time(hours: f64) -> String {
     match hours {
-        ..1.5 => format!("{:.0} more minutes", (60.0 * hours).ceil()),
-        ..48.0 => format!("{hours:.0} more hours"),
-        ..8760.0 => format!("{:.0} more days", hours / 24.0),
+        ..1.5 => format!("{} more minutes", (60.0 * hours).ceil()),
+        ..48.0 => format!("{} more hours", hours.ceil()),
+        ..8760.0 => format!("{} more days", (hours / 24.0).ceil()),
         _ => "more than a year".into(),
     }
 }
@@ -44,6 +44,7 @@ fn time(hours: f64) -> String {
 /// What is still missing, if anything.
 fn doubt(gain: Gain, units: &str) -> String {
     match gain {
+        Gain::Measured { low, high, .. } if low == high => "it changed nothing".into(),
         Gain::Measured { more_hours: None, .. } => String::new(),
         Gain::Measured { more_hours: Some(hours), .. } => {
             format!("not yet told from 0; that needs about {}", time(hours))
@@ -76,6 +77,7 @@ pub(super) fn verdict(Report { summary: it, since_ms, .. }: &Report) -> Vec<Stri
     let (lost, share) =
         (amount(it.lost_gpu_hours), percent(it.lost_gpu_hours / it.measured_gpu_hours));
     let saved = |what: &str, gain: Gain| match gain {
+        Gain::Measured { low, high, .. } if low == high => None,
         Gain::Measured { gpu_hours, low, high, .. } => Some(format!(
             "{what} gave back {} GPU-hours (95% interval: {} to {}).",
             amount(gpu_hours),
