@@ -272,7 +272,14 @@ impl Agent {
     /// Every report has the job's times, and when those are due the last one is sent again.
     fn with_times(&mut self, now: UnixTime, news: Option<Report>) -> Option<Report> {
         let round = self.stopwatch.round(self.notice.job, now.ms());
-        let bare = || Report { job: self.notice.job, began_ms: self.began_ms, ..Report::default() };
+        let (job, began_ms, free) = (self.notice.job, self.began_ms, self.is_gateless);
+        let bare = || Report {
+            job,
+            began_ms,
+            free,
+            no_yield: free.then_some(NoYield::NoPieces),
+            ..Report::default()
+        };
         let report = news.or_else(|| round.map(|_| self.reported.clone().unwrap_or_else(bare)))?;
         let times = round.or_else(|| self.stopwatch.read());
         let times = times.map(|times| Times { unordered: self.unordered, ..times }.into());

@@ -55,7 +55,9 @@ impl Footprint {
         };
         let bursts = profile.bursts.iter().filter(|it| it.gbps > 0.0).map(hurried).collect();
         let profile = Profile { bursts, ..profile };
-        let rate = |demand: &Demand| makeup.megabits / demand.sending_ms();
+        // Capacities that are only a guess hold no job back.
+        let rate =
+            |it: &Demand| if fabric.rated { makeup.megabits / it.sending_ms() } else { node_gbps };
         let demand = Demand::new(&profile, fabric, nodes);
         let ordered =
             model.map(|_| rank_order(fabric, &profile, nodes, 0, &Budget::new(ORDER_BUDGET)));

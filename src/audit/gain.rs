@@ -1,7 +1,8 @@
 //! What stagger gave back, from the two experiments, with 95% intervals.
 //!
 //! Both compare lost time as a share of work, which is a ratio of two sums over independent units.
-//! The units are jobs for the controls. For the free periods they are stretches of time, since
+//! The units are jobs, or whole arrays, for the controls.
+//! For the free periods they are stretches of time, since
 //! neighbours run free together. Units differ vastly in size, so the error is the jackknife's, and
 //! their number is counted as Kish does.
 //!
@@ -15,10 +16,14 @@
 //!
 //! The interval reaches from the lower limit of the least to the upper limit of the most.
 
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
 use itertools::Itertools;
 use serde::Serialize;
 
 use crate::base::stats::student_t;
+use crate::pace::JobId;
 
 /// Fewer units, by their effective number, give no interval.
 const MIN_UNITS: f64 = 5.0;
@@ -32,6 +37,15 @@ pub(super) struct Unit {
     /// The parts of `lost` that were due to its rank order, and to its neighbours.
     pub order: f64,
     pub shared: f64,
+}
+
+impl AddAssign for Unit {
+    fn add_assign(&mut self, other: Self) {
+        self.work += other.work;
+        self.lost += other.lost;
+        self.order += other.order;
+        self.shared += other.shared;
+    }
 }
 
 /// A value, how far its interval reaches to each side, and the effective number of units behind it.
@@ -72,8 +86,9 @@ pub struct Gains {
 
 #[derive(Default)]
 pub(super) struct Trial {
-    pub active: Vec<Unit>,
-    pub controls: Vec<Unit>,
+    /// By draw.
+    pub active: BTreeMap<JobId, Unit>,
+    pub controls: BTreeMap<JobId, Unit>,
     /// Each with its time: free laps, against as many paced laps of the same job and spell.
     pub free: Vec<(u64, Unit)>,
     pub paced_gpu_hours: f64,
@@ -148,7 +163,8 @@ impl Trial {
 
     /// How much more the active jobs would have lost under Slurm: at the least, likely, and at the most.
     fn saved(&self, lost: fn(&Unit) -> f64) -> [Estimate; 3] {
-        let arms = [&self.controls, &self.active];
+        let arms = [&self.controls, &self.active].map(|arm| Vec::from_iter(arm.values().copied()));
+        let arms = arms.each_ref();
         let [control_work, work] = arms.map(|arm| arm.iter().map(|it| it.work).sum::<f64>());
         let [controls, active] = arms.map(|arm| Estimate::ratio(arm, |it| it.shared).value);
         let share = (control_work / (control_work + work)).max(1e-9);
@@ -168,8 +184,7 @@ impl Trial {
         let mut stretches = vec![Unit::default(); STRETCHES as usize];
         for (at_ms, unit) in &self.free {
             let share = (at_ms - first_ms) as f64 / (last_ms - first_ms + 1) as f64;
-            let sum = &mut stretches[(share * STRETCHES) as usize];
-            (sum.work, sum.lost) = (sum.work + unit.work, sum.lost + unit.lost);
+            stretches[(share * STRETCHES) as usize % STRETCHES as usize] += *unit;
         }
         stretches
     }

@@ -27,7 +27,7 @@ pub(super) struct Ladder<'a> {
     footprint: &'a Footprint,
     /// With no cause yet.
     loss: Loss,
-    pub megabits: f64,
+    megabits: f64,
     /// In one iteration.
     sending_ms: f64,
     lately_ms: Option<f64>,
@@ -78,15 +78,19 @@ impl<'a> Ladder<'a> {
             if NOISE * gbps < footprint.node_gbps { overhead * megabits / gbps } else { 0.0 }
         };
         let best_ms = best_ms.min(sending_ms);
-        let step = |gbps: f64| at(gbps).clamp(best_ms, sending_ms);
+        let step = |gbps: f64| at(gbps).max(best_ms).min(sending_ms);
 
         let held_ms = (now.held_ms - before.held_ms).clamp(0.0, all.1);
+        // Each of the three sums is rounded by itself.
+        let within = |laps: Laps| {
+            Some(laps).filter(|it| it.0 <= all.0 && it.1 <= all.1 + 2.0).unwrap_or_default()
+        };
         let loss = Loss {
             all,
             held_ms,
             best_ms: (all.0 * (best_quiet_ms + best_gaps_ms + best_ms)).min(all.1 - held_ms),
-            paced: now.paced - before.paced,
-            free: now.free - before.free,
+            paced: within(now.paced - before.paced),
+            free: within(now.free - before.free),
             recent_ms: now.recent_ms,
             tail_ms: now.tail_ms,
             ..Loss::default()
@@ -97,14 +101,19 @@ impl<'a> Ladder<'a> {
         Self { footprint, loss, megabits, sending_ms, lately_ms, steps_ms }
     }
 
+    /// The job may claim anything, and no node sends faster than its link.
+    fn rate(&self, ms: f64) -> f64 {
+        (self.megabits / ms).min(self.footprint.node_gbps)
+    }
+
     pub(super) fn mean_gbps(&self) -> Option<f64> {
         let Laps(laps, ms) = self.loss.all;
-        (self.megabits > 0.0).then(|| self.megabits * laps / ms)
+        (self.megabits > 0.0).then(|| self.rate(ms / laps))
     }
 
     /// The rate of its quickest exchanges lately.
     pub(super) fn gbps(&self) -> Option<f64> {
-        self.lately_ms.map(|ms| self.megabits / ms)
+        self.lately_ms.map(|ms| self.rate(ms))
     }
 
     /// The rate that it should reach, if even those fall far short of it.
@@ -112,14 +121,14 @@ impl<'a> Ladder<'a> {
         let (lately_ms, due_ms, Laps(laps, ms)) =
             (self.lately_ms?, self.steps_ms[2], self.loss.all);
         (due_ms > 0.0 && lately_ms > due_ms / SLOW && lately_ms - due_ms > NOTABLE * ms / laps)
-            .then(|| self.megabits / due_ms)
+            .then(|| self.rate(due_ms))
     }
 
     /// `slow` has the parts that may have caused a shortfall.
     pub(super) fn loss(self, company: &Company, slow: Option<Places>) -> Loss {
         let ([best_ms, narrow_ms, order_ms], mut loss) = (self.steps_ms, self.loss);
         let slow_ms =
-            slow.as_ref().and(self.lately_ms).unwrap_or(0.0).clamp(order_ms, self.sending_ms);
+            slow.as_ref().and(self.lately_ms).unwrap_or(0.0).max(order_ms).min(self.sending_ms);
         let Laps(laps, all_ms) = loss.all;
         let rest_ms = laps * (self.sending_ms - slow_ms);
         let shared_ms = rest_ms.min(company.most_taken() * all_ms);

@@ -34,6 +34,7 @@ use slow::Inquiry;
 pub(crate) use slow::{Evidence, Flag};
 
 use crate::base::stats::mean;
+use crate::base::time::UnixTime;
 use crate::config::Site;
 use crate::fabric::{Fabric, LinkId};
 use crate::message::{Loss, Times};
@@ -46,6 +47,11 @@ const MAX_LINKS: usize = 100;
 const MAX_JOBS_ON_A_LINK: usize = 16;
 /// The scheduler hears of a job's traffic in these steps, so that noise replans nothing.
 const SHARES: [f64; 10] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.95];
+
+/// Whatever the clock says, times can be added to this.
+pub(crate) fn clock_ms(now: UnixTime) -> u64 {
+    now.whole_ms().min(1 << 52)
+}
 
 pub enum Event {
     Seen(Box<Sighting>),
@@ -99,6 +105,7 @@ impl Audit {
         if !self.jobs.get(&id).is_some_and(goes_on) {
             self.end(id, now_ms);
             self.remove(id);
+            self.inquiry.supersede(id);
             let open = Spell { run: run.clone(), from_ms: now_ms, ..Spell::default() };
             let account = Account { open, ..Account::default() };
             self.jobs.insert(id, Running { account, ..Running::default() });

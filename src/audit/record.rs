@@ -8,7 +8,7 @@ use crate::message::{Loss, Places, Times};
 use crate::pace::JobId;
 
 /// How stagger treated a job.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Hash, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Treatment {
     Active,
@@ -32,6 +32,9 @@ pub struct Run {
     pub model: String,
     pub gpus: u32,
     pub treatment: Treatment,
+    /// The id by which the experiment drew it, where that is another: the tasks of an array share one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drawn_as: Option<JobId>,
     /// Its whole time in the queue, and the part of that for which stagger made it wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued_s: Option<u32>,

@@ -8,6 +8,8 @@ use crate::config::Cluster;
 use crate::message::{Loss, Times};
 use crate::profile::{Model, Yardstick};
 
+const SHORTEST_LAP_MS: f64 = 0.1;
+
 /// What the controller knows of a job, whenever that has changed.
 pub struct Sighting {
     /// `started_ms` is now, and `queued_s` is known only at a start.
@@ -61,7 +63,8 @@ impl Running {
         let before = last.filter(|last| last.since_ms == now.since_ms).unwrap_or(start);
         let booked_ms = self.account.whole.all.1 + now.all.1 - before.all.1;
         let ran_ms = now_ms.saturating_sub(self.run().started_ms);
-        let is_new = now.all.0 >= before.all.0 + 1.0 && now.all.1 > before.all.1;
+        let is_new =
+            now.all.0 > before.all.0 && (now.all - before.all).mean_ms() >= Some(SHORTEST_LAP_MS);
         let is_within = before.until_ms().saturating_add(slack_ms) >= self.run().started_ms
             && now.until_ms() <= now_ms + slack_ms
             && booked_ms <= (ran_ms + slack_ms) as f64;

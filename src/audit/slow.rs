@@ -36,6 +36,9 @@ struct Suspect {
 pub(crate) struct Case {
     job: JobId,
     user: u32,
+    /// The job has begun another run, of which this says nothing.
+    #[serde(default)]
+    superseded: bool,
     /// Only what was measured from then on can clear a part.
     from_ms: u64,
     to_ms: u64,
@@ -82,6 +85,10 @@ pub(super) struct Inquiry {
 }
 
 impl Case {
+    fn is_of(&self, job: JobId) -> bool {
+        self.job == job && !self.superseded
+    }
+
     fn places(&self) -> Places {
         Places::of(self.suspects.iter().map(|it| (&it.name, it.is_node)))
     }
@@ -117,7 +124,7 @@ impl Inquiry {
     pub(super) fn suspects(&self, job: JobId, footprint: &Footprint) -> bool {
         let is_on = |case: &Case| case.flagged().iter().any(|it| footprint.on(&it.name).is_some());
         self.port_gbps(footprint).is_finite()
-            || self.cases.iter().any(|it| it.job == job || is_on(it))
+            || self.cases.iter().any(|it| it.is_of(job) || is_on(it))
     }
 
     /// Returns the parts that may be at fault. `None` if all have been cleared.
@@ -128,7 +135,7 @@ impl Inquiry {
         [gbps, due_gbps]: [f64; 2],
     ) -> Option<Places> {
         let Run { job, user, .. } = *run;
-        if let Some(case) = self.cases.iter_mut().find(|case| case.job == job) {
+        if let Some(case) = self.cases.iter_mut().find(|case| case.is_of(job)) {
             (case.to_ms, case.gbps, case.due_gbps) = (to_ms, gbps, due_gbps);
             return Some(case.places());
         }
@@ -144,6 +151,7 @@ impl Inquiry {
         self.cases.push(Case {
             job,
             user,
+            superseded: false,
             from_ms,
             to_ms,
             gbps,
@@ -151,7 +159,7 @@ impl Inquiry {
             suspects: suspects.collect(),
         });
         self.narrow();
-        self.cases.last().filter(|case| case.job == job).map(Case::places)
+        self.cases.last().filter(|case| case.is_of(job)).map(Case::places)
     }
 
     /// A case with no suspect left is closed, as after a repair.
@@ -170,11 +178,16 @@ impl Inquiry {
         for (case, size) in self.cases.iter_mut().zip(sizes) {
             let most = case.suspects.iter().map(weight).max();
             case.suspects.retain(|it| Some(weight(it)) == most);
-            if (1..size).contains(&case.suspects.len()) {
+            if (1..size).contains(&case.suspects.len()) && !case.superseded {
                 self.narrowed.insert(case.job, case.places());
             }
         }
         self.cases.retain(|case| !case.suspects.is_empty());
+    }
+
+    pub(super) fn supersede(&mut self, job: JobId) {
+        self.cases.iter_mut().for_each(|case| case.superseded |= case.job == job);
+        self.narrowed.remove(&job);
     }
 
     pub(super) fn forget_before(&mut self, oldest_ms: u64) {

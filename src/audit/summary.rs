@@ -15,6 +15,8 @@ use crate::pace::JobId;
 
 /// The rows of each list.
 const WORST: usize = 20;
+/// Two times of the same iterations that differ by this factor are not of the same work.
+const UNLIKE: f64 = 10.0;
 const MS_IN_AN_HOUR: f64 = 3.6e6;
 
 /// Every amount is in GPU-hours, and is measured.
@@ -100,7 +102,7 @@ pub struct Adder {
     /// A controller that crashed may write a spell again.
     closed: FxHashSet<(JobId, u64)>,
     gpu_hours: f64,
-    observed_jobs: usize,
+    measured_jobs: FxHashMap<Treatment, usize>,
     whole: JobRow,
     links: FxHashMap<String, f64>,
     accounts: FxHashMap<String, f64>,
@@ -154,12 +156,15 @@ impl Adder {
         self.gpu_hours += gpu_hours(to_ms.saturating_sub(from_ms) as f64);
 
         open.row.measured_gpu_hours += gpu_hours(loss.all.1);
-        open.predicted_gpu_hours += gpu_hours(loss.predicted_ms);
+        open.predicted_gpu_hours += gpu_hours(loss.predicted_ms.min(UNLIKE * loss.all.1));
         for blame in Blame::iter().filter(|&it| loss.lost_ms(it) > 0.0) {
             open.row.add(blame, gpu_hours(loss.lost_ms(blame)));
         }
         self.trial.paced_gpu_hours += gpu_hours(loss.paced.1);
-        if let Some(paced_ms) = loss.paced.mean_ms().filter(|_| !loss.free.is_empty()) {
+        let is_like = |paced_ms: &f64| {
+            loss.free.mean_ms().is_some_and(|ms| (1.0 / UNLIKE..UNLIKE).contains(&(ms / paced_ms)))
+        };
+        if let Some(paced_ms) = loss.paced.mean_ms().filter(is_like) {
             let work = gpu_hours(loss.free.0 * paced_ms);
             self.trial.free.push((
                 to_ms,
@@ -209,11 +214,13 @@ impl Adder {
             order: of(Blame::Order),
             shared: of(Blame::Shared),
         };
+        let draw = run.drawn_as.unwrap_or(run.job);
         match run.treatment {
-            Treatment::Active => self.trial.active.push(unit),
-            Treatment::Control => self.trial.controls.push(unit),
-            Treatment::Observed | Treatment::Untagged => self.observed_jobs += 1,
+            Treatment::Active => *self.trial.active.entry(draw).or_default() += unit,
+            Treatment::Control => *self.trial.controls.entry(draw).or_default() += unit,
+            Treatment::Observed | Treatment::Untagged => {}
         }
+        *self.measured_jobs.entry(run.treatment).or_default() += 1;
         *self.accounts.entry(run.account.clone()).or_default() += row.lost_gpu_hours;
         let at = self.worst.partition_point(|it| it.lost_gpu_hours >= row.lost_gpu_hours);
         if at < WORST && row.lost_gpu_hours > 0.0 {
@@ -239,7 +246,9 @@ impl Adder {
         self.open.keys().copied().sorted().for_each(|key| self.close(key));
         self.slow.into_values().for_each(|(lost, at)| spread(&mut self.links, lost, at));
         let (from_ms, to_ms) = self.span_ms.unwrap_or((self.since_ms, self.since_ms));
-        let (active_jobs, control_jobs) = (self.trial.active.len(), self.trial.controls.len());
+        let count = |treatment| self.measured_jobs.get(&treatment).copied().unwrap_or(0);
+        let [active_jobs, control_jobs, observed_jobs] =
+            [Treatment::Active, Treatment::Control, Treatment::Observed].map(count);
         let [active_queued_s, control_queued_s] =
             self.queued_s.map(|it| Some(it.mean()).filter(|&s| s > 0.0));
         let (predicted, measured) = self.compared;
@@ -247,10 +256,10 @@ impl Adder {
             from_ms,
             to_ms,
             jobs: self.closed.len(),
-            measured_jobs: active_jobs + control_jobs + self.observed_jobs,
+            measured_jobs: active_jobs + control_jobs + observed_jobs,
             active_jobs,
             control_jobs,
-            observed_jobs: self.observed_jobs,
+            observed_jobs,
             gpu_hours: self.gpu_hours,
             measured_gpu_hours: self.whole.measured_gpu_hours,
             lost_gpu_hours: self.whole.lost_gpu_hours,

@@ -3,10 +3,11 @@
 use itertools::Itertools;
 
 use crate::audit::{Evidence, Flag, Record, Snapshot};
+use crate::launch::losses;
 use crate::message::{Blame, Loss, Places, Times};
 use crate::service::history;
-use crate::slurm::queue::{self, Job, JobName};
-use crate::slurm::{loss, report};
+use crate::slurm::queue::{self, Job, JobName, LiveSettings};
+use crate::slurm::report;
 
 /// `None` for anyone but an admin on the controller.
 pub(super) fn snapshot() -> Option<Snapshot> {
@@ -25,20 +26,24 @@ pub(super) fn recent_ms(job: &Job) -> Option<f64> {
 
 /// Of a job's last run. The controller's own files name its neighbours even under `PrivateData`.
 pub(super) fn loss(name: JobName, job: Option<&Job>) -> Option<Loss> {
-    let id = job.map(|job| job.id).or(if let JobName::Id(id) = name { Some(id) } else { None });
-    let running = || snapshot()?.jobs.into_iter().find(|it| Some(it.open.run.job) == id);
+    let id = job.map(|job| job.id).or_else(|| plain_id(name))?;
+    let running = || snapshot()?.jobs.into_iter().find(|it| it.open.run.job == id);
     let own = match job {
         Some(job) if job.runs() => running().map(|account| account.whole),
-        _ => id.and_then(recorded),
+        _ => recorded(id),
     };
-    let accounted = || {
-        let arguments = ["--noheader", "--parsable2", "--allocations", "--format=SystemComment"];
-        let text =
-            queue::ask("sacct", &[&arguments[..], &[&format!("--jobs={name}")]].concat()).ok()?;
-        text.lines().rev().find_map(|line| loss::find(line, id))
+    let kept = || losses::kept(LiveSettings::ask().ok()?.get("ClusterName")?, id);
+    own.filter(|it| !it.all.is_empty()).or_else(|| job.map_or_else(kept, |job| job.loss.clone()))
+}
+
+/// For a job that has left the queue.
+fn plain_id(name: JobName) -> Option<u32> {
+    let JobName::Id(id) = name else {
+        let arguments =
+            ["--noheader", "--allocations", "--format=JobIDRaw", &format!("--jobs={name}")];
+        return queue::ask("sacct", &arguments).ok()?.split_whitespace().next_back()?.parse().ok();
     };
-    own.filter(|it| !it.all.is_empty())
-        .or_else(|| job.map_or_else(accounted, |job| job.loss.clone()))
+    Some(id)
 }
 
 fn recorded(id: u32) -> Option<Loss> {

@@ -169,6 +169,8 @@ pub struct Controller {
     /// When its first sync ended.
     began: Option<UnixTime>,
     last_offer: LastOffer,
+    /// The id that the next job to start had at its offer.
+    last_drawn: Option<JobId>,
     /// By node, the run time that it has been given, where the placer needs that.
     worked_s: FxHashMap<String, f64>,
     fits: fits::Fits,
@@ -202,6 +204,7 @@ impl Controller {
             jobs: FxHashMap::default(),
             began: None,
             last_offer: Default::default(),
+            last_drawn: None,
             worked_s: FxHashMap::default(),
             fits: Default::default(),
             unknown_models: FxHashSet::default(),

@@ -65,7 +65,7 @@ impl LastOffer {
 impl Controller {
     /// Whether it has anything to say about this job's nodes, with or without stock's choice.
     pub fn steers(&mut self, job: SlurmJob, stock_asked: bool) -> bool {
-        self.last_offer.fallback = None;
+        (self.last_offer.fallback, self.last_drawn) = (None, Some(job.id));
         let policy = self.site.config.policy_for(job.partition);
         let stock = policy.placer.needs().stock;
         let fast =

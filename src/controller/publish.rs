@@ -134,7 +134,7 @@ impl Controller {
         let round_ms = 1000 * u64::from(self.site.config.controller.report_s.get());
         let first = self.began?.whole_ms().checked_div(round_ms)? + 1 + FIRST_ROUNDS;
         let free = self.site.config.experiment.next_free(first.max(now.whole_ms() / round_ms))?;
-        Some([free, free + 1].map(|round| round * round_ms))
+        Some([free, free + 1].map(|round| round.saturating_mul(round_ms)))
     }
 
     pub(super) fn publish(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Controller, SlurmJob, request};
-use crate::audit::{Event, Run, Sighting, Treatment};
+use crate::audit::{self, Event, Run, Sighting, Treatment};
 use crate::base::time::UnixTime;
 use crate::config::Cluster;
 use crate::fabric::LinkId;
@@ -21,6 +21,7 @@ const MAX_NAME_CHARS: usize = 64;
 impl Controller {
     /// Does nothing for a job on one node.
     pub(super) fn sight(&mut self, job: SlurmJob, starts: bool, now: UnixTime) -> Option<()> {
+        let drawn_as = self.last_drawn.take_if(|_| starts).filter(|&id| id != job.id);
         let tracked = self.jobs.get(&job.id)?;
         let (scheduler, terms) =
             (self.schedulers[tracked.topology].as_ref()?, tracked.terms.as_ref());
@@ -38,13 +39,14 @@ impl Controller {
             (trip.passage.is_some(), |text: &str| text.chars().take(MAX_NAME_CHARS).collect());
         let run = Run {
             job: job.id,
-            started_ms: now.whole_ms(),
+            started_ms: audit::clock_ms(now),
             user: job.user,
             account: cut(job.account),
             name: cut(job.name),
             model: terms.map(|it| cut(&it.name)).unwrap_or_default(),
             gpus: if job.gpus > 0 { job.gpus } else { nodes * node_gpus },
             treatment,
+            drawn_as,
             queued_s: starts.then_some(job.waited_s),
             waited_s: trip.waited_s.filter(|_| starts && !has_moved).unwrap_or(0),
             restart_s: match starts {

@@ -11,7 +11,7 @@ use crate::message::{Fallback, ReportNote, Times};
 use crate::pace::{NoYield, Reason};
 use crate::profile::{AUTO, Hardware, Makeup, Measured, Model, Yardstick, bare};
 use crate::scheduler::Request;
-use crate::slurm::{gres, report, tag};
+use crate::slurm::{gres, report, tag, token};
 
 const MAX_UNKNOWN_MODELS: usize = 1000;
 /// A rate may exceed a link's by this factor through the counters' coarseness alone.
@@ -216,9 +216,13 @@ impl Controller {
             self.metrics.reports.get_or_create(&[("outcome", outcome)]).inc();
             note.inspect(|note| log::info!("the report of job {}: {}", job.id, note.describe()));
         }
-        // A job repeats its profile with its times, and must not teach again what was forgotten.
-        let last = tracked.terms.as_ref().and_then(|terms| terms.profile.as_ref());
-        if let Some(profile) = profile.as_ref().filter(|&profile| Some(profile) != last) {
+        // A job repeats its profile with its times, and keeps it through a restart of the controller.
+        // Neither must teach again what was forgotten or refused.
+        let is_new = |it: &&Measured| match &tracked.terms {
+            Some(last) => last.profile.as_ref() != Some(it),
+            None => !token::is_in(job.system_comment),
+        };
+        if let Some(profile) = profile.as_ref().filter(is_new) {
             let scheduler = self.schedulers[self.site.topology_of(job.partition)].as_ref();
             if scheduler.is_some_and(|it| it.is_slow(seat.nodes))
                 || yardstick.finds_slow(Makeup::of(&profile.profile(None)))

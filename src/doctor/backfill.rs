@@ -39,26 +39,32 @@ pub(super) fn check(live: &LiveSettings, found: &mut Findings) {
     }
 }
 
-/// A pass lets go of its locks at intervals, and ends there if any job has been updated, as one is by
-/// its report. A pass that is shorter than the interval never notices.
+/// A pass lets go of its locks at intervals, and under `max_rpc_cnt` also when the controller is
+/// busy. It ends there if any job has been updated, as one is by its report.
 pub(super) fn check_reports(live: &LiveSettings, found: &mut Findings) {
-    let goes_on =
-        live.get("SchedulerParameters").is_some_and(|it| it.to_lowercase().contains("bf_continue"));
-    let yield_us = parameter(live, "bf_yield_interval").filter(|&us| us > 0).unwrap_or(YIELD_US);
-    if let Some(longest_us) =
-        Diagnosis::ask().ok().map(|it| it.longest_us).filter(|&us| us >= yield_us && !goes_on)
+    let positive = |name| parameter(live, name).filter(|&number| number > 0);
+    let longest_us = Diagnosis::ask().map_or(0, |it| it.longest_us);
+    let cause = if live
+        .get("SchedulerParameters")
+        .is_some_and(|it| it.to_lowercase().contains("bf_continue"))
     {
-        let problem = format!(
-            "a pass of backfill has taken {:.1} s, so any update of a job, such as its report to stagger, can end one early",
-            longest_us as f64 / 1e6
-        );
-        found.add(
-            Warning,
-            "bf-continue",
-            problem,
-            "Add bf_continue to SchedulerParameters, or raise [controller] report_s.",
-        );
-    }
+        return;
+    } else if longest_us >= positive("bf_yield_interval").unwrap_or(YIELD_US) {
+        format!("a pass of backfill has taken {:.1} s", longest_us as f64 / 1e6)
+    } else if positive("max_rpc_cnt").or(positive("max_rpc_count")).is_some() {
+        "max_rpc_cnt makes backfill pause while the controller is busy".into()
+    } else {
+        return;
+    };
+    let problem = format!(
+        "{cause}, so any update of a job, such as its report to stagger, can end a pass early"
+    );
+    found.add(
+        Warning,
+        "bf-continue",
+        problem,
+        "Add bf_continue to SchedulerParameters, or raise [controller] report_s.",
+    );
 }
 
 /// A number in `SchedulerParameters`.

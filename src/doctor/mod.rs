@@ -126,7 +126,9 @@ fn cluster(
     modes::activity(&in_force, found);
     if in_force.plugin == in_force::Plugin::AtWork {
         measured::check(&live, found);
-        backfill::check_reports(&live, found);
+        if in_force.config.as_ref().is_none_or(|config| config.controller.report_s.get() > 0) {
+            backfill::check_reports(&live, found);
+        }
     }
     if options.visit_nodes {
         let remote_shell = options.remote_shell.as_deref();

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::errand;
+use super::{errand, losses};
 use crate::agent::Event;
 use crate::base::files::replace;
-use crate::message::{Report, Token};
+use crate::message::{Loss, Report, Token};
 use crate::slurm::queue;
 
 /// A job with no token may still be tagged later, but hardly ever is.
@@ -21,6 +21,8 @@ const POLL_ANSWER: Duration = Duration::from_secs(3);
 const MIN_LIMIT: Duration = Duration::from_secs(10);
 const MAX_LIMIT: Duration = Duration::from_secs(60);
 const NO_FIELD: &str = "this job is not re-planned: its comment belongs to another tool, and Slurm has no empty Extra field for it";
+
+const NOT_KEPT: &str = "the job's loss cannot be kept in ~/.local/state/stagger, so once Slurm has forgotten the job only an admin can explain it";
 
 pub(super) enum Channel {
     /// It also serves any folder.
@@ -39,17 +41,24 @@ impl Channel {
         news: &dyn Fn(Event),
     ) {
         let (mut next_poll, mut unsent, mut relayed) = (Instant::now(), None, None);
+        let mut kept = None;
         loop {
             if Instant::now() >= next_poll {
                 let limit = (3 * poll).clamp(MIN_LIMIT, MAX_LIMIT);
                 let sent =
                     unsent.take_if(|report| self.send(report, limit, news).is_ok()).is_some();
                 // While the controller does not answer, the last lease runs its course.
-                if let Ok(token) = self.fetch(job, limit, news) {
+                if let Ok((token, loss)) = self.fetch(job, limit, news) {
                     let told =
                         token.as_ref().map(|token| Duration::from_secs(token.poll_s.max(1).into()));
                     poll = told.unwrap_or(POLL_UNTAGGED.min(2 * poll));
                     news(Event::Token(token.map(Box::new)));
+                    if let Some(loss) = loss.filter(|loss| kept.as_ref() != Some(loss)) {
+                        let loss = kept.insert(loss);
+                        if errand::run(MIN_LIMIT, || losses::keep(job, loss)).is_err() {
+                            news(Event::Say(NOT_KEPT));
+                        }
+                    }
                 }
                 let wait = match self {
                     Self::Folder(_) => POLL_FOLDER,
@@ -76,18 +85,26 @@ impl Channel {
         }
     }
 
-    fn fetch(&self, job: u32, limit: Duration, news: &dyn Fn(Event)) -> io::Result<Option<Token>> {
+    fn fetch(
+        &self,
+        job: u32,
+        limit: Duration,
+        news: &dyn Fn(Event),
+    ) -> io::Result<(Option<Token>, Option<Loss>)> {
         match self {
             Self::Slurm(folder) => {
-                let token = errand::run(limit, || queue::token_of(job))?;
+                let (token, loss) = errand::run(limit, || queue::news_of(job))?;
                 folder.iter().for_each(|folder| _ = write(&folder.join("token"), &token));
-                Ok(token)
+                Ok((token, loss))
             }
             Self::Folder(folder) => {
                 if folder.join("refused").exists() {
                     news(Event::Say(NO_FIELD));
                 }
-                Ok(read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job))
+                Ok((
+                    read::<Option<Token>>(&folder.join("token"))?.filter(|token| token.job == job),
+                    None,
+                ))
             }
         }
     }

@@ -17,6 +17,7 @@ mod follower;
 mod gate_link;
 mod hook;
 pub(crate) mod job;
+pub(crate) mod losses;
 pub(crate) mod mimic;
 pub(crate) mod nccl;
 mod output;

@@ -105,6 +105,9 @@ impl Times {
         let mut numbers = laps.as_flattened().iter().chain(splits.as_flattened()).chain(&rest);
         numbers.all(|number| (0.0..1e15).contains(number))
             && self.lately_ms.is_none_or(|ms| (0.0..1e15).contains(&ms))
+            && [self.all.0, self.paced.0, self.free.0, self.sampled]
+                .iter()
+                .all(|it| it.fract() == 0.0)
             && self.all.0 >= 1.0
             && self.all.1 > 0.0
     }

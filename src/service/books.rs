@@ -70,7 +70,7 @@ impl Books {
             Err(error) if error.kind() == NotFound => {
                 Err("`stagger collect` has not run yet".into())
             }
-            readings => readings.map_err(|error| error.to_string())?.usable(now.whole_ms()),
+            readings => readings.map_err(|error| error.to_string())?.usable(audit::clock_ms(now)),
         };
         let found = chores.files.config.prometheus.as_ref().map(|_| read());
         let error = found.as_ref().and_then(|it| it.as_ref().err());
@@ -106,9 +106,12 @@ impl Service {
         books.tended = now;
         books.audit.round_ms = 1000 * u64::from(chores.files.config.controller.report_s.get());
         let events = self.with(|controller| std::mem::take(&mut controller.sightings));
-        events.into_iter().flatten().for_each(|event| books.audit.hear(event, now.whole_ms()));
+        events
+            .into_iter()
+            .flatten()
+            .for_each(|event| books.audit.hear(event, audit::clock_ms(now)));
         let private = chores.files.slurm.setting("PrivateData").unwrap_or_default();
-        let hides_jobs = private.to_lowercase().contains("job");
+        let hides_jobs = ["job", "all"].iter().any(|word| private.to_lowercase().contains(word));
         for (id, loss) in std::mem::take(&mut books.audit.losses) {
             let text = loss::text(id, &if hides_jobs { loss.private() } else { loss });
             self.with(|controller| controller.note_loss(id, text));
@@ -126,14 +129,14 @@ impl Service {
         let keep_ms = 1000 * u64::from(chores.files.config.health.max_age_s.get());
         books.audit.tidy(
             gone,
-            [books.snapshot.time_ms.min(now.whole_ms()), now.whole_ms()],
+            [books.snapshot.time_ms.min(audit::clock_ms(now)), audit::clock_ms(now)],
             keep_ms,
         );
         let readings = books.read_counters(chores, now);
         for (id, share) in books.audit.count(readings.as_ref()) {
             self.with(|controller| controller.note_traffic(id, share));
         }
-        books.save(chores, now.whole_ms());
+        books.save(chores, audit::clock_ms(now));
         self.flag(books, chores);
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::books::Books;
 use super::{Service, forget, journal, store};
+use crate::audit;
 use crate::base::files;
 use crate::base::input::InputError;
 use crate::base::time::UnixTime;
@@ -133,7 +134,7 @@ impl Service {
         if let Some(books) = &mut self.books.lock().take() {
             let now = books.tended;
             self.audit(books, chores, now);
-            books.save(chores, now.whole_ms());
+            books.save(chores, audit::clock_ms(now));
         }
         chores.write_metrics(&Metrics::default(), None);
     }

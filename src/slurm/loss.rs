@@ -1,5 +1,5 @@
 //! A job's measured loss, kept in its SystemComment as `stagger:loss1:{JSON}`. It stays when the
-//! job ends, so that its owner finds it in Slurm's accounting.
+//! job ends, for as long as Slurm keeps the job.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +15,10 @@ struct Note<L> {
     loss: L,
 }
 
-pub fn find(comment: &str, job: Option<u32>) -> Option<Loss> {
+pub fn find(comment: &str, job: u32) -> Option<Loss> {
     let note: Note<Loss> =
         serde_json::from_str(&comment[token::span(comment, MARK)?][MARK.len()..]).ok()?;
-    job.is_none_or(|job| job == note.job).then_some(note.loss)
+    (job == note.job).then_some(note.loss)
 }
 
 pub(crate) fn text(job: u32, loss: &Loss) -> String {

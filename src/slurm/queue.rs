@@ -56,11 +56,18 @@ pub(crate) fn deliver(report: &Report) -> io::Result<bool> {
 
 /// `None` if the job has none, does not run, or is hidden from the caller.
 pub(crate) fn token_of(job: u32) -> io::Result<Option<Token>> {
+    Ok(news_of(job)?.0)
+}
+
+/// The same, and its loss.
+pub(crate) fn news_of(job: u32) -> io::Result<(Option<Token>, Option<Loss>)> {
     // A width of 0 is no limit.
     let (format, chosen) = ("--Format=system_comment:0", format!("--jobs={job}"));
     let arguments = ["--noheader", "--all", "--states=RUNNING,CONFIGURING", format, &chosen];
     // An array's own id, and a heterogeneous job's, select their relatives as well.
-    Ok(ask("squeue", &arguments)?.lines().filter_map(token::find).rfind(|token| token.job == job))
+    let comments = ask("squeue", &arguments)?;
+    let token = comments.lines().filter_map(token::find).rfind(|token| token.job == job);
+    Ok((token, comments.lines().find_map(|comment| loss::find(comment, job))))
 }
 
 /// The settings of the running controller, which need not be those of slurm.conf.
@@ -206,7 +213,7 @@ fn list(filters: &[&str]) -> io::Result<Vec<Job>> {
             start_s: start.parse().ok(),
             token: token::find(system_comment).filter(|token| token.job == id),
             itinerary,
-            loss: loss::find(system_comment, Some(id)),
+            loss: loss::find(system_comment, id),
         })
     };
     fields.as_chunks().0.iter().map(job).collect()

@@ -61,7 +61,7 @@ fn round(host: &mut Host, jobs: &[(u32, [f64; 3])]) {
 }
 
 fn loss_of(host: &Host, id: u32) -> Option<Loss> {
-    loss::find(host.running[&id].system_comment.borrow().to_str().unwrap(), Some(id))
+    loss::find(host.running[&id].system_comment.borrow().to_str().unwrap(), id)
 }
 
 /// Each cause that costs an iteration a millisecond or more, with the job and the places that it names.
@@ -138,7 +138,9 @@ fn a_job_with_no_earlier_run_has_its_best_worked_out_from_the_link() {
 
 #[test]
 fn a_loud_neighbour_is_named_and_an_idle_one_is_not() {
-    for (private, named) in [("", "2,"), ("PrivateData=usage,Jobs\n", "")] {
+    for (private, named) in
+        [("", "2,"), ("PrivateData=usage,Jobs\n", ""), ("PrivateData=all\n", "")]
+    {
         let mut host = site(OBSERVE, COUNTED);
         host.write("slurm.conf", &format!("ClusterName=test\nPartitionName=main\n{private}"));
         assert!(host.load());
@@ -269,6 +271,10 @@ fn a_slow_profile_is_not_learned_and_a_forgotten_one_stays_forgotten() {
         assert_eq!(periods_ms(&host), left);
         assert!(!host.folder.path().join("stagger/forget-1.json").exists());
     }
+    host.restart();
+    assert!(host.load());
+    host.settle();
+    assert_eq!(periods_ms(&host), [0.0; 0]);
 }
 
 #[test]
@@ -289,10 +295,8 @@ fn a_crash_loses_no_time_and_counts_none_twice() {
     host.settle();
     // 18 rounds of five minutes on 16 GPUs.
     assert_eq!(measured_gpu_hours(&host), (24.0, 1));
-    assert!(loss::find(ended.system_comment.borrow().to_str().unwrap(), Some(1)).is_some());
-    assert!(
-        loss::find(host.start(ended).system_comment.borrow().to_str().unwrap(), None).is_none()
-    );
+    assert!(loss::find(ended.system_comment.borrow().to_str().unwrap(), 1).is_some());
+    assert!(loss::find(host.start(ended).system_comment.borrow().to_str().unwrap(), 1).is_none());
 }
 
 #[test]
@@ -375,4 +379,64 @@ fn neighbours_are_set_free_together_in_one_round_of_25_but_never_at_first() {
         free.extend((one[0] <= host.now_ms).then_some(one[0]));
     }
     assert!((9..=11).contains(&free.len()), "{free:?}");
+}
+
+#[test]
+fn no_numbers_in_a_report_harm_the_controller_or_its_files() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut host = site(OBSERVE, "");
+    start(&mut host, &[(1, "model:m", "n[0,4,1,5]"), (2, "model:auto", "n[2,8]")]);
+    for _ in 0..1500 {
+        let (since_ms, id) = (host.now_ms, random.u32(1..=2));
+        let mut any = || random.choice([0.0, 1e-300, 0.5, 1.0, 90.0, 4500.0, 1e14]).unwrap();
+        let mut laps = || Laps(f64::floor(any()), any());
+        let (all, paced, free, Laps(sampled, held_ms)) = (laps(), laps(), laps(), laps());
+        let (sum, best, lately_ms) =
+            ([any(), any(), any()].into(), [any(), any(), any()].into(), Some(any()));
+        let times = Times {
+            since_ms,
+            all,
+            paced,
+            free,
+            sampled,
+            held_ms,
+            sum,
+            best,
+            lately_ms,
+            ..Times::default()
+        };
+        let report = Report { job: id, times: Some(times.into()), ..Report::default() };
+        host.job(id).comment = c(report::written_into(&report, "model:m").unwrap());
+        host.now_ms += 60_000;
+        host.sync();
+        host.tend();
+        let saved =
+            std::fs::read_to_string(host.folder.path().join("stagger/measured.json")).unwrap();
+        let optional = ["gbps", "times", "counted_nodes", "counters_error"];
+        assert!(
+            !optional
+                .iter()
+                .fold(saved.clone(), |text, key| text.replace(&format!("\"{key}\":null"), ""))
+                .contains("null"),
+            "{saved}"
+        );
+    }
+    let loss = loss_of(&host, 1).unwrap();
+    assert!(
+        loss.all.1 > 0.0
+            && loss.network_ms() <= loss.all.1 + 1500.0
+            && loss.paced.1 <= loss.all.1 + 1500.0
+    );
+    assert!(!host.metrics().contains("NaN") && !host.metrics().contains(" inf"));
+}
+
+#[test]
+fn a_job_that_runs_again_is_not_blamed_on_its_last_nodes() {
+    let mut host = site("", "");
+    start(&mut host, &[(1, "model:m", "n[0,1]")]);
+    round(&mut host, &[(1, SLOW)]);
+    host.end(1);
+    start(&mut host, &[(1, "model:m", "n[4,5]")]);
+    round(&mut host, &[(1, SLOW)]);
+    assert_eq!(causes(&host, 1), ["Slow 360 n4,n5"]);
 }

@@ -8,7 +8,6 @@ from cluster import wait_for
 from incidents import begin_anew, explain, mimic
 from lab import lab
 from layout import LINK_MBIT, Layout
-from test_history import start_accounting
 from test_words import as_user
 
 
@@ -17,10 +16,8 @@ def learned(cluster):
 
 
 def test_a_slow_adapter_is_found_avoided_and_not_learned_from():
-    with lab(Layout(), "stock") as cluster:
-        start_accounting(cluster)
-        cluster.write("stagger.toml", cluster.layout.stagger_toml(more="report_s = 2\n"))
-        cluster.restart("sched", site=cluster.setup[1] + "MinJobAge=2\n")
+    with lab(Layout(more="MinJobAge=2\n"), "stock") as cluster:
+        begin_anew(cluster, settings="report_s = 2\n")
         incidents.throttle(cluster, "a2", LINK_MBIT // 5)
         slow = mimic(cluster, ["a1", "a2"], "half", "--iterations 25")
         own_ms = trial.collect(cluster, [slow])[0].mean_ms
@@ -30,10 +27,12 @@ def test_a_slow_adapter_is_found_avoided_and_not_learned_from():
         assert (measured["cause"], measured["losses"][0]["at"]) == ("slow-node", {"nodes": ["a2"]})
         assert abs(measured["mean_ms"] / own_ms - 1) < 0.1
         assert cluster.run(f"stagger explain {slow}", "ctl").endswith("--exclude=a2.")
-        job = cluster.start("--exclusive -N2 -x b[1-3],c[1-3],d[1-3] --comment=model:half")
+        within = "--exclusive -N2 -x b[1-3],c[1-3],d[1-3] --comment=model:half"
+        job = cluster.start(within, "srun stagger run stagger mimic")
         assert cluster.nodes(job) == ["a1", "a3"]
 
-        assert len(learned(cluster)) == 1
+        wait_for("a profile", lambda: learned(cluster))
+        cluster.cancel(job)
         assert "has forgotten 1" in cluster.run("stagger profile forget half --user root", "ctl")
         assert not learned(cluster)
         wait_for(
@@ -64,5 +63,8 @@ def test_doctor_advises_bf_continue_once_a_pass_is_long_enough_to_be_cut_short(c
         cluster.restart(
             "overlay", site=f"SchedulerParameters=bf_interval=1,batch_sched_delay=0{more}\n"
         )
-        assert cluster.backfills()
+        cluster.start("--exclusive -t 60 -w a1")
+        cluster.submit("--exclusive -t 60 -N12")
+        wait_for("a pass", lambda: "Last depth cycle: 1" in cluster.run("sdiag"))
         assert ("bf_continue" in cluster.run("stagger doctor", "ctl", check=False)) == advises
+        cluster.clear()

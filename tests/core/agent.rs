@@ -373,9 +373,10 @@ fn times_are_reported_once_in_a_round_and_all_at_its_start() {
 #[test]
 fn a_job_leaves_its_slot_for_a_free_period_and_counts_those_laps_apart() {
     let mut job = timed_job(Some(SLOT), [100.0, 160.0]);
-    job.collision_ms = 60.0;
+    job.until(20.0).collision_ms = 60.0;
     assert!(!job.until(130.0).notice.closed);
     let times = job.until(300.0).reports.last().unwrap().1.times.clone().unwrap();
+    assert!(job.notice.closed && job.periods_ms().iter().all(|&ms| ms == 200.0));
     assert_near(times.free.1, 45_000.0, 300.0);
     assert_near(times.free.mean_ms().unwrap(), 260.0, 0.1);
     assert_near(times.paced.mean_ms().unwrap(), 209.0, 3.0);

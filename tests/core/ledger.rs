@@ -118,6 +118,21 @@ fn too_few_controls_give_no_interval_and_the_time_that_is_still_needed() {
 }
 
 #[test]
+fn the_tasks_of_an_array_count_as_one_draw() {
+    let task = |job: u32| {
+        let mut spell =
+            hour(job, 0, [Treatment::Control, Treatment::Active][job as usize % 2], 0.1);
+        spell.run.drawn_as = Some(job % 2);
+        spell
+    };
+    let all = json(&state((2..400).map(task)), "2020-01-01");
+    assert_eq!(
+        (&all["control_jobs"], &all["given_back"]["total"]["units"]),
+        (&199.into(), &1.0.into())
+    );
+}
+
+#[test]
 fn the_interval_of_the_free_laps_holds_the_truth_although_neighbours_vary_together() {
     for gain in [0.0, 0.1] {
         let holds = |&seed: &u64| {
@@ -149,7 +164,7 @@ fn the_interval_of_the_free_laps_holds_the_truth_although_neighbours_vary_togeth
 fn collect(settings: &str, answer: fn(&str) -> Option<(u32, &'static str)>) -> (Command, Folder) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let config = format!(
-        "[fabric]\nnode_gbps = 8\n[prometheus]\nurl = 'http://{}/'\n{settings}",
+        "[fabric]\nnode_gbps = 8\nadapters = 2\n[prometheus]\nurl = 'http://{}/'\n{settings}",
         listener.local_addr().unwrap()
     );
     std::thread::spawn(move || {
@@ -194,7 +209,8 @@ fn collect(settings: &str, answer: fn(&str) -> Option<(u32, &'static str)>) -> (
 #[test]
 fn a_token_is_sent_and_each_failure_of_the_server_is_named_and_passed_on() {
     const RATES: &str = r#"{"status":"success","data":{"resultType":"vector","result":[
-        {"metric":{"instance":"N1.cluster:9100"},"value":[1,"5e8"]},{"metric":{"instance":"n2:9100"},"value":[1,"NaN"]}]}}"#;
+        {"metric":{"instance":"N1.cluster:9100","device":"bond0"},"value":[1,"5e8"]},
+        {"metric":{"instance":"N1.cluster:9100","device":"eth0"},"value":[1,"3e8"]},{"metric":{"instance":"n2:9100"},"value":[1,"NaN"]}]}}"#;
     let guarded = |head: &str| {
         Some(if head.contains("Bearer s3\"cret") { (200, RATES) } else { (401, "no") })
     };

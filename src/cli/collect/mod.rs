@@ -81,6 +81,17 @@ pub(super) fn main(args: &Args) -> Result<()> {
     })
 }
 
+/// The busiest device, or the busiest for each adapter together if that is more. A bond, a bridge or
+/// a VLAN repeats the bytes of other devices, and so joins no sum.
+fn ethernet(devices: &[(String, f64)], adapters: u32) -> f64 {
+    let repeats = |name: &str| {
+        name.contains('.') || ["bond", "team", "br", "vlan"].iter().any(|it| name.starts_with(it))
+    };
+    let own = devices.iter().filter(|it| !repeats(&it.0)).map(|it| it.1);
+    let sum = own.k_largest_by(adapters as usize, f64::total_cmp).sum();
+    devices.iter().map(|it| it.1).fold(sum, f64::max)
+}
+
 impl Collector<'_> {
     fn read(mut self) -> Result<Readings> {
         let label = &self.settings.node_label;
@@ -123,54 +134,67 @@ impl Collector<'_> {
         format!("{metric}{{device!=\"lo\",{selector}}}")
     }
 
-    /// In Gbit/s: the sum of all InfiniBand ports, or of as many Ethernet devices as a node has
-    /// adapters, since a sum of all would count a bond's bytes twice.
+    /// In Gbit/s: the sum of all InfiniBand ports, or else what [`ethernet`] makes of the devices.
     fn by_node(&mut self, metric: &str, expression: &str) -> Result<BTreeMap<String, f64>> {
         let label = &self.settings.node_label;
-        let adapters = self
+        let most = self
             .fabrics
             .iter()
             .flat_map(|it| it.0.tree.node_ids().map(|node| it.0.adapters(node)))
             .max();
-        let ports = match ETHERNET.contains(&metric) {
-            true => format!("topk by ({label}) ({}, {expression})", adapters.unwrap_or(1)),
-            false => expression.into(),
+        let query = match ETHERNET.contains(&metric) {
+            // A node may have hundreds, for its containers.
+            true => format!(
+                "topk by ({label}) ({}, max by ({label}, device) ({expression}))",
+                2 * most.unwrap_or(1)
+            ),
+            false => format!("sum by ({label}) (max by ({label}, device, port) ({expression}))"),
         };
-        let mut found = BTreeMap::new();
-        for (name, bytes) in self.server.ask(&format!("sum by ({label}) ({ports})"), label)? {
-            match self
-                .fabrics
-                .iter()
-                .find_map(|(fabric, hosts)| Some(fabric.tree.node_name(hosts.node(&name)?)))
+        let mut nodes = BTreeMap::<_, Vec<_>>::new();
+        for (mut labels, bytes) in self.server.ask(&query)? {
+            let [name, device] =
+                [label, "device"].map(|label| labels.remove(label).unwrap_or_default());
+            match self.fabrics.iter().find_map(|(fabric, hosts)| Some((fabric, hosts.node(&name)?)))
             {
-                Some(node) => _ = found.insert(node.to_owned(), bytes * 8.0 / 1e9),
+                Some((fabric, node)) => {
+                    let key = (fabric.tree.node_name(node), fabric.adapters(node));
+                    nodes.entry(key).or_default().push((device, bytes * 8.0 / 1e9));
+                }
                 None => _ = self.strangers.insert(name),
             }
         }
-        Ok(found)
+        Ok(nodes
+            .into_iter()
+            .map(|((node, adapters), devices)| (node.into(), ethernet(&devices, adapters)))
+            .collect())
     }
 
-    fn why_none(&self) -> Result<String> {
+    fn why_none(&mut self) -> Result<String> {
         let Prometheus { url, node_label, window_s, .. } = self.settings;
-        let advice = "set [prometheus] node_label to the label that holds Slurm's names";
-        if self.strangers.iter().any(|name| !name.is_empty()) {
-            return Ok(format!(
-                "the label {node_label} names no node of the topology, but {}; {advice}",
-                some_of(&self.strangers)
-            ));
-        } else if !self.strangers.is_empty() {
-            return Ok(format!("the counters have no label {node_label}; {advice}"));
+        for counter in [ETHERNET[0], INFINIBAND[0]] {
+            if !self
+                .by_node(counter, &format!("count_over_time({}[1h])", self.series(counter)))?
+                .is_empty()
+            {
+                let advice = format!(
+                    "check its targets, and that window_s = {} spans four scrapes",
+                    window_s.get()
+                );
+                return Ok(format!("the counters in {url} are stale; {advice}"));
+            }
         }
-        let lately = [ETHERNET[0], INFINIBAND[0]]
-            .map(|it| format!("count(count_over_time({}[1h]))", self.series(it)));
-        Ok(match self.server.ask(&lately.join(" or "), "")?.is_empty() {
-            true => format!(
+        let advice = "set [prometheus] node_label to the label that holds Slurm's names";
+        Ok(match self.strangers.last() {
+            None => format!(
                 "{url} has had no {} for an hour; check that it scrapes the node exporters, and [prometheus] selector",
                 ETHERNET[0]
             ),
-            false => format!(
-                "the counters in {url} are stale; check its targets, and that window_s = {} spans four scrapes",
-                window_s.get()
+            Some(name) if name.is_empty() => {
+                format!("the counters have no label {node_label}; {advice}")
+            }
+            Some(_) => format!(
+                "the label {node_label} names no node of the topology, but {}; {advice}",
+                some_of(&self.strangers)
             ),
         })
     }

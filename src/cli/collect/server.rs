@@ -79,8 +79,8 @@ impl Server {
         })
     }
 
-    /// Each series' value, with that of its `label`, which is empty if it has none.
-    pub(super) fn ask(&self, query: &str, label: &str) -> Result<Vec<(String, f64)>> {
+    /// Each series' labels and its value.
+    pub(super) fn ask(&self, query: &str) -> Result<Vec<(BTreeMap<String, String>, f64)>> {
         let (url, (status, body)) = (&self.url, self.post(query)?);
         let reply = serde_json::from_str::<Reply>(&body).ok();
         match (status.as_str(), reply) {
@@ -93,14 +93,14 @@ impl Server {
             }
             ("200", Some(Reply { data: Some(data), warnings, .. })) => {
                 warnings.iter().for_each(|it| log::warn!("{url} warns: {}", quoted(it)));
-                let sample = |mut it: Series| {
+                let sample = |it: Series| {
                     let value = it
                         .value
                         .1
                         .parse()
                         .ok()
                         .filter(|value: &f64| value.is_finite() && *value >= 0.0)?;
-                    Some((it.metric.remove(label).unwrap_or_default(), value))
+                    Some((it.metric, value))
                 };
                 Ok(data.result.into_iter().filter_map(sample).collect())
             }
