@@ -20,6 +20,9 @@ use crate::profile::{SLOW, Yardstick};
 const NOISE: f64 = 1.15;
 /// A job runs at a link's limit if it is within this factor of it.
 const AT_LIMIT: f64 = 1.25;
+/// With nothing to compare it with, a job may be slow if it sends at less than this share of what
+/// its links allow, for more than this share of its time.
+const DOUBTFUL: f64 = 0.35;
 /// A loss below this share of an iteration flags nothing.
 pub(crate) const NOTABLE: f64 = 0.05;
 
@@ -55,12 +58,20 @@ impl<'a> Ladder<'a> {
             now.best
         };
 
+        // A run that was slower than this one says nothing of it, not even of its computing.
         let known = yardstick.fitting(megabits, own.quiet_ms);
+        let is_compared = known.is_some();
+        let known = known.filter(|it| it.exchange_ms() <= NOISE * own.exchange_ms);
         let better = |own_ms: f64, known_ms: Option<f64>| known_ms.filter(|ms| NOISE * ms < own_ms);
+        // A slow link goes on sending what it was handed while the job already computes.
+        let hidden_ms = known
+            .filter(|it| NOISE * it.exchange_ms() < own.exchange_ms)
+            .map_or(0.0, |it| (it.quiet_ms - own.quiet_ms).max(0.0));
         let best_quiet_ms =
             better(own.quiet_ms, known.map(|it| it.quiet_ms)).unwrap_or(own.quiet_ms);
         // The shorter silences are computing too, and grow as the longest does.
-        let best_gaps_ms = known.unwrap_or(footprint.makeup).gaps_ms.min(0.9 * own.exchange_ms);
+        let best_gaps_ms =
+            (known.unwrap_or(footprint.makeup).gaps_ms + hidden_ms).min(0.9 * own.exchange_ms);
         let gaps_ms = best_gaps_ms * (quiet_ms / best_quiet_ms.max(1.0)).max(1.0);
         let sending_ms = (exchange_ms - gaps_ms).max(0.0);
 
@@ -93,6 +104,13 @@ impl<'a> Ladder<'a> {
             free: within(now.free - before.free),
             recent_ms: now.recent_ms,
             tail_ms: now.tail_ms,
+            doubt: Some([megabits / own_ms, limit_gbps].map(|gbps| (gbps * 100.0).round() / 100.0))
+                .filter(|_| {
+                    !is_compared
+                        && megabits > 0.0
+                        && own_ms > megabits / limit_gbps / DOUBTFUL
+                        && own_ms * all.0 > DOUBTFUL * all.1
+                }),
             ..Loss::default()
         };
         let lately_ms =
@@ -132,12 +150,18 @@ impl<'a> Ladder<'a> {
         let Laps(laps, all_ms) = loss.all;
         let rest_ms = laps * (self.sending_ms - slow_ms);
         let shared_ms = rest_ms.min(company.most_taken() * all_ms);
+        let (more_slow_ms, unexplained_ms) =
+            if slow.is_some() { (rest_ms - shared_ms, 0.0) } else { (0.0, rest_ms - shared_ms) };
         let mut causes = company.causes(shared_ms + loss.held_ms);
         causes.extend([
             Cause::new(Blame::Narrow, laps * (narrow_ms - best_ms), self.footprint.tightest()),
             Cause::new(Blame::Order, laps * (order_ms - narrow_ms), self.footprint.tightest()),
-            Cause::new(Blame::Slow, laps * (slow_ms - order_ms), slow.unwrap_or_default()),
-            Cause::new(Blame::Unexplained, rest_ms - shared_ms, Places::default()),
+            Cause::new(
+                Blame::Slow,
+                laps * (slow_ms - order_ms) + more_slow_ms,
+                slow.unwrap_or_default(),
+            ),
+            Cause::new(Blame::Unexplained, unexplained_ms, Places::default()),
         ]);
         // The laps in which the counters were read may have been slower than the rest.
         let scale = ((all_ms - loss.best_ms) / causes.iter().map(|it| it.ms).sum::<f64>()).min(1.0);

@@ -39,7 +39,7 @@ pub struct Summary {
     pub by_link: Vec<Row>,
     pub by_account: Vec<Row>,
     pub by_job: Vec<JobRow>,
-    /// The jobs that cost others most.
+    /// The jobs that cost others most, of those whose traffic was measured.
     pub by_neighbour: Vec<Row>,
     pub given_back: Gains,
     pub cost: Cost,
@@ -173,7 +173,10 @@ impl Adder {
         }
         for cause in loss.causes.into_iter().filter(|it| it.blame.is_network()) {
             let lost = gpu_hours(cause.ms);
-            cause.job.inspect(|&job| *self.neighbours.entry(job).or_default() += lost);
+            cause
+                .job
+                .filter(|_| !cause.assumed)
+                .inspect(|&job| *self.neighbours.entry(job).or_default() += lost);
             if cause.blame == Blame::Slow {
                 let slow = self.slow.entry(run.job).or_default();
                 *slow = (slow.0 + lost, cause.at);

@@ -245,9 +245,9 @@ fn forget(model: Option<&str>, user: Option<&str>) -> Result<()> {
     }
     output::print(&match asked.exists() {
         true => format!(
-            "The controller has not answered. It will forget {count} profiles when it is at work again.\n"
+            "The controller has not answered. It will forget what matches ({count}) when it is at work again.\n"
         ),
-        false => format!("The controller has forgotten {count} profiles.\n"),
+        false => format!("Profiles that the controller has forgotten: {count}.\n"),
     })
 }
 

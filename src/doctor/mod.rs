@@ -89,6 +89,7 @@ pub(crate) fn examine(options: &Options) -> Report {
         let cure = || cure(&options.slurm_conf, release);
         let files = files.inspect_err(|error| found.add(Level::Error, "files", error, cure())).ok();
         files.iter().for_each(|files| files::configuration(files, &mut found));
+        files.iter().for_each(|files| measured::token_file(files, &mut found));
         files::plugins(&settings, &version, &mut found);
         let live = options.live.then(|| cluster(options, &settings, files.as_ref(), &mut found));
         let in_force = live.flatten().unwrap_or_else(|| InForce::as_written(&options.slurm_conf));

@@ -117,6 +117,10 @@ pub struct Loss {
     /// These two are of one iteration, as last reported.
     pub recent_ms: f64,
     pub tail_ms: f64,
+    /// If it sends slowly, and no earlier run shows whether it always does: its best rate in Gbit/s,
+    /// and the one that its links allow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<[f64; 2]>,
     /// The largest first. Computing is what they leave over.
     pub causes: Vec<Cause>,
 }
@@ -130,6 +134,7 @@ impl Loss {
         self.best_ms += other.best_ms;
         self.predicted_ms += other.predicted_ms;
         (self.recent_ms, self.tail_ms) = (other.recent_ms, other.tail_ms);
+        self.doubt = other.doubt;
         other.causes.iter().for_each(|cause| self.blame(cause.clone()));
         self.causes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         for small in self.causes.split_off(self.causes.len().min(MAX_CAUSES)) {

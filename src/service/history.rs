@@ -17,7 +17,7 @@ use crate::base::files;
 
 pub(crate) const SNAPSHOT: &str = "measured.json";
 pub(crate) const READINGS: &str = "traffic.json";
-const FOLDER: &str = "history";
+pub(crate) const FOLDER: &str = "history";
 const VERSION: u32 = 1;
 /// The history is in so many files, of which one is lost at a time.
 const PARTS: usize = 16;

@@ -12,7 +12,7 @@ use crate::base::files;
 use crate::controller::Decision;
 use crate::scheduler::explain::Explanation;
 
-const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
+pub(crate) const FILES: [&str; 2] = ["decisions.old", "decisions.jsonl"];
 const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

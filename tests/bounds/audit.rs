@@ -440,3 +440,16 @@ fn a_job_that_runs_again_is_not_blamed_on_its_last_nodes() {
     round(&mut host, &[(1, SLOW)]);
     assert_eq!(causes(&host, 1), ["Slow 360 n4,n5"]);
 }
+
+#[test]
+fn a_first_run_on_a_slow_node_is_in_doubt_and_misleads_no_later_one() {
+    let mut host = site("", "");
+    start(&mut host, &[(1, "model:auto", "n[0,1]")]);
+    host.job(1).report(530.0, 0.01, &[[0.0, 450.0, 10.0]]);
+    round(&mut host, &[(1, [80.0, 450.0, 450.0])]);
+    assert_eq!((loss_of(&host, 1).unwrap().doubt, flags(&host)), (Some([10.0, 50.0]), vec![]));
+    start(&mut host, &[(2, "model:auto", "n[4,5]"), (3, "model:m", "n[8,9]")]);
+    round(&mut host, &[(2, WELL), (3, [80.0, 480.0, 450.0])]);
+    assert_eq!((loss_of(&host, 2).unwrap().doubt, causes(&host, 2)), (None, vec![]));
+    assert_eq!(causes(&host, 3), ["Slow 360 n8,n9"]);
+}

@@ -69,7 +69,7 @@ def test_infiniband_counts_a_slow_port_is_avoided_and_mistakes_are_named(cluster
             ("", "wants a login"),
             (
                 'token_file = "login"\nnode_label = "job"',
-                'names no node of the topology, but "node"',
+                'has values such as "node"',
             ),
             ('token_file = "login"\nnode_label = "host"', "have no label host"),
             ("token_file = 'login'\nselector = 'job=\"x\"'", "has had no node_network_transmit"),

@@ -33,7 +33,7 @@ def test_a_slow_adapter_is_found_avoided_and_not_learned_from():
 
         wait_for("a profile", lambda: learned(cluster))
         cluster.cancel(job)
-        assert "has forgotten 1" in cluster.run("stagger profile forget half --user root", "ctl")
+        assert "forgotten: 1" in cluster.run("stagger profile forget half --user root", "ctl")
         assert not learned(cluster)
         wait_for(
             "Slurm to forget it",
@@ -61,7 +61,7 @@ def test_doctor_advises_bf_continue_once_a_pass_is_long_enough_to_be_cut_short(c
         ("", False),
     ):
         cluster.restart(
-            "overlay", site=f"SchedulerParameters=bf_interval=1,batch_sched_delay=0{more}\n"
+            "overlay", site=f"SchedulerParameters=bf_interval=1,sched_interval=1{more}\n"
         )
         cluster.start("--exclusive -t 60 -w a1")
         cluster.submit("--exclusive -t 60 -N12")

@@ -76,10 +76,11 @@ def test_the_state_folder_is_read_only_or_full(cluster, jobs, options):
     try:
         cluster.run(f"head -c 4096 /dev/zero > {folder}/filler", "ctl", check=False)
         cluster.cancel(jobs[1])
-        wait_for("the complaints", lambda: cluster.log().count("scheduling goes on") == 2)
+        # One each for the journal, the metrics, the history and the measurements.
+        wait_for("the complaints", lambda: cluster.log().count("scheduling goes on") == 4)
         cluster.start(f"{TAG} -w a3,b3")
         assert agrees(cluster, metrics=False)
-        assert cluster.log().count("scheduling goes on") == 2
+        assert cluster.log().count("scheduling goes on") == 4
     finally:
         cluster.run(f"umount --lazy {folder}", "ctl")
     assert agrees(cluster)

@@ -87,6 +87,8 @@ fn the_loss_adds_up_by_link_job_and_account_since_the_time_asked_for() {
             &["too little data", "needs one tagged job"],
         );
     }
+    assert_says(refusal(&mut report(&state, "2999-01-01")), &["in the future"]);
+    assert_says(refusal(&mut report(&Folder::with(&[]), "7d")), &["is not stagger's folder"]);
     for since in ["7", "soon", "03/04/2026"] {
         assert_eq!(report(&state, since).output().unwrap().status.code(), Some(2), "{since}");
     }

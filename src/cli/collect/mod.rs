@@ -193,7 +193,7 @@ impl Collector<'_> {
                 format!("the counters have no label {node_label}; {advice}")
             }
             Some(_) => format!(
-                "the label {node_label} names no node of the topology, but {}; {advice}",
+                "the label {node_label} has values such as {}, and none is a node of the topology; {advice}",
                 some_of(&self.strangers)
             ),
         })

@@ -56,7 +56,7 @@ impl Server {
             let secret = text.trim();
             ensure!(
                 !secret.is_empty() && !secret.contains(char::is_control),
-                "{}: it must hold one line",
+                "{}: it is empty, or has more than one line",
                 file.display()
             );
             // A bearer token has no colon.
@@ -67,7 +67,7 @@ impl Server {
             ))
         };
         Ok(Self {
-            url: settings.url.trim().trim_end_matches('/').into(),
+            url: settings.url.trim().trim_end_matches('/').trim_end_matches("/api/v1").into(),
             ca_file: settings.ca_file.as_ref().map(beside),
             login: settings
                 .token_file
@@ -89,7 +89,11 @@ impl Server {
             }
             ("401" | "403", _) => bail!("{url} refuses what token_file holds (HTTP {status})"),
             (_, Some(Reply { error: Some(error), .. })) => {
-                bail!("{url} refuses the query {}: {}", quoted(query), quoted(&error))
+                let hint = if status == "400" { "; check [prometheus] selector" } else { "" };
+                bail!(
+                    "{url} refuses the query: {:.300}{hint}",
+                    error.replace(char::is_control, " ")
+                )
             }
             ("200", Some(Reply { data: Some(data), warnings, .. })) => {
                 warnings.iter().for_each(|it| log::warn!("{url} warns: {}", quoted(it)));

@@ -33,7 +33,8 @@ pub(super) struct Slowness {
     paced_ms: Option<f64>,
     free_ms: Option<f64>,
     cause: Verdict,
-    /// The largest kind first. One that costs less than a twentieth of its best is left out.
+    /// The largest kind first. A kind that costs less than a twentieth of its best is left out, and so
+    /// is one cause that costs less than a quarter of that.
     losses: Vec<Cause>,
     advice: String,
 }
@@ -49,7 +50,7 @@ impl From<Loss> for Slowness {
         let losses = kinds.flat_map(|kind| all().filter(move |it| it.blame == kind));
         let losses = losses
             .map(|it| Cause { ms: each(it.ms), ..it.clone() })
-            .filter(|it| it.ms > 0.0)
+            .filter(|it| it.ms >= NOTABLE / 4.0 * each(loss.best_ms))
             .collect_vec();
         let cause = match losses.first() {
             None => Verdict::None,
@@ -77,7 +78,12 @@ impl From<Loss> for Slowness {
             paced_ms: mean(loss.paced),
             free_ms: mean(loss.free),
             cause,
-            advice: advice(losses.first(), 2.0 * loss.held_ms >= loss.lost_ms(Blame::Shared)),
+            advice: match (loss.doubt, losses.first()) {
+                (Some([gbps, limit_gbps]), None) => format!(
+                    "Compare it with a run on other nodes. It sends at {gbps} Gbit/s at best, where its links allow {limit_gbps}, and no earlier run shows whether that is its own limit or a slow node's."
+                ),
+                (_, cause) => advice(cause, 2.0 * loss.held_ms >= loss.lost_ms(Blame::Shared)),
+            },
             losses,
         }
     }
@@ -90,7 +96,7 @@ fn advice(cause: Option<&Cause>, takes_turns: bool) -> String {
     let one_switch = "ask for nodes under one switch, with --switches=1";
     match blame {
         Blame::Shared if takes_turns => format!("It already takes turns, and this is its waiting. For links of its own, {one_switch}."),
-        Blame::Shared => format!("Jobs can take turns if all are tagged, run under `stagger run`, and are in an active partition. Otherwise, {one_switch}."),
+        Blame::Shared => format!("Have both jobs tagged and under `stagger run` in an active partition, so that they can take turns. If they are, their periods do not fit or one is a control, so {one_switch}."),
         Blame::Slow if at.links.is_empty() && at.more == 0 && !at.nodes.is_empty() => {
             format!("Tell your admin, and resubmit with --exclude={}.", at.nodes.join(","))
         }
@@ -124,7 +130,7 @@ impl Slowness {
             iterations, mean_ms, recent_ms, tail_ms, best_ms, predicted_ms, held_ms, ..
         } = self;
         let mut text = format!(
-            "\nMeasured over {iterations} iterations: {mean_ms} ms each, against a predicted {predicted_ms}. Its own best is {best_ms} ms.\n\
+            "\nMeasured over {iterations} iterations: {mean_ms} ms each, against {predicted_ms} as predicted for the same time. Its own best is {best_ms} ms.\n\
              Lately they took {recent_ms} ms, and 99% of all took at most {tail_ms}. It was held for {held_ms} ms of each.\n"
         );
         if let Some((paced_ms, free_ms)) = self.paced_ms.zip(self.free_ms) {

@@ -3,7 +3,7 @@ mod words;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -14,6 +14,8 @@ use crate::base::clock::now;
 use crate::base::stats::mean;
 use crate::base::time::unix_s;
 use crate::service::{history, journal};
+
+const OWN_FILES: [&str; 3] = [history::FOLDER, history::SNAPSHOT, journal::FILES[1]];
 
 /// Say what the network has cost, and what stagger has given back, from jobs' own measurements
 ///
@@ -61,7 +63,7 @@ fn since_ms(text: &str) -> Result<u64, String> {
         None if is_number => Err("give it a unit, as in 12h, 7d or 2w".into()),
         None => unix_s(text.trim())
             .map(|s| (1000.0 * s) as u64)
-            .map_err(|why| format!("{why}, nor a span such as 12h, 7d or 2w")),
+            .map_err(|why| format!("{why}; a span such as 12h, 7d or 2w will do too")),
     }
 }
 
@@ -69,6 +71,17 @@ pub(super) fn main(args: &Args) -> Result<()> {
     let folder = args.state.clone().map_or_else(super::site::own_state_folder, Ok)?;
     let folder =
         Some(folder.join(crate::service::FOLDER)).filter(|it| it.is_dir()).unwrap_or(folder);
+    let is_ours = folder
+        .read_dir()
+        .with_context(|| folder.display().to_string())?
+        .flatten()
+        .any(|entry| OWN_FILES.iter().any(|name| entry.file_name() == *name));
+    ensure!(
+        is_ours,
+        "{} is not stagger's folder: it has no history and no journal",
+        folder.display()
+    );
+    ensure!(args.since <= now().whole_ms(), "--since is in the future");
     let report = gather(&folder, args.since)?;
     if let Some(file) = &args.html {
         std::fs::write(file, page::of(&report)).with_context(|| file.display().to_string())?;

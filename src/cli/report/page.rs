@@ -17,11 +17,12 @@ fn section(Section { title, header, rows, notes }: &Section) -> String {
     let (least, most) = (ends().fold(0.0, f64::min), ends().fold(1e-9, f64::max));
     let place = |value: f64| 100.0 * (value - least) / (most - least);
     let row = |Line { cells, bar }: &Line| {
-        let bar = bar.map(|[from, to]| {
-            let (zero, left, width) = (place(0.0), place(from), place(to) - place(from));
-            format!(
-                "<i style='left:{zero:.1}%'></i><b style='left:{left:.1}%;width:{width:.1}%'></b>"
-            )
+        let span = |tag: &str, from: f64, to: f64| {
+            let (left, width) = (place(from.min(to)), (place(to) - place(from)).abs());
+            format!("<{tag} style='left:{left:.1}%;width:{width:.1}%'></{tag}>")
+        };
+        let bar = bar.map(|[low, value, high]| {
+            span("b", 0.0, value) + &span("u", low, high) + &span("i", 0.0, 0.0)
         });
         let cell = ends()
             .next()

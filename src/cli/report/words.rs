@@ -22,8 +22,8 @@ pub(super) struct Section {
 
 pub(super) struct Line {
     pub cells: Vec<String>,
-    /// From where to where the page draws a bar, in the section's own unit.
-    pub bar: Option<[f64; 2]>,
+    /// What the page draws as a bar, between the ends of its interval.
+    pub bar: Option<[f64; 3]>,
 }
 
 /// To three digits or so.
@@ -54,7 +54,7 @@ fn doubt(gain: Gain, units: &str) -> String {
         }
         Gain::TooFew { more_hours: Some(hours), needed, units: has } => {
             format!(
-                "too little data: it needs {needed} {units} of like weight and has {has:.1}, so about {}",
+                "too little data: it needs {needed} {units}, and its own count as {has:.1} by their sizes, so it needs about {}",
                 time(hours)
             )
         }
@@ -78,6 +78,12 @@ pub(super) fn verdict(Report { summary: it, since_ms, .. }: &Report) -> Vec<Stri
         (amount(it.lost_gpu_hours), percent(it.lost_gpu_hours / it.measured_gpu_hours));
     let saved = |what: &str, gain: Gain| match gain {
         Gain::Measured { low, high, .. } if low == high => None,
+        Gain::Measured { low, high, more_hours: Some(hours), .. } => Some(format!(
+            "{what} has made no clear difference yet (95% interval: {} to {} GPU-hours). To tell needs about {}.",
+            amount(low),
+            amount(high),
+            time(hours)
+        )),
         Gain::Measured { gpu_hours, low, high, .. } => Some(format!(
             "{what} gave back {} GPU-hours (95% interval: {} to {}).",
             amount(gpu_hours),
@@ -116,7 +122,7 @@ fn losses<'a>(
 ) -> Section {
     let line = |(name, lost): (&str, f64)| Line {
         cells: vec![name.into(), amount(lost)],
-        bar: Some([0.0, lost]),
+        bar: Some([lost; 3]),
     };
     Section {
         title,
@@ -136,13 +142,16 @@ fn given_back(it: &Summary) -> Section {
     }
     let line = |(lever, gain, units): (&str, Gain, &str)| {
         let (value, bar) = match gain {
-            Gain::Measured { gpu_hours, low, high, .. } => (amount(gpu_hours), Some([low, high])),
+            Gain::Measured { gpu_hours, low, high, .. } => {
+                (amount(gpu_hours), Some([low, gpu_hours, high]))
+            }
             Gain::TooFew { .. } => (String::new(), None),
         };
-        let interval = bar.map(|ends| ends.map(amount).join(" to ")).unwrap_or_default();
+        let interval =
+            bar.map(|[low, _, high]| [low, high].map(amount).join(" to ")).unwrap_or_default();
         let note = match (gain, gains.total) {
             (Gain::TooFew { .. }, Gain::Measured { .. }) if units == "control jobs" => {
-                "it needs the gain of taking turns".into()
+                "it is what the other two leave of the whole, and one is not known yet".into()
             }
             _ => doubt(gain, units),
         };
@@ -151,7 +160,7 @@ fn given_back(it: &Summary) -> Section {
     let note = match it.control_jobs {
         0 => NO_CONTROLS.into(),
         count => format!(
-            "{count} control jobs were left to Slurm, and are compared with {} that were not.",
+            "Control jobs, which were left to Slurm: {count}. Jobs that they are compared with: {}.",
             it.active_jobs
         ),
     };
@@ -189,7 +198,12 @@ pub(super) fn sections(report: &Report) -> Vec<Section> {
         .sorted_by(|a, b| b.1.total_cmp(a.1))
         .map(|(&blame, &lost)| (measured::cause(blame), lost));
     let besides = |(&blame, &lost): (&Blame, &f64)| {
-        format!("Not counted: {} GPU-hours ({}).", amount(lost), measured::cause(blame))
+        let why = if blame == Blame::Computing {
+            "outside their exchanges"
+        } else {
+            "in their exchanges for no known reason"
+        };
+        format!("Jobs lost another {} GPU-hours {why}, which are not counted.", amount(lost))
     };
     let job = |row: &JobRow| {
         let worst =
@@ -199,7 +213,7 @@ pub(super) fn sections(report: &Report) -> Vec<Section> {
         let figures =
             [amount(row.lost_gpu_hours), percent(row.lost_gpu_hours / row.measured_gpu_hours)];
         let cells = [row.id.to_string()].into_iter().chain(texts.map(String::from)).chain(figures);
-        Line { cells: cells.collect(), bar: Some([0.0, row.lost_gpu_hours]) }
+        Line { cells: cells.collect(), bar: Some([row.lost_gpu_hours; 3]) }
     };
     let flags = report
         .slow
@@ -237,7 +251,15 @@ pub(super) fn sections(report: &Report) -> Vec<Section> {
         named("Lost, by link", "LINK_OR_NODE", &it.by_link),
         Section {
             title: "Lost, by job",
-            header: vec!["JOB", "NAME", "ACCOUNT", "MODEL", "MOSTLY_TO", "GPU_HOURS", "SHARE"],
+            header: vec![
+                "JOB",
+                "NAME",
+                "ACCOUNT",
+                "MODEL",
+                "MOSTLY_TO",
+                "GPU_HOURS",
+                "OF_ITS_TIME",
+            ],
             rows: it.by_job.iter().map(job).collect(),
             notes: Vec::new(),
         },
