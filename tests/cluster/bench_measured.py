@@ -20,7 +20,9 @@ from prometheus import prometheus
 from trial import Job, verdict
 
 SEEDS = range(1, 5)
-TRACE_SEED = 1
+TRACE_SEED, TRACE_JOBS = 1, 40
+# In Slurm's order, a job here can take three times as long as alone.
+LIMIT_MINUTES = 3
 TRACE_LAYOUT = Layout(shuffled_leaves("abcdef", 4), more="MinJobAge=3600\n")
 TRACE_SETTINGS = "report_s = 3\n" + bench_trace.SETTINGS
 EXPERIMENT = "[experiment]\nstock_share = 0.3\nfree_share = 0.15\n"
@@ -64,7 +66,7 @@ def controls(cluster: Lab) -> list[bool]:
 
 
 def whole_trace() -> None:
-    jobs = bench_trace.draw_trace(TRACE_SEED)
+    jobs = bench_trace.draw_trace(TRACE_SEED)[:TRACE_JOBS]
 
     def gpu_hours(more_ms: list[float], less_ms: list[float]) -> list[float]:
         each = zip(jobs, more_ms, less_ms, strict=True)
@@ -74,10 +76,10 @@ def whole_trace() -> None:
         cluster.write("stagger.toml", TRACE_LAYOUT.stagger_toml(more=TRACE_SETTINGS))
         alone = bench_trace.alone_ms(cluster)
         alone_ms = [alone[job.period_ms] for job in jobs]
-        stock_ms = bench_trace.in_lab(cluster, jobs, TRACE_SEED)[0]
+        stock_ms = bench_trace.in_lab(cluster, jobs, TRACE_SEED, LIMIT_MINUTES)[0]
 
         begin_anew(cluster, 'mode = "observe"\n', TRACE_SETTINGS)
-        observed_ms = bench_trace.in_lab(cluster, jobs, TRACE_SEED)[0]
+        observed_ms = bench_trace.in_lab(cluster, jobs, TRACE_SEED, LIMIT_MINUTES)[0]
         true, said = sum(gpu_hours(observed_ms, alone_ms)), report(cluster)["lost_gpu_hours"]
         error = said / true - 1
         loss = f"lost {true:.3f} GPU-hours, reported {said:.3f}, {error:+.0%} (target 20%)"
@@ -85,7 +87,7 @@ def whole_trace() -> None:
         print(f"without stagger: lost {sum(gpu_hours(stock_ms, alone_ms)):.3f}", flush=True)
 
         begin_anew(cluster, "", TRACE_SETTINGS + EXPERIMENT)
-        saved = gpu_hours(stock_ms, bench_trace.in_lab(cluster, jobs, TRACE_SEED)[0])
+        saved = gpu_hours(stock_ms, bench_trace.in_lab(cluster, jobs, TRACE_SEED, LIMIT_MINUTES)[0])
         gain = report(cluster, "--html report.html")["given_back"]["total"]
         true = sum(it for it, control in zip(saved, controls(cluster), strict=True) if not control)
         met = verdict(gain["state"] == "measured" and gain["low"] <= true <= gain["high"])

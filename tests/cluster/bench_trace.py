@@ -51,7 +51,9 @@ def draw_trace(seed: int) -> list[Job]:
     return jobs
 
 
-def in_lab(cluster: Lab, jobs: list[Job], seed: int) -> tuple[list[float], float]:
+def in_lab(
+    cluster: Lab, jobs: list[Job], seed: int, limit_minutes: int = 1
+) -> tuple[list[float], float]:
     """Each job's mean iteration, and the mean time from a submission to its end."""
     began, ids = time.monotonic(), []
     for number, job in enumerate(jobs):
@@ -60,7 +62,7 @@ def in_lab(cluster: Lab, jobs: list[Job], seed: int) -> tuple[list[float], float
         mimic = (
             f"--model {name} --iterations {job.iterations} --warmup 0 --seed {100 * seed + number}"
         )
-        options = f"--comment=model:{name} -N{job.nodes} --exclusive -t 1"
+        options = f"--comment=model:{name} -N{job.nodes} --exclusive -t {limit_minutes}"
         ids.append(cluster.submit(options, f"srun stagger run stagger mimic {mimic} --json"))
     results = trial.collect(cluster, ids)
     listing = f"SLURM_TIME_FORMAT=%s squeue -h -t all -o '%V %e' -j {','.join(map(str, ids))}"

@@ -114,7 +114,9 @@ def play(cluster: Cluster, kind: str, seed: int) -> Finding:
         trial.collect(cluster, [mimic(cluster, nodes, tag, f"--model {name} --iterations 40")])
 
     options = f"--model {'tired' * (kind == 'slow computation')}{name} --seed {seed}"
-    run = "stagger run" + " --keep-ranks" * (kind == "rank order" and not observed)
+    # Unlike a trainer, mimic would follow the plan by itself.
+    keeps = " --keep-ranks env -u STAGGER_NODE_ORDER"
+    run = "stagger run" + keeps * (kind == "rank order" and not observed)
     slow = {"slow adapter": draw.choice(nodes), "slow uplink": f"{leaves[0]}-root"}.get(kind)
 
     def strike() -> str | None:
