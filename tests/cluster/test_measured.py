@@ -1,6 +1,7 @@
 """Jobs' real times: a slow adapter, the free laps, and what a job's owner can still read later."""
 
 import json
+import re
 
 import incidents
 import trial
@@ -9,6 +10,10 @@ from incidents import begin_anew, explain, mimic
 from lab import lab
 from layout import LINK_MBIT, Layout
 from test_words import as_user
+
+# Backfill makes no further pass unless something has been updated.
+NUDGE = "scontrol update PartitionName=main State=UP; sleep 1; sdiag"
+PASSED = r"(?s)Backfilling stats.*Max cycle: *[1-9]"
 
 
 def learned(cluster):
@@ -65,6 +70,6 @@ def test_doctor_advises_bf_continue_once_a_pass_is_long_enough_to_be_cut_short(c
         )
         cluster.start("--exclusive -t 60 -w a1")
         cluster.submit("--exclusive -t 60 -N12")
-        wait_for("a pass", lambda: "Last depth cycle: 1" in cluster.run("sdiag"))
+        wait_for("a pass", lambda: re.search(PASSED, cluster.run(NUDGE)))
         assert ("bf_continue" in cluster.run("stagger doctor", "ctl", check=False)) == advises
         cluster.clear()
