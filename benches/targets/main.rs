@@ -20,6 +20,8 @@ mod yielding;
 use rayon::prelude::*;
 
 const PARTS: [(&str, fn()); 21] = [
+    // First, since a child's peak memory counts that of the process that started it.
+    ("report", measured::a_long_history),
     ("latency", latency::one_decision),
     ("rails", latency::on_rails),
     ("large", latency::a_large_job),
@@ -36,7 +38,6 @@ const PARTS: [(&str, fn()); 21] = [
     ("levers", levers::on_four_fabrics),
     ("monkeytree-levers", monkeytree::with_all_levers),
     ("weeks", measured::coverage),
-    ("report", measured::a_long_history),
     ("sjf-bco", methods::sjf_bco),
     ("titan", methods::titan),
     ("prediction", methods::prediction),
