@@ -16,7 +16,7 @@ pub(super) fn snapshot() -> Option<Snapshot> {
 
 /// A job's last report, unless that is of an earlier run or went into its Extra.
 pub(super) fn times(job: &Job) -> Option<Times> {
-    let times = *report::find(&job.comment)?.ok().filter(|it| it.job == job.id)?.times?;
+    let times = *report::of_job(job.id, &[&job.comment])?.ok()?.times?;
     job.start_s.is_none_or(|start_s| times.until_ms() >= 1000 * start_s).then_some(times)
 }
 

@@ -77,13 +77,9 @@ impl Controller {
             .flatten()
             .any(|it| it.job(id).is_some_and(|it| it.nodes.len() > 1))
         {
-            let report = job.and_then(|job| {
-                report::find(job.comment).or_else(|| report::find(job.extra))?.ok()
-            });
-            self.tell_audit(Event::Ended(
-                id,
-                report.filter(|it| it.job == id).and_then(|it| it.times),
-            ));
+            let times =
+                job.and_then(|job| report::of_job(id, &[job.comment, job.extra])?.ok()?.times);
+            self.tell_audit(Event::Ended(id, times));
         }
     }
 

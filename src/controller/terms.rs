@@ -183,10 +183,7 @@ impl Controller {
         now: UnixTime,
     ) -> Terms {
         let size = Size { nodes: seat.nodes.len(), gbps: seat.fabric.node_gbps(seat.nodes) };
-        let found = report::find(job.comment).or_else(|| report::find(job.extra));
-        // A report may be that of a relative, from which the job got its comment.
-        let found =
-            found.filter(|found| found.as_ref().map_or(true, |report| report.job == job.id));
+        let found = report::of_job(job.id, &[job.comment, job.extra]);
         let mut note = found.as_ref().and_then(|found| found.as_ref().err().copied());
         let report = found.and_then(Result::ok);
 

@@ -1,5 +1,6 @@
 //! The audit as the worker drives it: between the controller on one side and its files on the other.
 
+use std::cell::LazyCell;
 use std::io::ErrorKind::NotFound;
 
 use rustc_hash::FxHashSet;
@@ -110,10 +111,12 @@ impl Service {
             .into_iter()
             .flatten()
             .for_each(|event| books.audit.hear(event, audit::clock_ms(now)));
-        let private = chores.files.slurm.setting("PrivateData").unwrap_or_default();
-        let hides_jobs = ["job", "all"].iter().any(|word| private.to_lowercase().contains(word));
+        let hides_jobs = LazyCell::new(|| {
+            let private = chores.files.slurm.setting("PrivateData").unwrap_or_default();
+            ["job", "all"].iter().any(|word| private.to_lowercase().contains(word))
+        });
         for (id, loss) in std::mem::take(&mut books.audit.losses) {
-            let text = loss::text(id, &if hides_jobs { loss.private() } else { loss });
+            let text = loss::text(id, &if *hides_jobs { loss.private() } else { loss });
             self.with(|controller| controller.note_loss(id, text));
         }
         self.flag(books, chores);
@@ -141,11 +144,13 @@ impl Service {
     }
 
     fn flag(&self, books: &mut Books, chores: &Chores) {
-        let mut clusters = chores.site.clusters.iter().flatten();
-        books.is_flagged = books.is_flagged
-            || clusters.all(|cluster| {
-                let slow = audit::flagged_links(&cluster.fabric, &books.audit.flags(&chores.site));
-                self.with(|controller| controller.flag(cluster, slow)) == Some(true)
-            });
+        if books.is_flagged {
+            return;
+        }
+        let flags = books.audit.flags(&chores.site);
+        books.is_flagged = chores.site.clusters.iter().flatten().all(|cluster| {
+            let slow = audit::flagged_links(&cluster.fabric, &flags);
+            self.with(|controller| controller.flag(cluster, slow)) == Some(true)
+        });
     }
 }

@@ -21,6 +21,12 @@ pub fn find(field: &str) -> Option<Result<Report, ReportNote>> {
     Some(serde_json::from_str(text).ok().filter(sound).ok_or(ReportNote::OutOfBounds))
 }
 
+/// That of the first field that has one, unless it is a relative's, from which the job got the field.
+pub(crate) fn of_job(job: u32, fields: &[&str]) -> Option<Result<Report, ReportNote>> {
+    let found = fields.iter().find_map(|field| find(field));
+    found.filter(|found| found.as_ref().map_or(true, |report| report.job == job))
+}
+
 /// A field with a report in it, if the field holds nothing but stagger's own words.
 pub fn written_into(report: &Report, field: &str) -> Option<String> {
     let mut rest = field.to_owned();
