@@ -2,6 +2,7 @@
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
 # make check         the lint, and every test that needs no cluster
 # make test          every test
+# make lab-test      the lab; with SLURM_SRC=DIR, on a private Slurm that it builds from that source
 # make gpu-test      the gates on one GPU, with real NCCL; PYTHON may be set
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
 # make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
@@ -26,6 +27,8 @@ GPL_TEXT ?= $(firstword $(wildcard /usr/share/common-licenses/GPL-2 $(SLURM_SRC)
 
 BUILT := $(or $(CARGO_TARGET_DIR),target)
 NCCL := libnccl-profiler-stagger.so
+INTO := $(CURDIR)/build
+PRIVATE = $(CURDIR)/build/slurm/$(notdir $(abspath $(SLURM_SRC)))
 VENV := build/venv/bin
 # Some tests run make or cargo, which cannot reach this make's jobs from there.
 PYTEST := MAKEFLAGS= $(VENV)/pytest
@@ -40,7 +43,7 @@ LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left o
 AGAIN = +@$(MAKE) --no-print-directory
 AFRESH = MAKEFLAGS= $(MAKE) --no-print-directory
 SHIMS = $(AGAIN) -C slurm-plugin SLURM_SRC=$(abspath $(SLURM_SRC)) SLURM_PLUGINS=$(SLURM_PLUGINS) \
-	CORE=$(CURDIR)/build/lib OUT=$(CURDIR)/build/lib
+	CORE=$(INTO)/lib OUT=$(INTO)/lib
 
 # Building
 
@@ -204,10 +207,23 @@ downloads:
 	@scripts/install-deps torch
 	/usr/bin/python3 tests/cluster/docker_cluster.py fetch
 
+ifeq ($(SLURM_SRC),$(CURDIR)/build/slurm-src)
 lab-test: for-tests
 	@scripts/install-deps torch
 	$(AGAIN) shims faulty-shims
-	$(call CROWDED,3,tests/cluster tests/packages)
+	$(call CROWDED,3,$(or $(TESTS),tests/cluster tests/packages))
+else
+lab-test: for-tests private-slurm
+	export LAB_SLURM=$(PRIVATE); $(call CROWDED,4,$(or $(TESTS),tests/cluster))
+endif
+
+# Slurm from SLURM_SRC, and the plugins for it. The system's Slurm, and build/lib, stay as they are.
+private-slurm:
+	@scripts/install-deps slurm
+	scripts/private-slurm $(SLURM_SRC) $(PRIVATE)
+	install -D -C build/lib/libstagger.so $(PRIVATE)/stagger/lib/libstagger.so
+	install -D -C build/faulty/libstagger.so $(PRIVATE)/stagger/faulty/libstagger.so
+	$(AGAIN) shims faulty-shims SLURM_PLUGINS=$(PRIVATE)/lib/slurm INTO=$(PRIVATE)/stagger
 
 compose-test: for-tests
 	@scripts/install-deps compose
@@ -229,13 +245,13 @@ for-tests:
 	install -D -C $(BUILT)/debug/deps/libstagger.so build/faulty/libstagger.so
 	install -D -C $(BUILT)/debug/examples/host build/bin/nccl-host
 
-# Shims that expect another layout of Slurm's records, and another version.
+# Shims that expect other layouts of Slurm's records, and another version.
 faulty-shims: slurm-source
-	$(SHIMS) OUT=$(CURDIR)/build/faulty/layout CPPFLAGS='-Dlast_sched_eval=padding[8],last_sched_eval'
-	$(SHIMS) OUT=$(CURDIR)/build/faulty/version SLURM_MICRO=99
-	cp build/lib/libstagger.so build/faulty/layout/
-	cp build/lib/libstagger.so build/faulty/version/
+	$(SHIMS) OUT=$(INTO)/faulty/layout CPPFLAGS='-Dlast_sched_eval=padding[8],last_sched_eval'
+	$(SHIMS) OUT=$(INTO)/faulty/gres CPPFLAGS='-Ddef_cpus_per_gres=padding[8],def_cpus_per_gres'
+	$(SHIMS) OUT=$(INTO)/faulty/version SLURM_MICRO=99
+	for fault in layout gres version; do install -C build/lib/libstagger.so $(INTO)/faulty/$$fault/; done
 
 .PHONY: all core wheel gpu-test nccl-host static shims check-shims slurm-source deps header clean install install-command \
 	install-plugin uninstall deb demo bench paper soak lint check quick-test test lab-test compose-test compose \
-	compose-down for-tests built-and-quick downloads faulty-shims fuzz picture
+	compose-down for-tests built-and-quick downloads faulty-shims private-slurm fuzz picture

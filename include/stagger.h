@@ -22,7 +22,7 @@
 /**
  * The version of the API in this header. It rises when something is added; nothing is removed.
  */
-#define STAGGER_ABI_VERSION 3
+#define STAGGER_ABI_VERSION 4
 
 /**
  * For `stagger_job_left_to_stock`: the job preempts others.
@@ -242,6 +242,30 @@ typedef struct StaggerMove {
   void (*release)(void *context);
 } StaggerMove;
 
+/**
+ * A switch or a block, as `scontrol show topology` has it.
+ */
+typedef struct StaggerSwitch {
+  /**
+   * NULL is the default one.
+   */
+  const char *topology;
+  const char *name;
+  /**
+   * Hostlists. If there are children, the nodes are not read.
+   */
+  const char *nodes;
+  const char *children;
+} StaggerSwitch;
+
+typedef struct StaggerPartition {
+  const char *name;
+  /**
+   * NULL is the default one.
+   */
+  const char *topology;
+} StaggerPartition;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -281,6 +305,16 @@ enum StaggerResult stagger_core_load(const struct StaggerCore *core,
                                      const char *state_folder,
                                      uint32_t slurm_version,
                                      uint64_t now_ms);
+
+/**
+ * The caller has found that it was built from another source than this slurmctld. The core has
+ * nothing more to say, and its metrics tell `stagger doctor` why. It does I/O: hold none of
+ * Slurm's locks. Since version 4.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_core_mismatch(const struct StaggerCore *core);
 
 /**
  * Plans one group of jobs in full, or returns `NOTHING` if none needs it. It may take tens of
@@ -538,6 +572,57 @@ enum StaggerResult stagger_move_step(const struct StaggerCore *core,
                                      const struct StaggerJob *job,
                                      const struct StaggerMove *how,
                                      uint64_t now_ms);
+
+/**
+ * `OK` if it is time for `stagger_topology_show`, as it is after every load. Hold none of Slurm's
+ * locks.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_topology_due(const struct StaggerCore *core, uint64_t now_ms);
+
+/**
+ * Shows every partition, and the switches of the topologies that they use. These overrule the
+ * files. `OK` means that something has changed, which takes effect at the next sync. It may take
+ * tens of milliseconds: hold none of Slurm's locks.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_topology_show(const struct StaggerCore *core,
+                                         const struct StaggerSwitch *switches,
+                                         size_t switch_count,
+                                         const struct StaggerPartition *partitions,
+                                         size_t partition_count,
+                                         uint64_t now_ms);
+
+/**
+ * As `stagger_job_start_in_segments`. `task_order` is a hostlist of the job's nodes in the order
+ * in which Slurm will number a step's tasks, or NULL if that is the order of `nodes`.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_start_in_order(const struct StaggerCore *core,
+                                              const struct StaggerJob *job,
+                                              uint64_t now_ms,
+                                              uint32_t segment,
+                                              const char *task_order);
+
+/**
+ * For a job whose script has not been launched yet, in the first sync after a change of the
+ * topology, and before the sync shows it. If its nodes have found their places or moved since
+ * its start, its ranks are ordered anew, and `set_variable` must replace its variables.
+ *
+ * # Safety
+ * See the top of the header.
+ */
+enum StaggerResult stagger_job_reorder(const struct StaggerCore *core,
+                                       const struct StaggerJob *job,
+                                       uint64_t now_ms,
+                                       uint32_t segment,
+                                       const char *task_order);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -9,27 +9,47 @@
 
 #include <stdatomic.h>
 
-static atomic_bool failed;
+/* The size comes first: with a wrong one, no field may be read, least of all a pointer. */
+#define FITS(record, type) layout_holds(#type, xsize(record) == sizeof(type))
 
-static bool holds(bool matches)
+static _Atomic(const char *) failed;
+
+bool layout_holds(const char *record, bool matches)
 {
-	if (!matches)
-		failed = true;
+	if (!matches && !failed)
+		failed = record;
 	return matches;
 }
 
-bool layout_failed(void)
+const char *layout_failed(void)
 {
 	return failed;
 }
 
-/* The size comes first: with a wrong one, no field may be read, least of all a pointer. */
+static bool job_fits(job_record_t *job)
+{
+	return FITS(job, job_record_t) && layout_holds("job_record_t", job->magic == JOB_MAGIC);
+}
+
+static bool details_fit(job_details_t *details)
+{
+	return details && FITS(details, job_details_t) && layout_holds("job_details_t", details->magic == DETAILS_MAGIC);
+}
+
 bool job_is_sound(job_record_t *job)
 {
-	return !failed && holds(xsize(job) == sizeof(*job) && job->magic == JOB_MAGIC) &&
-	       find_job_record(job->job_id) == job && job->details &&
-	       holds(xsize(job->details) == sizeof(*job->details) && job->details->magic == DETAILS_MAGIC) &&
-	       (!job->part_ptr || holds(xsize(job->part_ptr) == sizeof(*job->part_ptr)));
+	return !failed && job_fits(job) && find_job_record(job->job_id) == job && details_fit(job->details) &&
+	       (!job->part_ptr || partition_is_sound(job->part_ptr));
+}
+
+bool partition_is_sound(part_record_t *partition)
+{
+	return FITS(partition, part_record_t);
+}
+
+bool resources_are_sound(job_resources_t *resources)
+{
+	return FITS(resources, job_resources_t);
 }
 
 /* The first speaks for all. */
@@ -39,17 +59,91 @@ bool nodes_are_sound(void)
 		node_record_t *node = node_record_table_ptr[i];
 
 		if (node)
-			return holds(xsize(node) == sizeof(*node) && node->magic == NODE_MAGIC);
+			return FITS(node, node_record_t) && layout_holds("node_record_t", node->magic == NODE_MAGIC);
 	}
 	return true;
 }
 
 bool reservation_is_sound(slurmctld_resv_t *reservation)
 {
-	return !failed && holds(xsize(reservation) == sizeof(*reservation));
+	return !failed && FITS(reservation, slurmctld_resv_t);
 }
 
 bool gres_is_sound(gres_state_t *gres, size_t data_size)
 {
-	return holds(xsize(gres) == sizeof(*gres)) && gres->gres_data && holds(xsize(gres->gres_data) == data_size);
+	return FITS(gres, gres_state_t) && gres->gres_data &&
+	       layout_holds("a generic resource's state", xsize(gres->gres_data) == data_size);
+}
+
+/* Slurm makes these for us, so that they are checked before the first job brings one. */
+static void check_specimens(void)
+{
+	/* Slurm reads as much of it as its own record has. */
+	void *blank = xcalloc(16, sizeof(gres_job_state_t)), *wanted = gres_job_state_dup(blank);
+	job_resources_t *resources = create_job_resources();
+	job_record_t *job = CREATE_JOB();
+
+	FITS(wanted, gres_job_state_t);
+	resources_are_sound(resources);
+	if (job && job_fits(job))
+		details_fit(job->details);
+	DELETE_JOB(job);
+	free_job_resources(&resources);
+	xfree(wanted);
+	xfree(blank);
+}
+
+static int check_job(void *job, void *unused)
+{
+	(void)unused;
+	job_is_sound(job);
+	return -1;
+}
+
+static int check_partition(void *partition, void *unused)
+{
+	(void)unused;
+	partition_is_sound(partition);
+	return -1;
+}
+
+static int check_reservation(void *reservation, void *unused)
+{
+	(void)unused;
+	reservation_is_sound(reservation);
+	return -1;
+}
+
+static int check_resource(void *gres, void *found)
+{
+	*(bool *)found |= gres_is_sound(gres, sizeof(gres_node_state_t));
+	return 0;
+}
+
+static void check_nodes(void)
+{
+	bool found = false;
+
+	if (!nodes_are_sound())
+		return;
+	for (int i = 0; i < node_record_count && !found && !failed; i++)
+		if (node_record_table_ptr[i] && node_record_table_ptr[i]->gres_list)
+			list_for_each(node_record_table_ptr[i]->gres_list, check_resource, &found);
+}
+
+void check_layouts(void)
+{
+	slurmctld_lock_t locks = { .conf = READ_LOCK, .job = READ_LOCK, .node = READ_LOCK, .part = READ_LOCK };
+
+	if (!worker_lock(locks))
+		return;
+	check_specimens();
+	check_nodes();
+	if (job_list)
+		list_for_each(job_list, check_job, NULL);
+	if (part_list)
+		list_for_each(part_list, check_partition, NULL);
+	if (resv_list)
+		list_for_each(resv_list, check_reservation, NULL);
+	worker_unlock(locks);
 }

@@ -30,7 +30,11 @@ static void set_system_comment(void *context, const char *text)
 
 static void set_variable(void *job, const char *name, const char *value)
 {
+	char *prefix = xstrdup_printf("%s=", name);
+
+	drop_variables(job, prefix);
 	add_variable(job, name, value);
+	xfree(prefix);
 }
 
 /* In minutes, or INFINITE. */
@@ -74,8 +78,9 @@ StaggerJob view_of(job_record_t *job)
 void job_began(job_record_t *job)
 {
 	StaggerJob view;
+	char *order;
 
-	if (!job_is_sound(job) || !job->job_resrcs)
+	if (!job_is_sound(job) || !job->job_resrcs || !resources_are_sound(job->job_resrcs))
 		return;
 	restore_site_factor(job);
 	/* Its last run may have ended while stagger was off. */
@@ -83,7 +88,23 @@ void job_began(job_record_t *job)
 	view = view_of(job);
 	/* Slurm copies this to job->nodes once the select plugin has returned. */
 	view.nodes = job->job_resrcs->nodes;
-	stagger_job_start_in_segments(core, &view, now_ms(), JOB_SEGMENT(job));
+	order = task_order_of(job);
+	stagger_job_start_in_order(core, &view, now_ms(), JOB_SEGMENT(job), order);
+	xfree(order);
+}
+
+/* Only a script gets its variables as late as its launch. salloc and srun have had theirs. */
+void job_reordered(job_record_t *job)
+{
+	StaggerJob view;
+	char *order;
+
+	if (!job->batch_flag || !IS_JOB_CONFIGURING(job))
+		return;
+	view = view_of(job);
+	order = task_order_of(job);
+	stagger_job_reorder(core, &view, now_ms(), JOB_SEGMENT(job), order);
+	xfree(order);
 }
 
 void job_ended(job_record_t *job)

@@ -16,7 +16,11 @@ bool job_is_sound(job_record_t *job);
 bool nodes_are_sound(void);
 bool reservation_is_sound(slurmctld_resv_t *reservation);
 bool gres_is_sound(gres_state_t *gres, size_t data_size);
-bool layout_failed(void);
+bool partition_is_sound(part_record_t *partition);
+bool resources_are_sound(job_resources_t *resources);
+bool layout_holds(const char *record, bool matches);
+/* The first record that was not, or NULL. */
+const char *layout_failed(void);
 
 /* placement.c */
 int place_job(const struct job_test *test, stock_test_fn *stock);
@@ -53,8 +57,12 @@ void count_gpus(node_record_t *node, StaggerNode *shown);
 /* jobs.c */
 StaggerJob view_of(job_record_t *job);
 void job_began(job_record_t *job);
+void job_reordered(job_record_t *job);
 void job_ended(job_record_t *job);
 uint64_t now_ms(void);
+
+/* tasks.c: a hostlist for the caller to free, or NULL if the tasks follow the list of nodes. */
+char *task_order_of(job_record_t *job);
 
 /* priority.c */
 void prioritise_job(job_record_t *job);
@@ -95,8 +103,11 @@ void hold_claim(job_record_t *job);
 void hold_release(uint32_t id, job_record_t *job);
 void list_holders(struct holders *holders);
 
-/* sync.c, waits.c and moves.c: these take Slurm's locks, under which all of the above run. */
-void sync_jobs(void);
+/* These take Slurm's locks, under which all of the above run. */
+void check_layouts(void);
+/* Returns whether the topology has changed, which the sync that follows must be told. */
+bool show_topology(void);
+void sync_jobs(bool rewired);
 void end_waits(void);
 void resume_moves(void);
 void move_jobs(void);

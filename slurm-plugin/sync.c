@@ -49,9 +49,9 @@ static bool list_running(struct ids *running)
 }
 
 /* Returns where the next slice starts. */
-static size_t sync_slice(const struct ids *running, size_t next)
+static size_t sync_slice(const struct ids *running, size_t next, bool rewired)
 {
-	slurmctld_lock_t locks = { .conf = READ_LOCK, .job = WRITE_LOCK };
+	slurmctld_lock_t locks = { .conf = READ_LOCK, .job = WRITE_LOCK, .node = rewired ? READ_LOCK : NO_LOCK };
 	uint64_t now;
 
 	if (!worker_lock(locks))
@@ -61,8 +61,11 @@ static size_t sync_slice(const struct ids *running, size_t next)
 		job_record_t *job = find_job_record(running->ids[next++]);
 
 		if (job && job_is_sound(job) && holds_nodes(job)) {
-			StaggerJob view = view_of(job);
+			StaggerJob view;
 
+			if (rewired)
+				job_reordered(job);
+			view = view_of(job);
 			stagger_sync_run(core, &view, run_of(job, &view), now);
 			if (stagger_sync_yield(core) == STAGGER_RESULT_OK)
 				break;
@@ -74,14 +77,14 @@ static size_t sync_slice(const struct ids *running, size_t next)
 	return next;
 }
 
-void sync_jobs(void)
+void sync_jobs(bool rewired)
 {
 	struct ids running = { 0 };
 	size_t next = 0;
 
 	if (!list_running(&running))
 		return;
-	while ((next = sync_slice(&running, next)) < running.count)
+	while ((next = sync_slice(&running, next, rewired)) < running.count)
 		worker_breathe();
 	xfree(running.ids);
 }

@@ -79,14 +79,19 @@ static void *work(void *unused)
 
 	while (!stopping && !layout_failed()) {
 		uint64_t started = now_ms();
-		bool loads = must_load();
+		bool loads = must_load(), rewired;
 
-		if (loads)
+		if (loads) {
 			stagger_core_load(core, conf_path, state_folder, SLURM_VERSION_NUMBER, now_ms());
+			check_layouts();
+		}
 		while (now_ms() - started < TICK_MS && stagger_core_work(core) == STAGGER_RESULT_OK)
 			continue;
+		rewired = show_topology();
+		if (layout_failed())
+			break;
 		if (stagger_sync_due(core, now_ms()) == STAGGER_RESULT_OK)
-			sync_jobs();
+			sync_jobs(rewired);
 		if (loads)
 			resume_moves();
 		move_jobs();
@@ -95,9 +100,13 @@ static void *work(void *unused)
 		stagger_log_drain(log_line, NULL);
 		nanosleep(&tick, NULL);
 	}
-	if (layout_failed())
-		error("stagger: this slurmctld's records are not laid out as in the source that the plugin "
-		      "was built from; rebuild it from the exact source; Slurm schedules alone");
+	if (layout_failed()) {
+		error("stagger: in this slurmctld, %s is not laid out as in the source that the plugin was built "
+		      "from; rebuild it from the exact source; Slurm schedules alone",
+		      layout_failed());
+		stagger_core_mismatch(core);
+		stagger_log_drain(log_line, NULL);
+	}
 	while (!stopping)
 		nanosleep(&tick, NULL);
 	clean_up();

@@ -50,6 +50,7 @@ pub use crate::sim::scenario::{Job, Scenario, Wants};
 pub use crate::sim::{
     Contender, Driver, Options, Outcome, paper, simulate, traces, traffic, workload,
 };
+pub use crate::slurm::live::{Live, LiveSwitch};
 pub use crate::slurm::queue::JobName;
 pub use crate::slurm::site::{Files, load_config};
 pub use crate::slurm::{Release, conf, itinerary, loss, report, sacct, tag, token};

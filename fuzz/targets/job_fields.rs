@@ -20,6 +20,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         );
         controller.sync(neighbour, UnixTime::from_ms(0));
         controller.finish_sync(UnixTime::from_ms(0));
-        controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
+        controller.scheduler.settle();
     }
 });

@@ -259,12 +259,10 @@ impl Audit {
     }
 
     pub(crate) fn flags(&self, site: &Site) -> Vec<Flag> {
-        let sick = site.clusters.iter().flatten().flat_map(|cluster| {
-            cluster.health.sick().map(|(node, share)| Flag {
-                name: cluster.fabric.tree.node_name(node).into(),
-                is_node: true,
-                evidence: Evidence::Monitoring { share },
-            })
+        let sick = site.cluster.health.sick().map(|(node, share)| Flag {
+            name: site.cluster.fabric.tree.node_name(node).into(),
+            is_node: true,
+            evidence: Evidence::Monitoring { share },
         });
         self.inquiry.flags().chain(sick).unique_by(|flag| flag.name.clone()).collect()
     }

@@ -9,7 +9,7 @@ use stagger_gate::Slot;
 use crate::base::clock::now;
 use crate::base::hostlist;
 use crate::base::input::quoted;
-use crate::config::{Config, Mode};
+use crate::config::{Config, Ground, Mode};
 use crate::doctor::in_force::{InForce, Plugin};
 use crate::message::{Fallback, ReportNote, Token};
 use crate::pace::{NoYield, Reason};
@@ -18,7 +18,7 @@ use crate::scheduler::explain::Explanation;
 use crate::service::journal::{self, Entry};
 use crate::slurm::queue::Job;
 use crate::slurm::site::Files;
-use crate::slurm::{conf, tag};
+use crate::slurm::tag;
 
 /// How a job really runs.
 #[derive(Clone, Copy, Serialize)]
@@ -118,7 +118,7 @@ pub(super) enum Absence {
 pub(super) struct Site {
     pub in_force: InForce,
     built_in: Config,
-    files: LazyCell<Option<Files>>,
+    site: LazyCell<Option<crate::config::Site>>,
 }
 
 impl Site {
@@ -126,7 +126,9 @@ impl Site {
         Ok(Self {
             in_force: InForce::find(),
             built_in: Config::parse("", "stagger.toml".as_ref())?,
-            files: LazyCell::new(|| Files::load(&conf::find()?, None).ok()),
+            site: LazyCell::new(|| {
+                Files::of_cluster(|it| Files::load(it, None)).ok()?.site(&[]).ok()
+            }),
         })
     }
 
@@ -161,10 +163,11 @@ impl Site {
     }
 
     fn is_off_switch(&self, job: &Job) -> bool {
-        let Some(Files { slurm, .. }) = &*self.files else { return false };
-        let topology =
-            &slurm.topologies[slurm.partitions.get(&job.partition).copied().unwrap_or(0)];
-        let Ok(tree) = &topology.tree else { return true };
+        let Some(site) = &*self.site else { return false };
+        if matches!(site.ground(&job.partition), Ground::Unknown) {
+            return true;
+        }
+        let tree = &site.cluster.fabric.tree;
         hostlist::expand(&job.nodes).is_ok_and(|nodes| nodes.iter().any(|n| tree.node(n).is_none()))
     }
 

@@ -20,7 +20,7 @@ pub(crate) use rules::Mode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 pub use site::Cluster;
-pub(crate) use site::Site;
+pub(crate) use site::{Ground, Site, View};
 use smart_default::SmartDefault;
 
 use crate::base::bounded::Count;

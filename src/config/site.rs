@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::Config;
 use crate::base::input::{InputError, Origin};
-use crate::fabric::{Fabric, Health, Measurement, Tree};
+use crate::fabric::joint::{self, Part};
+use crate::fabric::{Fabric, Health, Measurement, NodeId, SwitchId, Tree};
 
 /// Everything that the scheduler knows about one topology before any job arrives. It never
 /// changes; a reload makes a new one.
@@ -29,7 +30,7 @@ impl Cluster {
         Self::among(Arc::new(config), file, tree, measured, false)
     }
 
-    /// With `others`, an override may be meant for another topology.
+    /// With `others`, an override may be meant for another topology, or for nodes yet to come.
     pub fn among(
         config: Arc<Config>,
         file: &Path,
@@ -47,23 +48,84 @@ impl Cluster {
     }
 }
 
-/// A cluster for each topology that stagger can plan for.
+/// How stagger treats the jobs of one of Slurm's topologies.
+#[derive(Clone, Debug)]
+pub enum Ground {
+    Switches(View),
+    /// Slurm places them, and their traffic passes the switches of the other topologies.
+    Flat,
+    /// A ring or a torus, whose links stagger does not know.
+    Unknown,
+}
+
+/// The cluster by one topology's switches or blocks.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub cluster: Arc<Cluster>,
+    /// The leaf that stands for all nodes which that topology lacks.
+    outside: Option<SwitchId>,
+}
+
+impl View {
+    /// `cluster` was made of `part` alone.
+    pub(crate) fn whole(cluster: &Arc<Cluster>) -> Self {
+        Self { cluster: cluster.clone(), outside: None }
+    }
+
+    pub(crate) fn of(
+        part: Part,
+        whole: &Cluster,
+        measured: &[Measurement],
+    ) -> Result<Self, InputError> {
+        let (tree, outside) = joint::padded(part.tree, &whole.fabric.tree)?;
+        let health = Health::new(&tree, measured, &whole.config.health);
+        let (fabric, config) = (whole.fabric.placed_by(Arc::new(tree)), whole.config.clone());
+        Ok(Self { cluster: Arc::new(Cluster { fabric, health, config }), outside })
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeId> {
+        let tree = &self.cluster.fabric.tree;
+        tree.node(name).filter(|&node| self.has(node))
+    }
+
+    pub fn has(&self, node: NodeId) -> bool {
+        self.outside.is_none_or(|outside| self.cluster.fabric.tree.home(node) != outside)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Site {
     pub config: Arc<Config>,
-    /// The default comes first.
-    pub clusters: Vec<Option<Arc<Cluster>>>,
+    /// The nodes of all topologies. Nodes and links have the same ids in every view of it.
+    pub cluster: Arc<Cluster>,
+    /// For the topologies that are in use, by their numbers. The default one is 0.
+    pub grounds: FxHashMap<usize, Ground>,
     /// The topology of each partition that names one.
     pub partitions: FxHashMap<String, usize>,
 }
 
 impl Site {
-    pub fn is_as_healthy_as(&self, other: &Self) -> bool {
-        let mut pairs = self.clusters.iter().flatten().zip(other.clusters.iter().flatten());
-        pairs.all(|(a, b)| a.health == b.health)
-    }
-
     pub fn topology_of(&self, partition: &str) -> usize {
         self.partitions.get(partition).copied().unwrap_or(0)
+    }
+
+    pub fn ground(&self, partition: &str) -> &Ground {
+        &self.grounds[&self.topology_of(partition)]
+    }
+
+    /// `None` if stagger does not choose nodes there.
+    pub fn view(&self, topology: usize) -> Option<&View> {
+        match &self.grounds[&topology] {
+            Ground::Switches(view) => Some(view),
+            Ground::Flat | Ground::Unknown => None,
+        }
+    }
+
+    pub fn view_in(&self, partition: &str) -> Option<&View> {
+        self.view(self.topology_of(partition))
+    }
+
+    pub fn view_or_all(&self, partition: &str) -> Arc<Cluster> {
+        self.view_in(partition).map_or(&self.cluster, |view| &view.cluster).clone()
     }
 }

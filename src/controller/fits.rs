@@ -62,7 +62,7 @@ impl Controller {
         let Some(name) = self.model_name(job).ok().filter(|_| job.min_nodes > 1) else {
             return Some(f64::from(job.min_nodes <= 1));
         };
-        let cluster = self.site.clusters[topology].clone()?;
+        let cluster = self.site.view(topology)?.cluster.clone();
         let (fabric, nodes) = (&cluster.fabric, job.min_nodes as usize);
         let any = fabric.tree.node_ids().next().filter(|_| nodes <= fabric.tree.node_count())?;
         let (model, shape) = (Model::key(&name), super::learned::shape(job.shape));
@@ -90,19 +90,19 @@ impl Controller {
 
     fn try_fit(&mut self, kind: Kind, model: &Model) -> Option<f64> {
         let revision = self.revision();
-        let scheduler = self.schedulers[kind.topology].as_mut()?;
+        let (scheduler, view) = (&mut self.scheduler, self.site.view(kind.topology)?);
         let tree = scheduler.cluster().fabric.tree.clone();
         let mut idle = vec![true; tree.node_count()];
         scheduler
             .jobs()
             .flat_map(|(_, job)| &job.nodes)
             .for_each(|node| idle[node.index()] = false);
-        let free = tree.node_ids().filter(|node| idle[node.index()]).collect();
+        let free = tree.node_ids().filter(|&node| idle[node.index()] && view.has(node)).collect();
         let offer = Offer::plain(kind.nodes, free);
         let request = Request::new(Some(model), Policy::DEFAULT);
         let best = (offer.free.len() >= kind.nodes)
-            .then(|| scheduler.offer(request, &offer).candidates()?[0].appraisal)
-            .flatten();
+            .then(|| scheduler.under(view.cluster.clone(), |it| it.offer(request, &offer)))
+            .and_then(|answer| answer.candidates()?[0].appraisal);
         let cost = best.map_or(f64::INFINITY, |best| (best.cost - best.fragments).max(0.0));
         let merit = HALVING_COST / (HALVING_COST + cost);
         if self.fits.tried.len() == MAX_KINDS {

@@ -50,28 +50,28 @@ pub(crate) struct InForce {
     /// The last load failed.
     pub rejected: bool,
     pub measurements: usize,
+    /// The plugin was built from another source than this slurmctld.
+    pub mismatch: bool,
 }
 
 impl Controller {
     pub fn snapshot(&self) -> Metrics {
         let mut metrics = Metrics { up: true, jobs: self.jobs.len(), ..self.metrics.clone() };
-        for scheduler in self.schedulers.iter().flatten() {
-            for (team, verdict) in
-                scheduler.jobs().filter_map(|(_, job)| Some((job.team?, job.verdict)))
-            {
-                metrics.tagged_jobs += 1;
-                metrics.paced_jobs += usize::from(verdict.slot.is_some() && !team.observed);
-                metrics.yielding_jobs += usize::from(verdict.peers.is_some() && !team.observed);
-            }
-            let scores = scheduler.scores();
-            // Sorted, since a link may have a name for each rail and the last names are left out.
-            let worst =
-                scores.k_smallest_by(MAX_LINKS, |a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
-            let named = worst.flat_map(|(id, score)| {
-                scheduler.cluster().fabric.link_names(id).into_iter().map(move |name| (name, score))
-            });
-            metrics.scores.extend(named.take(MAX_LINKS));
+        let scheduler = &self.scheduler;
+        for (team, verdict) in
+            scheduler.jobs().filter_map(|(_, job)| Some((job.team?, job.verdict)))
+        {
+            metrics.tagged_jobs += 1;
+            metrics.paced_jobs += usize::from(verdict.slot.is_some() && !team.observed);
+            metrics.yielding_jobs += usize::from(verdict.peers.is_some() && !team.observed);
         }
+        let scores = scheduler.scores();
+        // Sorted, since a link may have a name for each rail and the last names are left out.
+        let worst = scores.k_smallest_by(MAX_LINKS, |a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+        let named = worst.flat_map(|(id, score)| {
+            scheduler.cluster().fabric.link_names(id).into_iter().map(move |name| (name, score))
+        });
+        metrics.scores.extend(named.take(MAX_LINKS));
         metrics
     }
 }
@@ -109,6 +109,11 @@ impl Metrics {
                 "config_rejected",
                 "Whether the files were rejected when they were last loaded",
                 in_force.rejected.into(),
+            ),
+            (
+                "build_mismatch",
+                "Whether the plugin was built from another source than this slurmctld",
+                in_force.mismatch.into(),
             ),
             (
                 "health_measurements",

@@ -12,6 +12,7 @@ mod placing;
 mod priority;
 mod publish;
 mod sightings;
+mod starting;
 mod stays;
 mod sync;
 mod terms;
@@ -27,21 +28,20 @@ pub use moves::{Deed, SlurmMove, Whereabouts};
 use placing::LastOffer;
 pub use placing::{SlurmNode, SlurmOffer};
 pub(crate) use publish::Decision;
-use publish::Occasion;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub use stays::SlurmRun;
-use terms::{NoModel, Terms};
+use terms::Terms;
 
 use crate::audit;
 use crate::base::time::UnixTime;
-use crate::config::Site;
+use crate::config::{Ground, Site};
 use crate::fabric::NodeId;
 use crate::message::{Choice, Fallback};
 use crate::pace::JobId;
 use crate::place::TRIAL;
 use crate::profile::Yardstick;
-use crate::scheduler::{Outlook, Placing, Request, Scheduler};
-use crate::slurm::{itinerary, loss, token, variables};
+use crate::scheduler::{Outlook, Request, Scheduler};
+use crate::slurm::{itinerary, token};
 
 /// A job as Slurm has it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,6 +65,9 @@ pub struct SlurmJob<'a> {
     pub waited_s: u32,
     /// Its `--segment`, or 0. It is known only at an offer and at the start.
     pub segment: u32,
+    /// Its nodes in the order in which Slurm numbers its tasks, if that is another. It is known only
+    /// at the start.
+    pub task_order: &'a str,
     /// It has a say in its own nodes.
     pub pinned: bool,
     pub suspended: bool,
@@ -104,7 +107,6 @@ impl Edits {
 
 #[derive(Default)]
 struct Tracked {
-    topology: usize,
     /// As they were when the job was last read.
     nodes: String,
     fingerprint: u64,
@@ -117,6 +119,8 @@ struct Tracked {
     terms: Option<Terms>,
     /// Its nodes in rank order, where that is not Slurm's.
     order: Option<String>,
+    /// For a tagged job, a hash of its nodes' leaves as they were when its ranks were ordered.
+    seating: Option<u64>,
     choice: Option<Choice>,
     fallback: Option<Fallback>,
     published: Option<publish::Published>,
@@ -139,17 +143,16 @@ impl Tracked {
     }
 }
 
-/// A site, with a scheduler for each of its topologies. Making one takes time, and so does
+/// A site, with its scheduler. Making one takes time, and so does
 /// dropping one, so both are for the worker.
 pub struct Loaded {
     site: Site,
-    schedulers: Vec<Option<Scheduler>>,
+    scheduler: Scheduler,
 }
 
 impl From<Site> for Loaded {
     fn from(site: Site) -> Self {
-        let schedulers = site.clusters.iter().map(|cluster| cluster.clone().map(Scheduler::new));
-        Self { schedulers: schedulers.collect(), site }
+        Self { scheduler: Scheduler::new(site.cluster.clone()), site }
     }
 }
 
@@ -157,8 +160,7 @@ pub struct Controller {
     site: Site,
     /// How often the files have been loaded again.
     load: u64,
-    /// By topology.
-    pub schedulers: Vec<Option<Scheduler>>,
+    pub scheduler: Scheduler,
     pub learned: Learned,
     pub metrics: Metrics,
     /// For the journal.
@@ -192,11 +194,11 @@ fn fingerprint(job: SlurmJob) -> u64 {
 impl Controller {
     /// It knows no jobs until its first sync.
     pub fn new(loaded: impl Into<Loaded>, learned: Learned) -> Self {
-        let Loaded { site, schedulers } = loaded.into();
+        let Loaded { site, scheduler } = loaded.into();
         Self {
             site,
             load: 0,
-            schedulers,
+            scheduler,
             learned,
             metrics: Metrics::default(),
             decisions: Default::default(),
@@ -219,72 +221,10 @@ impl Controller {
     /// Takes new files, and returns the old. A sync must follow at once.
     pub fn reload(&mut self, mut loaded: Loaded) -> Loaded {
         std::mem::swap(&mut self.site, &mut loaded.site);
-        std::mem::swap(&mut self.schedulers, &mut loaded.schedulers);
+        std::mem::swap(&mut self.scheduler, &mut loaded.scheduler);
         (self.last_offer, self.fits) = Default::default();
         self.load += 1;
         loaded
-    }
-
-    pub fn start(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
-        // A loss in its comment is that of an earlier run.
-        let waited = waits::ended(job, now);
-        let comment = loss::replace(waited.as_deref().unwrap_or(job.system_comment), None);
-        Edits::on_top_of(Some(comment).filter(|it| it != job.system_comment), job, |job| {
-            let edits = self.take_on(job, now);
-            self.sight(job, true, now);
-            edits
-        })
-    }
-
-    fn take_on(&mut self, job: SlurmJob, now: UnixTime) -> Edits {
-        let LastOffer { placing, fallback, .. } = self.last_offer.take_for(job);
-        self.forget(job.id);
-        let mut removal = Edits::token(job, None);
-        if self.site.config.paused {
-            return removal;
-        }
-        if let Err(NoModel::Unknown(name)) = self.model_name(job)
-            && !self.site.config.policy_for(job.partition).observed
-        {
-            removal.variables.push(variables::of_unknown_model(job.id, &name));
-        }
-        let nodes = self.resolve(job);
-        let Some(nodes) =
-            self.track(job, nodes, None, Tracked { fallback, ..Tracked::default() }, now)
-        else {
-            return removal;
-        };
-        self.book_work(job, &nodes);
-        let plans = self.is_caught_up();
-        let tracked = self.jobs.get_mut(&job.id).expect("it was just tracked");
-        let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
-
-        let observed = tracked.terms.as_ref().is_some_and(|terms| terms.policy.observed);
-        let same = |other: &[NodeId]| FxHashSet::from_iter(other) == FxHashSet::from_iter(&nodes);
-        let is_its = |placing: &Placing| match &placing.offer.stock {
-            Some(stock) if observed => same(stock),
-            _ => same(&placing.candidates[placing.chosen].nodes),
-        };
-        let placing = placing.filter(is_its);
-        // A plan that missed some neighbours would take slots away for no reason.
-        let started = if plans {
-            scheduler.start(job.id, request(tracked), &nodes)
-        } else {
-            scheduler.start_unplanned(job.id, request(tracked), &nodes)
-        };
-        let order = started.nodes.clone();
-        if let Some(misfit) = tracked.terms.as_ref().and_then(|terms| terms.misfit.as_ref()) {
-            log::info!("job {} runs as model:auto: {misfit}", job.id);
-        }
-        tracked.order =
-            (order != nodes && !observed).then(|| scheduler.cluster().fabric.tree.hostlist(&order));
-        tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
-        let Some(token) = self.token(job.id, now) else { return removal };
-        let order = token.order.as_deref().unwrap_or(job.nodes);
-        let variables =
-            variables::of_job(&token, order, crate::slurm::tag::is_movable(job.comment));
-        let edits = self.publish(job, token, Occasion::Start(placing), now);
-        if observed { edits } else { Edits { variables, ..edits } }
     }
 
     pub fn end(&mut self, job: SlurmJob) -> Edits {
@@ -297,8 +237,12 @@ impl Controller {
         Edits::token(job, None)
     }
 
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
     fn revision(&self) -> u64 {
-        self.schedulers.iter().flatten().map(Scheduler::revision).sum()
+        self.scheduler.revision()
     }
 
     /// A job's nodes in Slurm's order, or why its topology does not have them.
@@ -306,8 +250,10 @@ impl Controller {
         if job.id == TRIAL {
             return Err("Slurm gives no job such an id".into());
         }
-        let cluster = self.site.clusters[self.site.topology_of(job.partition)].as_ref();
-        let nodes = cluster.ok_or(Fallback::Topology.describe())?.fabric.tree.resolve(job.nodes)?;
+        if matches!(self.site.ground(job.partition), Ground::Unknown) {
+            return Err(Fallback::Topology.describe().into());
+        }
+        let nodes = self.site.cluster.fabric.tree.resolve(job.nodes)?;
         let sound = !nodes.is_empty() && FxHashSet::from_iter(&nodes).len() == nodes.len();
         sound.then_some(nodes).ok_or_else(|| "its list of nodes is empty or repeats one".into())
     }
@@ -322,14 +268,14 @@ impl Controller {
         mut tracked: Tracked,
         now: UnixTime,
     ) -> Option<Vec<NodeId>> {
-        let topology = self.site.topology_of(job.partition);
-        let cluster = self.site.clusters[topology].clone();
-        let terms = match (self.model_name(job).ok(), cluster, &nodes) {
-            (Some(name), Some(cluster), Ok(nodes)) => {
+        let cluster = self.site.cluster.clone();
+        let terms = match (self.model_name(job).ok(), &nodes) {
+            (Some(name), Ok(nodes)) => {
+                tracked.seating.get_or_insert_with(|| self.seating(nodes));
                 let seat = terms::Seat { fabric: &cluster.fabric, nodes, order };
                 Some(self.running_terms(job, name, seat, &mut tracked, now))
             }
-            (Some(_), _, Err(why)) if tracked.nodes != job.nodes => {
+            (Some(_), Err(why)) if tracked.nodes != job.nodes || tracked.terms.is_some() => {
                 log::info!("job {} gets no rank order and no slot: {why}", job.id);
                 None
             }
@@ -338,13 +284,13 @@ impl Controller {
         let nodes = nodes.ok().filter(|nodes| terms.is_some() || nodes.len() > 1);
         let (list, fingerprint, load, seen) =
             (job.nodes.to_owned(), fingerprint(job), self.load, self.walk.number);
-        let tracked = Tracked { topology, nodes: list, fingerprint, load, seen, terms, ..tracked };
+        let tracked = Tracked { nodes: list, fingerprint, load, seen, terms, ..tracked };
         self.jobs.insert(job.id, tracked);
         nodes
     }
 
     fn forget(&mut self, id: JobId) -> Option<Tracked> {
-        self.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.end(id));
+        self.scheduler.end(id);
         self.outlook.stays.remove(&id);
         self.jobs.remove(&id)
     }

@@ -101,9 +101,7 @@ impl Controller {
         let (began, revision) = self.moves.round;
         if revision != self.revision() || now.apart(began) >= ROUND_EVERY {
             self.moves.round = (now, self.revision());
-            let schedulers = self.schedulers.iter().flatten();
-            let movers = schedulers.flat_map(|it| it.movers(&self.outlook, now.0.as_secs_f64()));
-            self.moves.due.extend(movers);
+            self.moves.due.extend(self.scheduler.movers(&self.outlook, now.0.as_secs_f64()));
         }
         self.moves.due.extend(&self.moves.under_way);
         self.moves.due.pop()
@@ -144,16 +142,17 @@ impl Controller {
             return None;
         }
         let tracked = self.jobs.get(&job.id).filter(|tracked| tracked.nodes == job.nodes)?;
-        let (terms, scheduler) =
-            (tracked.terms.as_ref()?, self.schedulers[tracked.topology].as_mut()?);
+        let (terms, view) = (tracked.terms.as_ref()?, self.site.view_in(job.partition)?);
         let (tree, own) =
-            (scheduler.cluster().fabric.tree.clone(), scheduler.job(job.id)?.nodes.clone());
+            (view.cluster.fabric.tree.clone(), self.scheduler.job(job.id)?.nodes.clone());
         let known =
-            given.nodes.iter().enumerate().filter_map(|(at, it)| Some((tree.node(it.name)?, at)));
+            given.nodes.iter().enumerate().filter_map(|(at, it)| Some((view.node(it.name)?, at)));
         let places: std::collections::BTreeMap<_, _> = known.collect();
         let offer = Offer::plain(own.len(), places.keys().copied().collect());
         let now_s = now.0.as_secs_f64();
-        let found = scheduler.plan_move(job.id, terms.request(), &offer, (&self.outlook, now_s))?;
+        let found = self.scheduler.under(view.cluster.clone(), |scheduler| {
+            scheduler.plan_move(job.id, terms.request(), &offer, (&self.outlook, now_s))
+        })?;
         if self.moves.chosen.take_if(|&mut chosen| chosen == job.id).is_none() {
             self.moves.best =
                 self.moves.best.take().filter(|best| best.beats(&found)).or(Some(found));

@@ -139,15 +139,14 @@ impl Controller {
 
     /// Shows a job on its new nodes until it starts there, so that others keep off its links.
     fn expect_on(&mut self, job: SlurmJob, nodes: &str) -> Option<()> {
-        let topology = self.site.topology_of(job.partition);
-        let cluster = self.site.clusters[topology].clone()?;
-        if self.schedulers[topology].as_ref()?.job(job.id).is_none() {
+        let cluster = self.site.cluster.clone();
+        if self.scheduler.job(job.id).is_none() {
             let (name, nodes) =
                 (self.model_name(job).ok()?, self.resolve(SlurmJob { nodes, ..job }).ok()?);
             let size = Size { nodes: nodes.len(), gbps: cluster.fabric.node_gbps(&nodes) };
             let terms = self.terms(job, name, size, None);
             let request = Request { policy: terms.policy.unpaced(), ..terms.request() };
-            self.schedulers[topology].as_mut()?.start_unplanned(job.id, request, &nodes);
+            self.scheduler.start_unplanned(job.id, request, &nodes);
         }
         Some(())
     }

@@ -84,9 +84,7 @@ impl Controller {
             Err(NoModel::Untagged) => return false,
             Err(NoModel::Unknown(_)) => Fallback::UnknownModel,
             Ok(_) if job.pinned => Fallback::Pinned,
-            Ok(_) if self.schedulers[self.site.topology_of(job.partition)].is_none() => {
-                Fallback::Topology
-            }
+            Ok(_) if self.site.view_in(job.partition).is_none() => Fallback::Topology,
             Ok(_) if !self.is_caught_up() => Fallback::CatchingUp,
             Ok(_) => return true,
         };
@@ -113,12 +111,11 @@ impl Controller {
         name: String,
         given: &SlurmOffer,
     ) -> Result<Proposals, Fallback> {
-        let topology = self.site.topology_of(job.partition);
-        let cluster = self.site.clusters[topology].clone().ok_or(Fallback::Topology)?;
-        let tree = &cluster.fabric.tree;
+        let view = self.site.view_in(job.partition).ok_or(Fallback::Topology)?.clone();
+        let (cluster, tree) = (&view.cluster, &view.cluster.fabric.tree);
         let mut index_of = vec![usize::MAX; tree.node_count()];
         let known = |(index, node): (usize, &SlurmNode)| {
-            let id = tree.node(node.name)?;
+            let id = view.node(node.name)?;
             let first = std::mem::replace(&mut index_of[id.index()], index) == usize::MAX;
             first.then_some(OfferedNode {
                 id,
@@ -159,8 +156,7 @@ impl Controller {
             gbps: cluster.fabric.node_gbps(&[any.id]),
         };
         let terms = self.terms(job, name, size, None);
-        let scheduler = self.schedulers[topology].as_mut().ok_or(Fallback::Topology)?;
-        let answer = scheduler.offer(terms.request(), &offer);
+        let answer = self.scheduler.under(cluster.clone(), |it| it.offer(terms.request(), &offer));
         if matches!(answer, Answer::Unranked(_)) {
             self.fall_back(job, Fallback::Unranked);
         }
@@ -228,13 +224,12 @@ impl Controller {
     }
 
     /// Adds a job to the run time that its nodes have been given.
-    pub(super) fn book_work(&mut self, job: SlurmJob, nodes: &[NodeId]) {
+    pub(super) fn book_work(&mut self, job: SlurmJob) {
         if !self.site.config.policy_for(job.partition).placer.needs().worked_time {
             return;
         }
-        let Some(cluster) = &self.site.clusters[self.site.topology_of(job.partition)] else {
-            return;
-        };
+        let Some(nodes) = self.scheduler.job(job.id).map(|it| &it.nodes) else { return };
+        let cluster = &self.site.cluster;
         let all_gpus = f64::from(cluster.config.placement.node_gpus.get()) * nodes.len() as f64;
         let share = if job.gpus > 0 { (f64::from(job.gpus) / all_gpus).min(1.0) } else { 1.0 };
         let run_s = job.limit_or_a_day_s();

@@ -23,8 +23,8 @@ impl Controller {
         let merit = match config.priority.rule.unwrap_or(by_default) {
             PriorityRule::Fairness => {
                 // Themis's rho: its time here over its time on a private share of the cluster.
-                let cluster = self.site.clusters[topology].as_ref();
-                let all = cluster.map_or(usize::MAX, |cluster| cluster.fabric.tree.node_count());
+                let view = self.site.view(topology);
+                let all = view.map_or(usize::MAX, |view| view.cluster.fabric.tree.node_count());
                 let share = all as f64 / (self.jobs.len() + 1) as f64;
                 let private_s = run_s * (f64::from(job.min_nodes) / share).max(1.0);
                 1.0 - private_s / (f64::from(job.waited_s) + run_s)

@@ -82,8 +82,7 @@ impl Controller {
     /// `None` for an untagged job.
     pub(super) fn token(&self, id: JobId, now: UnixTime) -> Option<Token> {
         let tracked = self.jobs.get(&id)?;
-        let (terms, scheduler) =
-            (tracked.terms.as_ref()?, self.schedulers[tracked.topology].as_ref()?);
+        let (terms, scheduler) = (tracked.terms.as_ref()?, &self.scheduler);
         let (job, fabric, config) =
             (scheduler.job(id)?, &scheduler.cluster().fabric, &self.site.config);
         let note = |link: crate::pace::LinkUse| LinkNote {
@@ -145,7 +144,7 @@ impl Controller {
         now: UnixTime,
     ) -> Edits {
         let tracked = self.jobs.get_mut(&job.id).expect("it has a token");
-        let scheduler = self.schedulers[tracked.topology].as_ref().expect("it has a token");
+        let scheduler = &self.scheduler;
         let terms = tracked.terms.as_ref().expect("it has a token");
         let observed = terms.policy.observed;
         let slot = token.lease.map(|lease| lease.slot);
@@ -204,8 +203,7 @@ impl Controller {
         if tracked.terms.is_none() {
             return !token::is_in(job.system_comment);
         }
-        let scheduler = self.schedulers[tracked.topology].as_ref();
-        let planned_revision = scheduler.and_then(|its| its.revision_of(job.id));
+        let planned_revision = self.scheduler.revision_of(job.id);
         let is_young = |until: UnixTime| until.apart(now + lease) < lease / 3;
         // While the jobs are still being adopted, each one changes its neighbours again.
         let is_current = |revision| !self.is_caught_up() || Some(revision) == planned_revision;

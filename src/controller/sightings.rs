@@ -23,8 +23,7 @@ impl Controller {
     pub(super) fn sight(&mut self, job: SlurmJob, starts: bool, now: UnixTime) -> Option<()> {
         let drawn_as = self.last_drawn.take_if(|_| starts).filter(|&id| id != job.id);
         let tracked = self.jobs.get(&job.id)?;
-        let (scheduler, terms) =
-            (self.schedulers[tracked.topology].as_ref()?, tracked.terms.as_ref());
+        let (scheduler, terms) = (&self.scheduler, tracked.terms.as_ref());
         let nodes =
             scheduler.job(job.id).map(|it| it.nodes.len() as u32).filter(|&count| count > 1)?;
         let node_gpus = gres::gpus(job.shape).unwrap_or(self.site.config.placement.node_gpus.get());
@@ -71,12 +70,7 @@ impl Controller {
 
     /// `job` has its last report, which no sync may have seen.
     pub(super) fn sight_end(&mut self, id: JobId, job: Option<SlurmJob>) {
-        if self
-            .schedulers
-            .iter()
-            .flatten()
-            .any(|it| it.job(id).is_some_and(|it| it.nodes.len() > 1))
-        {
+        if self.scheduler.job(id).is_some_and(|it| it.nodes.len() > 1) {
             let times =
                 job.and_then(|job| report::of_job(id, &[job.comment, job.extra])?.ok()?.times);
             self.tell_audit(Event::Ended(id, times));
@@ -105,14 +99,12 @@ impl Controller {
     pub fn note_traffic(&mut self, id: JobId, share: Option<f64>) {
         let Some(tracked) = self.jobs.get_mut(&id) else { return };
         tracked.traffic = share;
-        if let Some(scheduler) = &mut self.schedulers[tracked.topology] {
-            scheduler.report(id, request(tracked));
-        }
+        self.scheduler.report(id, request(tracked));
     }
 
     /// Returns whether that cluster is in force.
     pub fn flag(&mut self, cluster: &Arc<Cluster>, slow: FxHashSet<LinkId>) -> bool {
-        let mut schedulers = self.schedulers.iter_mut().flatten();
-        schedulers.find(|it| Arc::ptr_eq(it.cluster(), cluster)).map(|it| it.slow = slow).is_some()
+        let is_in_force = Arc::ptr_eq(self.scheduler.cluster(), cluster);
+        is_in_force.then(|| self.scheduler.slow = slow).is_some()
     }
 }

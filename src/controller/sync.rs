@@ -53,8 +53,14 @@ pub(super) struct Walk {
     revision: u64,
 }
 
+impl Walk {
+    pub(super) fn count(&mut self, work: usize) {
+        self.handled += work;
+    }
+}
+
 impl Controller {
-    /// Whether the schedulers know all running jobs. Until then, nothing is placed or planned.
+    /// Whether the scheduler knows all running jobs. Until then, nothing is placed or planned.
     pub fn is_caught_up(&self) -> bool {
         self.walk.complete == Some(self.load)
     }
@@ -161,14 +167,14 @@ impl Controller {
         }
     }
 
-    fn may_handle(&mut self) -> bool {
+    pub(super) fn may_handle(&mut self) -> bool {
         let may = self.walk.handled < MOST_IN_A_HOLD;
         self.walk.put_off |= !may;
         may
     }
 
     fn bulk(&self, id: JobId) -> usize {
-        self.schedulers.iter().flatten().map(|scheduler| scheduler.bulk(id)).sum()
+        self.scheduler.bulk(id)
     }
 
     fn drop_job(&mut self, id: JobId) {
@@ -195,15 +201,13 @@ impl Controller {
 
     /// Gives the scheduler a tagged job's new terms. Returns false if it must be adopted instead.
     fn hear(&mut self, job: SlurmJob, now: UnixTime) -> bool {
-        let topology = self.site.topology_of(job.partition);
-        let known = self.schedulers[topology].as_ref().and_then(|scheduler| scheduler.job(job.id));
+        let known = self.scheduler.job(job.id);
         let order = known.filter(|known| known.team.is_some()).map(|known| known.nodes.clone());
         let Some(order) = order.filter(|_| self.model_name(job).is_ok()) else { return false };
         let mut before = self.jobs.remove(&job.id).expect("the scheduler knows it");
         before.note_edit(job, now);
         self.track(job, Ok(order.clone()), Some(&order), before, now);
-        let scheduler = self.schedulers[topology].as_mut().expect("it has nodes there");
-        scheduler.report(job.id, request(&self.jobs[&job.id]));
+        self.scheduler.report(job.id, request(&self.jobs[&job.id]));
         true
     }
 
@@ -218,15 +222,19 @@ impl Controller {
         before.note_edit(job, now);
 
         let nodes = self.resolve(job);
-        let cluster = self.site.clusters[self.site.topology_of(job.partition)].clone();
+        let cluster = self.site.cluster.clone();
         let mut order = nodes.clone().unwrap_or_default();
         self.walk.handled += 20 * order.len();
-        let listed = token.as_ref().and_then(|token| token.order.as_ref());
-        before.order = cluster.zip(listed).and_then(|(cluster, listed)| {
+        // While a node of it is on no switch it has no token, but its ranks stay as they are.
+        let listed = token.as_ref().map_or(before.order.take(), |token| token.order.clone());
+        before.order = listed.and_then(|listed| {
+            if nodes.is_err() {
+                return Some(listed);
+            }
             // A job that has shrunk keeps the order of the nodes that it still has.
             let tree = &cluster.fabric.tree;
             let (mut kept, mut missing) =
-                (tree.resolve(listed).ok()?, FxHashSet::from_iter(order.clone()));
+                (tree.resolve(&listed).ok()?, FxHashSet::from_iter(order.clone()));
             self.walk.handled += 20 * kept.len();
             kept.retain(|node| missing.remove(node));
             (missing.is_empty() && kept != order).then(|| {
@@ -238,9 +246,8 @@ impl Controller {
             return;
         }
         let tracked = &self.jobs[&job.id];
-        let scheduler = self.schedulers[tracked.topology].as_mut().expect("it has nodes there");
         let held =
             token.and_then(|token| Some(Held { slot: token.lease?.slot, beat_ms: token.beat_ms }));
-        scheduler.adopt(job.id, request(tracked), order, held);
+        self.scheduler.adopt(job.id, request(tracked), order, held);
     }
 }

@@ -220,8 +220,7 @@ impl Controller {
             None => !token::is_in(job.system_comment),
         };
         if let Some(profile) = profile.as_ref().filter(is_new) {
-            let scheduler = self.schedulers[self.site.topology_of(job.partition)].as_ref();
-            if scheduler.is_some_and(|it| it.is_slow(seat.nodes))
+            if self.scheduler.is_slow(seat.nodes)
                 || yardstick.finds_slow(Makeup::of(&profile.profile(None)))
             {
                 log::info!("the profile of job {} is not learned: its links are slow", job.id);

@@ -40,9 +40,11 @@ impl Controller {
             limit_s: job.limit_or_a_day_s(),
             pool: job.pool(),
         };
-        let scheduler = self.schedulers[self.site.topology_of(job.partition)].as_mut()?;
+        let view = self.site.view_or_all(job.partition);
         let best = (&placing.offer, placing.candidates.first()?);
-        let wait = scheduler.wait(terms.request(), best, &self.outlook, patience)?;
+        let wait = self
+            .scheduler
+            .under(view, |it| it.wait(terms.request(), best, &self.outlook, patience))?;
         self.wake_at(until);
         if begun {
             return Some(Edits::default());

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
-use crate::slurm::conf::SlurmFiles;
+use crate::slurm::conf::{Kind, SlurmFiles};
 use crate::slurm::site::Files;
 
 /// The shims carry this, followed by the version of Slurm that they were built for.
@@ -13,7 +13,8 @@ const STAMP: &[u8] = b"stagger-built-for:";
 const SHIMS: [&str; 4] =
     ["select_cons_tres.so", "sched_stagger.so", "sched_backfill.so", "site_factor_stagger.so"];
 
-pub(super) fn configuration(files: &Files, found: &mut Findings) {
+/// Where the plugin `follows` the controller, nodes may yet bring their own places.
+pub(super) fn configuration(files: &Files, follows: bool, found: &mut Findings) {
     let (slurm, config) = (&files.slurm, &files.config);
     if config.fabric.usual_node_gbps().is_none() {
         let advice = "Under [fabric] in stagger.toml, set node_gbps and oversubscription, or name a dump as cables.";
@@ -24,13 +25,20 @@ pub(super) fn configuration(files: &Files, found: &mut Findings) {
             advice,
         );
     }
-    for why in slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().err()) {
-        found.add(
-            Warning,
-            "topology",
-            why,
-            "Nothing, if its jobs may have stock placement; else describe it as a tree.",
-        );
+    if let Some(why) = files.idle_override() {
+        let advice = "Nothing, if those nodes or switches are yet to come; else correct the name.";
+        found.add(Note, "idle-override", why, advice);
+    }
+    let has_switches = slurm.used().any(|at| slurm.topologies[at].tree.is_ok());
+    for topology in slurm.used().map(|at| &slurm.topologies[at]) {
+        let Err(why) = &topology.tree else { continue };
+        if !has_switches {
+            let advice = "Describe the switches as a tree: stagger has nothing to plan for.";
+            found.add(Warning, "topology", why, advice);
+        } else if topology.kind != Kind::Flat {
+            let advice = "Nothing, if its jobs may be left to Slurm; else describe it as a tree.";
+            found.add(Note, "topology", why, advice);
+        }
     }
     if let Some(names) = listed(
         config
@@ -45,7 +53,9 @@ pub(super) fn configuration(files: &Files, found: &mut Findings) {
             "Correct the name in stagger.toml; case counts.",
         );
     }
-    off_switch(files, slurm.nodes.iter().map(String::as_str), found);
+    if !(follows && slurm.is_open()) {
+        off_switch(files, slurm.nodes.iter().map(String::as_str), found);
+    }
     super::cables::check(files, found);
 }
 
@@ -54,7 +64,7 @@ pub(super) fn off_switch<'a>(
     nodes: impl Iterator<Item = &'a str>,
     found: &mut Findings,
 ) {
-    let trees = || files.slurm.topologies.iter().map(|topology| topology.tree.as_ref());
+    let trees = || files.slurm.used().map(|at| files.slurm.topologies[at].tree.as_ref());
     if let Some(nodes) = listed(
         nodes.filter(|node| trees().all(|tree| tree.is_ok_and(|tree| tree.node(node).is_none()))),
     ) {
@@ -64,7 +74,7 @@ pub(super) fn off_switch<'a>(
             Warning,
             "no-switch",
             problem,
-            "Add them to the topology, and run scontrol reconfigure.",
+            "Add them to the topology, and run scontrol reconfigure. From Slurm 25.05, they may be given a Topology= instead.",
         );
     }
 }

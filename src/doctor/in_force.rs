@@ -57,6 +57,8 @@ pub(crate) struct InForce {
     /// The controller's own copy of stagger.toml, or else this host's.
     #[serde(skip)]
     pub config: Option<Config>,
+    #[serde(skip)]
+    pub(super) mismatch: bool,
     /// That copy, if it can be read.
     #[serde(skip)]
     pub(super) copy: Option<PathBuf>,
@@ -114,6 +116,11 @@ impl InForce {
         let about = |problem: &str| format!("{} {problem}", file.display());
         match fresh(&file, live.started_s()) {
             Ok(text) if sample(&text, "stagger_up") == Some(1) => found.heard(&text, file),
+            Ok(text) if sample(&text, "stagger_build_mismatch") == Some(1) => Self {
+                mismatch: true,
+                ..found
+                    .idle(Plugin::Stopped, "it was built from another source than this slurmctld")
+            },
             Ok(text) if sample(&text, "stagger_config_rejected") == Some(1) => Self {
                 rejected: Some(true),
                 ..found.idle(Plugin::Stopped, "it rejected its files, and has no earlier ones")
@@ -221,7 +228,7 @@ fn fresh(file: &Path, started_s: u64) -> Result<String, Unheard> {
     let age = written.elapsed().unwrap_or_default();
     if written < UNIX_EPOCH + Duration::from_secs(started_s) {
         Err(Unheard::Silent("is from before slurmctld started".into()))
-    } else if age > SILENT {
+    } else if age > SILENT && sample(&text, "stagger_build_mismatch") != Some(1) {
         Err(Unheard::Silent(format!("was last written {} s ago", age.as_secs())))
     } else {
         Ok(text)

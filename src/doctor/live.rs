@@ -1,6 +1,6 @@
 //! What the running controller says, against the files.
 
-use super::Level::Warning;
+use super::Level::{self, Note, Warning};
 use super::{Findings, files, listed};
 use crate::fabric::Tree;
 use crate::slurm::conf::{self, SlurmFiles};
@@ -22,28 +22,53 @@ pub(super) fn settings(settings: &SlurmFiles, live: &LiveSettings, found: &mut F
     }
 }
 
-pub(super) fn topology(files: &Files, found: &mut Findings) {
-    if let Ok(names) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N"]) {
-        files::off_switch(
-            files,
-            names.lines().filter(|node| !files.slurm.nodes.contains(*node)),
-            found,
-        );
+/// Where the plugin `follows` the controller, `files` come to do so too.
+pub(super) fn topology(files: &mut Files, follows: bool, found: &mut Findings) {
+    let written: Vec<_> = files.slurm.topologies.iter().map(|it| it.tree.clone().ok()).collect();
+    let shown = ask("scontrol", &["show", "topology"]).ok();
+    let running = shown.and_then(|text| conf::shown_tree(&text).ok());
+    let running = running.filter(|tree| !tree.switches.is_empty());
+    if written[0].is_some() && running.is_none() {
+        let advice =
+            "Set TopologyPlugin=topology/tree, so that untagged jobs keep off the uplinks too.";
+        found.add(Warning, "topology-plugin", "the controller uses no topology", advice);
+    } else if follows {
+        if let Err(error) = files.follow_controller() {
+            let problem = format!("the controller's topology was not checked: {error}");
+            found.add(Note, "topology", problem, "Look at scontrol show topology.");
+        }
+        let pairs = written.iter().zip(&files.slurm.topologies);
+        let pairs = pairs.filter_map(|(old, new)| old.as_deref().zip(new.tree.as_deref().ok()));
+        let moved =
+            pairs.flat_map(|(old, new)| moved(old, new).filter(|it| new.node(it).is_some()));
+        let advice = "Nothing, if they were moved on purpose: stagger follows the controller. Write the move into the file too, or a reconfigure may undo it.";
+        drift(moved, Note, advice, found);
+    } else if let Some((written, running)) = written[0].as_ref().zip(running) {
+        drift(moved(written, &running), Warning, "Run scontrol reconfigure.", found);
     }
-    if let Ok(written) = files.slurm.tree(None) {
-        let running = ask("scontrol", &["show", "topology"])
-            .ok()
-            .and_then(|text| conf::shown_tree(&text).ok());
-        drift(&written, running.as_deref().filter(|tree| !tree.switches.is_empty()), found);
+    if let Ok(listed) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t"]) {
+        let nodes = listed.lines().filter_map(|line| line.split_once(' '));
+        // A cloud's node may have no place until it is up.
+        let up = nodes.filter(|(_, state)| !follows || !state.ends_with(['~', '#', '%']));
+        let unchecked =
+            |node: &&str| follows && files.slurm.is_open() || !files.slurm.nodes.contains(*node);
+        files::off_switch(files, up.map(|node| node.0).filter(unchecked), found);
     }
 }
 
-fn drift(written: &Tree, running: Option<&Tree>, found: &mut Findings) {
-    let Some(running) = running else {
-        let advice =
-            "Set TopologyPlugin=topology/tree, so that untagged jobs keep off the uplinks too.";
-        return found.add(Warning, "topology-plugin", "the controller uses no topology", advice);
-    };
+fn drift<'a>(
+    nodes: impl Iterator<Item = &'a str>,
+    level: Level,
+    advice: &str,
+    found: &mut Findings,
+) {
+    if let Some(nodes) = listed(nodes) {
+        let problem = format!("{nodes}: under other switches in the controller than in the file");
+        found.add(level, "drift", problem, advice);
+    }
+}
+
+fn moved<'a>(written: &'a Tree, running: &Tree) -> impl Iterator<Item = &'a str> {
     let above = |tree: &Tree, name: &str| {
         let switches = tree.route(tree.node(name)?).iter().map(|step| tree.switch(step.0));
         // Slurm and stagger name the groups of blocks differently.
@@ -51,8 +76,5 @@ fn drift(written: &Tree, running: Option<&Tree>, found: &mut Findings) {
         Some(named.map(|switch| switch.name.clone()).collect::<std::collections::BTreeSet<_>>())
     };
     let names = written.node_ids().map(|node| written.node_name(node));
-    if let Some(nodes) = listed(names.filter(|name| above(running, name) != above(written, name))) {
-        let problem = format!("{nodes}: under other switches in the controller than in the file");
-        found.add(Warning, "drift", problem, "Run scontrol reconfigure.");
-    }
+    names.filter(move |name| above(running, name) != above(written, name))
 }

@@ -87,12 +87,18 @@ pub(crate) fn examine(options: &Options) -> Report {
         let files = Files::load(&options.slurm_conf, release)
             .and_then(|files| files.site(&[]).map(|_| files));
         let cure = || cure(&options.slurm_conf, release);
-        let files = files.inspect_err(|error| found.add(Level::Error, "files", error, cure())).ok();
-        files.iter().for_each(|files| files::configuration(files, &mut found));
+        let mut files =
+            files.inspect_err(|error| found.add(Level::Error, "files", error, cure())).ok();
+        let follows = release >= Some(Release::LIVE);
+        let live = options.live.then(|| ask(&mut found)).flatten();
+        if let Some(files) = files.as_mut().filter(|_| live.is_some()) {
+            live::topology(files, follows, &mut found);
+        }
+        files.iter().for_each(|files| files::configuration(files, follows, &mut found));
         files.iter().for_each(|files| measured::token_file(files, &mut found));
         files::plugins(&settings, &version, &mut found);
-        let live = options.live.then(|| cluster(options, &settings, files.as_ref(), &mut found));
-        let in_force = live.flatten().unwrap_or_else(|| InForce::as_written(&options.slurm_conf));
+        let live = live.map(|live| cluster(options, &settings, &live, &mut found));
+        let in_force = live.unwrap_or_else(|| InForce::as_written(&options.slurm_conf));
         modes::check(&in_force, files.as_ref(), &mut found);
         in_force
     });
@@ -110,25 +116,27 @@ fn cure(slurm_conf: &Path, release: Option<Release>) -> &'static str {
 }
 
 /// `None` if the controller does not answer.
+fn ask(found: &mut Findings) -> Option<LiveSettings> {
+    let advice = "Start slurmctld, or check only the files with --offline.";
+    LiveSettings::ask()
+        .inspect_err(|error| found.add(Level::Error, "controller", error, advice))
+        .ok()
+}
+
 fn cluster(
     options: &Options,
     settings: &SlurmFiles,
-    files: Option<&Files>,
+    live: &LiveSettings,
     found: &mut Findings,
-) -> Option<InForce> {
-    let advice = "Start slurmctld, or check only the files with --offline.";
-    let live = LiveSettings::ask()
-        .inspect_err(|error| found.add(Level::Error, "controller", error, advice))
-        .ok()?;
-    live::settings(settings, &live, found);
-    files.inspect(|files| live::topology(files, found));
-    backfill::check(&live, found);
-    let in_force = InForce::once_started(&options.slurm_conf, &live);
+) -> InForce {
+    live::settings(settings, live, found);
+    backfill::check(live, found);
+    let in_force = InForce::once_started(&options.slurm_conf, live);
     modes::activity(&in_force, found);
     if in_force.plugin == in_force::Plugin::AtWork {
-        measured::check(&live, found);
+        measured::check(live, found);
         if in_force.config.as_ref().is_none_or(|config| config.controller.report_s.get() > 0) {
-            backfill::check_reports(&live, found);
+            backfill::check_reports(live, found);
         }
     }
     if options.visit_nodes {
@@ -139,7 +147,7 @@ fn cluster(
             notices::check(&nodes, config.yielding.port.get(), remote_shell, found);
         }
     }
-    Some(in_force)
+    in_force
 }
 
 /// The controller's folder in /proc, if it runs on this host.

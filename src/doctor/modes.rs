@@ -11,6 +11,12 @@ use crate::slurm::site::Files;
 pub(super) fn activity(in_force: &InForce, found: &mut Findings) {
     let why = in_force.why.as_deref().unwrap_or_default();
     match in_force.plugin {
+        Plugin::Stopped if in_force.mismatch => found.add(
+            Error,
+            "layout",
+            format!("stagger is switched on, but is not at work: {why}"),
+            "Build the plugins from this Slurm's exact source, with the site's patches: make SLURM_SRC=DIR. Install them, and restart slurmctld. Its log names the record that differs.",
+        ),
         Plugin::Stopped => found.add(
             Error,
             "active",

@@ -8,6 +8,7 @@ pub(crate) mod bundles;
 mod capacity;
 mod hashing;
 mod health;
+pub(crate) mod joint;
 mod levels;
 mod load;
 pub(crate) mod oddities;
@@ -42,7 +43,7 @@ impl LinkId {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fabric {
     /// Slurm's topology, which says where a job may go.
     pub tree: Arc<Tree>,
@@ -53,8 +54,8 @@ pub struct Fabric {
     groups: rails::Groups,
     /// By node.
     adapters: Vec<u32>,
-    /// Whether each leaf of `tree` is an NVLink domain.
-    nvlink: bool,
+    /// By node, its NVLink domain. It is empty if none reaches beyond a node.
+    domains: Vec<SwitchId>,
     /// The rate that most nodes have.
     pub usual_node_gbps: f64,
     /// False when the admin gave no rates, and the capacities are only a guess.
@@ -77,7 +78,11 @@ impl Fabric {
             links: capacities.links(&wires, others)?,
             groups: rails::Groups::default(),
             adapters: capacities.adapters(&wires),
-            nvlink: capacities.nvlink,
+            domains: tree
+                .node_ids()
+                .filter(|_| capacities.nvlink)
+                .map(|it| tree.home(it))
+                .collect(),
             usual_node_gbps: f64::INFINITY,
             rated: capacities.are_known(&wires),
             tree,
@@ -96,6 +101,18 @@ impl Fabric {
         }
         fabric.groups = rails::Groups::join(&fabric.wires, &mut fabric.links);
         Ok(fabric)
+    }
+
+    /// The same links, for the jobs that Slurm places by another tree of the same nodes.
+    pub(crate) fn placed_by(&self, tree: Arc<Tree>) -> Self {
+        Self { tree, ..self.clone() }
+    }
+
+    /// Where NVLink joins nodes, it joins those of each block of `parts`.
+    pub(crate) fn take_domains_from(&mut self, parts: &[joint::Part]) {
+        if !self.domains.is_empty() {
+            self.domains = joint::domains(parts, &self.tree);
+        }
     }
 
     pub fn link(&self, id: LinkId) -> Option<&Link> {
@@ -148,7 +165,7 @@ impl Fabric {
 
     /// A node's NVLink domain, if that reaches beyond the node.
     pub fn domain(&self, node: NodeId) -> Option<SwitchId> {
-        self.nvlink.then(|| self.tree.home(node))
+        self.domains.get(node.index()).copied()
     }
 
     /// The rate of the slowest of these nodes.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{Link, NodeId, SwitchId, Tree};
 
 /// The groups that a tree lists rail by rail.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Groups {
     /// By switch: how many leaves its link stands for.
     sizes: Vec<f64>,

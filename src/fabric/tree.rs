@@ -175,6 +175,27 @@ impl Tree {
         Ok(Self { switches, names, ids, attachment, attachments })
     }
 
+    /// What it could be made of again.
+    pub(crate) fn specs(&self, origin: &Origin) -> Vec<SwitchSpec> {
+        let spec = |switch: &Switch| SwitchSpec {
+            name: switch.name.clone(),
+            origin: origin.clone(),
+            nodes: switch.nodes.iter().map(|&node| self.node_name(node).into()).collect(),
+            children: switch.children.iter().map(|&it| self.switch(it).name.clone()).collect(),
+            link_speed: switch.link_speed,
+            cabling: switch.cabling.clone(),
+        };
+        self.switches.iter().map(spec).collect()
+    }
+
+    /// Whether it has the same switches, with the same nodes and uplinks.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let outline = |it: &Switch| (it.name.clone(), it.parents.clone());
+        self.names == other.names
+            && self.switches.iter().map(outline).eq(other.switches.iter().map(outline))
+            && self.node_ids().all(|node| self.leaves_of(node) == other.leaves_of(node))
+    }
+
     pub fn switch(&self, id: SwitchId) -> &Switch {
         &self.switches[id.index()]
     }

@@ -102,6 +102,22 @@ pub unsafe extern "C" fn stagger_core_load(
     }
 }
 
+/// The caller has found that it was built from another source than this slurmctld. The core has
+/// nothing more to say, and its metrics tell `stagger doctor` why. It does I/O: hold none of
+/// Slurm's locks. Since version 4.
+///
+/// # Safety
+/// See the top of the header.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagger_core_mismatch(core: *const StaggerCore) -> StaggerResult {
+    let refuse = |service: &Service| {
+        service.refuse_build();
+        Some(true)
+    };
+    // SAFETY: the caller's promise.
+    unsafe { with(core, refuse) }
+}
+
 /// Plans one group of jobs in full, or returns `NOTHING` if none needs it. It may take tens of
 /// milliseconds, without holding other callers up: hold none of Slurm's locks.
 ///

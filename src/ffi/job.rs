@@ -114,6 +114,7 @@ pub(super) unsafe fn read<T>(
         limit_s,
         waited_s,
         segment: 0,
+        task_order: "",
         pinned,
         suspended,
     }))
@@ -167,12 +168,8 @@ pub(super) unsafe fn with_nodes<T>(
     count: usize,
     body: impl FnOnce(&[SlurmNode]) -> T,
 ) -> T {
-    let listed = if nodes.is_null() {
-        &[]
-    } else {
-        // SAFETY: the caller's promise, and the array is not NULL.
-        unsafe { std::slice::from_raw_parts(nodes, count) }
-    };
+    // SAFETY: the caller's promise.
+    let listed = unsafe { super::slice(nodes, count) };
     // SAFETY: the caller's promise.
     let names: Vec<_> = listed.iter().map(|node| unsafe { text(node.name, WHOLE) }).collect();
     let mut nodes = Vec::with_capacity(listed.len());
@@ -336,10 +333,7 @@ pub unsafe extern "C" fn stagger_job_start_in_segments(
 ) -> StaggerResult {
     // SAFETY: the caller's promise.
     unsafe {
-        edit(core, job, |service, job| {
-            service
-                .with(|active| active.start(SlurmJob { segment, ..job }, UnixTime::from_ms(now_ms)))
-        })
+        super::topology::stagger_job_start_in_order(core, job, now_ms, segment, std::ptr::null())
     }
 }
 

@@ -5,13 +5,14 @@ pub mod gate;
 pub mod job;
 pub mod logging;
 pub mod moves;
+pub mod topology;
 
 use std::borrow::Cow;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The version of the API in this header. It rises when something is added; nothing is removed.
-pub const STAGGER_ABI_VERSION: u32 = 3;
+pub const STAGGER_ABI_VERSION: u32 = 4;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,15 @@ unsafe fn text<'a>(pointer: *const c_char, limit: usize) -> Cow<'a, str> {
         unsafe { std::slice::from_raw_parts(pointer.cast(), libc::strnlen(pointer, limit)) };
     // The strict check is much the faster.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// NULL is an empty one.
+///
+/// # Safety
+/// `pointer` is NULL, or has `count` items that outlive the result.
+unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise, and the array is not NULL.
+    if pointer.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(pointer, count) } }
 }
 
 fn c_string(text: &str) -> CString {

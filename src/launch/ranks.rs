@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::job::{self, variable};
 use crate::base::hostlist;
-use crate::slurm::variables;
+use crate::slurm::variables::{self, TaskOrder};
 
 pub(super) const NODE_RANK: &str = "STAGGER_NODE_RANK";
 /// Set, to the number of nodes, where the Python hook is to reorder torchrun's.
@@ -56,8 +56,30 @@ pub(super) fn follow_plan(nodes: &[String], reorder: bool) -> Order {
         Some(rank) => renumber(nodes, &listed, rank),
     };
     // Where Slurm's order is the planned one, nothing is lost.
-    order.remark.take_if(|_| runs == nodes);
+    let (slurms, ours) = task_orders(nodes, &runs);
+    order.remark.take_if(|_| runs == nodes && slurms == ours);
     order
+}
+
+fn distribution() -> String {
+    variable("SLURM_DISTRIBUTION").unwrap_or("block".into())
+}
+
+/// The step's nodes in the order of Slurm's tasks, and in that of our ranks. From Slurm 26.05,
+/// tasks in blocks follow the topology, while the nodes are still numbered as they are listed.
+fn task_orders(nodes: &[String], listed: &[String]) -> (Vec<String>, Vec<String>) {
+    let present: FxHashSet<&String> = nodes.iter().collect();
+    let within = |list: &str| {
+        let mut order = hostlist::expand(list).ok()?;
+        order.retain(|node| present.contains(node));
+        (order.iter().all_unique() && order.len() == nodes.len()).then_some(order)
+    };
+    let given = job::own_variable(variables::TASK_ORDER).and_then(|it| TaskOrder::parse(&it));
+    let given = given.filter(|_| distribution().starts_with("block"));
+    match given.and_then(|it| within(&it.slurms).zip(within(&it.ours))) {
+        Some((slurms, ours)) if slurms[0] != ours[0] => (slurms.clone(), slurms),
+        orders => orders.unwrap_or_else(|| (listed.to_vec(), nodes.to_vec())),
+    }
 }
 
 /// For the node that is `rank` among `nodes`. `listed` has the same nodes in Slurm's order.
@@ -65,7 +87,7 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
     let mut variables = vec![(ORDERED_NODES, nodes.len().to_string())];
     let counts = job::counts("SLURM_STEP_TASKS_PER_NODE").ok().filter(|it| it.len() == nodes.len());
     let local = variable("SLURM_LOCALID").and_then(|task| task.parse::<usize>().ok());
-    let how = variable("SLURM_DISTRIBUTION").unwrap_or("block".into());
+    let (how, (by_task, by_rank)) = (distribution(), task_orders(nodes, listed));
     let layout = |order: &[String]| {
         let counts: FxHashMap<&String, u16> = listed.iter().zip(counts.clone()?).collect();
         Tasks::laid_out(order.iter().map(|node| counts[node].into()).collect(), &how)
@@ -74,12 +96,14 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
         let remark = "SLURM_PROCID follows the step's host file, which has the planned order if it is from `stagger hostfile`";
         return Order { variables, remark: Some(remark.into()), is_left: false };
     }
-    let (Some(ours), Some(slurms), Some(local)) = (layout(nodes), layout(listed), local) else {
+    let (Some(ours), Some(slurms), Some(local)) = (layout(&by_rank), layout(&by_task), local)
+    else {
         let why = "the tasks are neither in blocks nor dealt evenly; use `srun -m block`";
         let remark = format!("SLURM_PROCID keeps Slurm's order, not the planned one: {why}");
         return Order { variables, remark: Some(remark), is_left: false };
     };
-    let own = ours[rank];
+    let planned: FxHashMap<&String, Tasks> = by_rank.iter().zip(ours).collect();
+    let own = planned[&nodes[rank]];
     for (name, copy, value) in
         [("SLURM_PROCID", "RANK", own.nth(local)), ("SLURM_NODEID", "NODE_RANK", rank)]
     {
@@ -89,12 +113,11 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
     }
     variables.push(("SLURM_GTIDS", (0..own.count).map(|task| own.nth(task)).join(",")));
     // Only the leader prints the map.
-    if (rank, local) != (0, 0) {
+    if (rank, local) != (0, 0) || by_task == by_rank {
         return Order { variables, ..Order::default() };
     }
 
-    let planned: FxHashMap<&String, Tasks> = nodes.iter().zip(ours).collect();
-    let moved = listed.iter().zip(slurms).filter(|(node, tasks)| planned[node] != *tasks);
+    let moved = by_task.iter().zip(slurms).filter(|(node, tasks)| planned[node] != *tasks);
     let map = moved.map(|(node, tasks)| format!("{node} {tasks} -> {}", planned[node])).join("; ");
     let remark = "ranks follow the planned order; Slurm's tasks, as in srun -l, %t and PMI_RANK";
     let remark = Some(format!("{remark}, have become these ranks: {map}"));

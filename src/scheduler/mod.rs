@@ -128,11 +128,34 @@ impl Scheduler {
         self.marks.get(&id).map(|mark| mark.revision)
     }
 
+    /// Runs `body` with the switches of another view of the cluster, which has the same links.
+    pub fn under<T>(&mut self, view: Arc<Cluster>, body: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = std::mem::replace(&mut self.cluster, view);
+        let result = body(self);
+        self.cluster = whole;
+        result
+    }
+
     /// A job starts on `nodes`, given in Slurm's order.
     pub fn start(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
-        self.start_unplanned(id, request, nodes);
+        self.start_in_order(id, request, self.rank_order(request, nodes), true)
+    }
+
+    /// The same, with its slot left to a later plan.
+    pub fn start_unplanned(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
+        self.start_in_order(id, request, self.rank_order(request, nodes), false)
+    }
+
+    pub fn start_in_order(
+        &mut self,
+        id: JobId,
+        request: Request,
+        order: Vec<NodeId>,
+        plans: bool,
+    ) -> &Job {
+        self.adopt(id, request, order, None);
         let budget = self.locked_budget();
-        let paces = request.model.is_some() && request.policy.pacer.gives_slots();
+        let paces = plans && request.model.is_some() && request.policy.pacer.gives_slots();
         // A job with more neighbours than the budget can even list is left to the worker.
         if paces && self.occupancy.neighbours(id) as u64 * 10 < budget.left() {
             let solved = self.task(id, Reach::LOCKED).first_plan(&budget);
@@ -141,15 +164,14 @@ impl Scheduler {
         &self.occupancy.jobs[&id]
     }
 
-    /// The same, with its slot left to a later plan.
-    pub fn start_unplanned(&mut self, id: JobId, request: Request, nodes: &[NodeId]) -> &Job {
+    /// The first node stays first, and all stay as they are unless another order is better.
+    pub fn rank_order(&self, request: Request, nodes: &[NodeId]) -> Vec<NodeId> {
+        if !self.orders(request) {
+            return nodes.to_vec();
+        }
         let budget = Budget::new(self.locked_budget().left() / 4);
-        let (fabric, profile) = (&self.cluster.fabric, self.profile(request.model, nodes));
-        let order = self
-            .orders(request)
-            .then(|| place::rank_order(fabric, &profile, nodes, request.segment, &budget));
-        self.adopt(id, request, order.unwrap_or_else(|| nodes.to_vec()), None);
-        &self.occupancy.jobs[&id]
+        let profile = self.profile(request.model, nodes);
+        place::rank_order(&self.cluster.fabric, &profile, nodes, request.segment, &budget)
     }
 
     /// A job is found running, with its nodes in rank order.
@@ -294,7 +316,7 @@ impl Scheduler {
         Model::background(self.cluster.config.placement.background.get())
     }
 
-    fn orders(&self, request: Request) -> bool {
+    pub fn orders(&self, request: Request) -> bool {
         request.model.is_some() && request.policy.order && self.cluster.config.placement.rank_order
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Books {
     /// As it was last saved.
     pub snapshot: Snapshot,
     unwritten: Vec<Record>,
-    /// Whether the schedulers that are in force have the flags.
+    /// Whether the scheduler that is in force has the flags.
     pub is_flagged: bool,
     pub tended: UnixTime,
 }
@@ -148,9 +148,8 @@ impl Service {
             return;
         }
         let flags = books.audit.flags(&chores.site);
-        books.is_flagged = chores.site.clusters.iter().flatten().all(|cluster| {
-            let slow = audit::flagged_links(&cluster.fabric, &flags);
-            self.with(|controller| controller.flag(cluster, slow)) == Some(true)
-        });
+        let cluster = &chores.site.cluster;
+        let slow = audit::flagged_links(&cluster.fabric, &flags);
+        books.is_flagged = self.with(|controller| controller.flag(cluster, slow)) == Some(true);
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::books::Books;
+use super::rewiring::Rewiring;
 use super::{Service, forget, journal, store};
 use crate::audit;
 use crate::base::files;
@@ -28,6 +29,7 @@ pub(super) struct Chores {
     /// As it was last staged.
     pub site: Site,
     pub may_save: bool,
+    pub rewiring: Rewiring,
     metrics: PathBuf,
     measurements: usize,
     rejected: bool,
@@ -64,12 +66,19 @@ impl Chores {
             monitor: std::mem::take(monitor),
             site,
             may_save: false,
+            rewiring: Rewiring::default(),
             metrics,
             measurements,
             rejected: false,
             done: UnixTime::default(),
             failing: BTreeSet::new(),
         })
+    }
+
+    /// Makes the site anew.
+    pub(super) fn measure(&mut self, now: UnixTime) -> Result<(), InputError> {
+        (self.site, self.measurements) = measure(&self.files, &mut self.monitor, now)?;
+        Ok(())
     }
 
     /// Newer files than these were wrong, which the metrics are to show at once.
@@ -93,7 +102,7 @@ impl Chores {
         let (modes, rejected, measurements) =
             (self.files.modes(), self.rejected, self.measurements);
         let audit = books.map(|books| (&books.audit.totals, &books.snapshot));
-        let text = metrics.text(&InForce { modes, rejected, measurements }, audit);
+        let text = metrics.text(&InForce { modes, rejected, measurements, mismatch: false }, audit);
         self.note("the metrics", files::replace(&self.metrics, text.as_bytes(), 0o644));
     }
 }
@@ -125,6 +134,28 @@ impl Service {
         books.is_flagged &= !self.follow_health(chores, now);
         let metrics = self.with(|controller| controller.snapshot()).unwrap_or_default();
         chores.write_metrics(&metrics, Some(books));
+    }
+
+    /// Has the next sync put the site of `chores` in force, unless Slurm schedules alone.
+    pub(super) fn stage(&self, chores: &Chores) {
+        self.books.lock().iter_mut().for_each(|books| books.is_flagged = false);
+        let (loaded, mut state) = (chores.site.clone().into(), self.state.lock());
+        let unused = if state.has_files() { state.staged.replace(loaded) } else { Some(loaded) };
+        drop(state);
+        drop(unused);
+    }
+
+    /// Stops for good, and leaves metrics that say why.
+    pub fn refuse_build(&self) {
+        let chores = self.chores.lock().as_ref().map(|it| (it.folder.clone(), it.metrics.clone()));
+        self.stop();
+        self.give_up();
+        let Some((folder, file)) = chores else { return };
+        let text = Metrics::default().text(&InForce { mismatch: true, ..InForce::default() }, None);
+        let write = |()| files::replace(&file, text.as_bytes(), 0o644);
+        if let Err(error) = store::make(&folder).and_then(write) {
+            log::error!("cannot write the metrics: {error}");
+        }
     }
 
     /// Leaves metrics that say that stagger is not at work, and saves what it has learned.
@@ -172,7 +203,7 @@ impl Service {
             && let Ok((site, measurements)) = measure(&chores.files, &mut chores.monitor, now)
         {
             chores.measurements = measurements;
-            if !site.is_as_healthy_as(&chores.site) {
+            if site.cluster.health != chores.site.cluster.health {
                 log::info!("the network's health has changed");
                 chores.site = site.clone();
                 let (loaded, mut state) = (site.into(), self.state.lock());

@@ -111,6 +111,7 @@ fn announce(files: &Files) {
         "; no capacities, so no pacing"
     };
     let modes = modes(files);
+    files.idle_override().inspect(|why| log::info!("{why}; the override holds if that changes"));
     for topology in &files.slurm.topologies {
         match &topology.tree {
             Ok(tree) => {
@@ -120,7 +121,7 @@ fn announce(files: &Files) {
                     config.policy
                 );
             }
-            Err(why) => log::warn!("{why}; its jobs get stock placement"),
+            Err(why) => log::info!("{why}; its jobs get stock placement"),
         }
     }
 }

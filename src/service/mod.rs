@@ -8,6 +8,7 @@ pub mod history;
 pub(crate) mod journal;
 mod last_good;
 mod loading;
+mod rewiring;
 pub mod store;
 
 use std::path::{Path, PathBuf};
@@ -85,18 +86,9 @@ impl Service {
         } else if self.with(Controller::try_next_fit) == Some(true) {
             return true;
         }
-        let next = |controller: &mut Controller| {
-            let mut schedulers = controller.schedulers.iter_mut().enumerate();
-            schedulers.find_map(|(at, scheduler)| Some((at, scheduler.as_mut()?.next_task()?)))
-        };
-        let Some((at, task)) = self.with(next).flatten() else { return false };
+        let Some(task) = self.with(|it| it.scheduler.next_task()).flatten() else { return false };
         let solved = task.solve();
-        let apply = |controller: &mut Controller| {
-            if let Some(Some(scheduler)) = controller.schedulers.get_mut(at) {
-                scheduler.apply(solved);
-            }
-        };
-        self.with(apply).is_some()
+        self.with(|controller| controller.scheduler.apply(solved)).is_some()
     }
 
     pub fn sync_due(&self, now: UnixTime) -> bool {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lines::{Reader, Record};
 use super::topology::{self, Described};
-use super::{Release, hosts_csv, yaml};
+use super::{Release, hosts_csv, live, yaml};
 use crate::base::input::{Doubts, InputError, Origin, quoted, some_of};
 use crate::base::{files, hostlist};
 use crate::fabric::bundles::Bundles;
@@ -28,6 +28,8 @@ pub struct SlurmFiles {
     pub partition_names: Vec<String>,
     /// The nodes of slurm.conf; empty if only a topology was read.
     pub nodes: FxHashSet<String>,
+    /// Nodes and switches that are not here may come while Slurm runs.
+    pub(super) is_open: bool,
     /// If the file was a dump.
     pub(crate) wiring: Option<Wiring>,
     settings: Vec<Record>,
@@ -35,8 +37,18 @@ pub struct SlurmFiles {
 
 pub struct Topology {
     pub name: String,
+    pub kind: Kind,
     /// Or why stagger leaves it to Slurm.
     pub tree: Result<Arc<Tree>, InputError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Tree,
+    Blocks,
+    Flat,
+    /// A ring or a torus.
+    Other,
 }
 
 /// Where Slurm's own commands look for slurm.conf: the variable, the usual folders, and
@@ -66,7 +78,8 @@ pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, Inp
     let settings = Reader::new(path, release).read(path)?;
     let (topologies, partitions) = Default::default();
     let (partition_names, nodes) = (partition_names(&settings), nodes(&settings)?);
-    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, wiring: None, settings })
+    let (is_open, wiring) = (false, None);
+    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, is_open, wiring, settings })
 }
 
 impl SlurmFiles {
@@ -100,6 +113,18 @@ impl SlurmFiles {
         if !records.iter().any(|record| keys.iter().any(|key| record.starts_with(key))) {
             return Self::new(path, vec![topology::describe(path, records, release)?], Vec::new());
         }
+        let mut files = Self::beside(path, release, reader, records)?;
+        files.is_open &= release.is_none_or(|release| release >= Release::LIVE);
+        Ok(files)
+    }
+
+    /// `records` are those of the slurm.conf at `path`.
+    fn beside(
+        path: &Path,
+        release: Option<Release>,
+        mut reader: Reader,
+        records: Vec<Record>,
+    ) -> Result<Self, InputError> {
         let yaml = path.with_file_name("topology.yaml");
         if yaml.exists() {
             match release.filter(|&release| release < Release(25, 5)) {
@@ -117,11 +142,12 @@ impl SlurmFiles {
 
     fn of_dump(path: &Path, wiring: Wiring) -> Result<Self, InputError> {
         let (origin, switches) = (Origin::file(path), Ok(Bundles::new(&wiring).specs()));
-        let described = Described { name: "default".into(), origin, default: true, switches };
+        let described =
+            Described { name: "default".into(), origin, default: true, kind: Kind::Tree, switches };
         Ok(Self { wiring: Some(wiring), ..Self::new(path, vec![described], Vec::new())? })
     }
 
-    fn new(
+    pub(super) fn new(
         path: &Path,
         mut described: Vec<Described>,
         settings: Vec<Record>,
@@ -133,18 +159,24 @@ impl SlurmFiles {
         }
         described.sort_by_key(|topology| !topology.default);
         let nodes = nodes(&settings)?;
-        let fixed = !nodes.is_empty() && !settings.iter().any(|r| r.get("MaxNodeCount").is_some());
+        let is_cloud = |record: &Record| {
+            let state = record.get("State").filter(|_| record.starts_with("NodeName"));
+            state.is_some_and(|it| ["CLOUD", "FUTURE"].iter().any(|s| it.eq_ignore_ascii_case(s)))
+        };
+        let grows = settings.iter().any(|record| record.get("MaxNodeCount").is_some());
+        let (fixed, is_open) =
+            (!nodes.is_empty() && !grows, grows || settings.iter().any(is_cloud));
         let (mut doubts, mut names, mut entries) = (Doubts::default(), FxHashSet::default(), 0);
-        let build = |Described { name, origin, switches, .. }| {
+        let build = |Described { name, origin, kind, switches, .. }| {
             if !names.insert(name.clone()) {
                 let twice = origin.error(format!("topology {} is defined twice", quoted(&name)));
                 doubts.add(twice, "only one of them can be chosen");
             }
             let mut switches = match switches {
-                Ok(switches) => switches,
+                Ok(switches) => live::seat_nodes(&name, kind, switches, &settings)?,
                 Err(why) => {
                     let tree = Err(origin.error(format!("topology {}: {why}", quoted(&name))));
-                    return Ok(Topology { name, tree });
+                    return Ok(Topology { name, kind, tree });
                 }
             };
             if switches.is_empty() {
@@ -153,7 +185,7 @@ impl SlurmFiles {
             for switch in &mut switches {
                 check_nodes(switch, fixed.then_some(&nodes), &mut doubts);
             }
-            Ok(Topology { name, tree: Ok(Arc::new(Tree::among(switches, &mut entries)?)) })
+            Ok(Topology { name, kind, tree: Ok(Arc::new(Tree::among(switches, &mut entries)?)) })
         };
         let topologies =
             described.into_iter().map(build).collect::<Result<Vec<_>, InputError>>()?;
@@ -172,7 +204,16 @@ impl SlurmFiles {
             partitions.insert(partition.to_owned(), at.ok_or_else(missing)?);
         }
         let partition_names = partition_names(&settings);
-        Ok(Self { topologies, partitions, partition_names, nodes, wiring: None, settings })
+        Ok(Self { topologies, partitions, partition_names, nodes, is_open, wiring: None, settings })
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// The places of the default topology and of those that partitions choose.
+    pub fn used(&self) -> impl Iterator<Item = usize> + use<> {
+        self.partitions.values().copied().chain([0]).sorted_unstable().dedup()
     }
 
     /// The topology for a command: the one that is `named`, or else the default. If that has no

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::conf::Kind;
 use super::topology::{Described, Names};
 use crate::base::hostlist::MAX_HOSTS;
 use crate::base::input::{Doubts, InputError, Origin, quoted};
@@ -108,7 +109,13 @@ pub(super) fn parse(text: String, path: &Path) -> Result<Described, InputError> 
     if let Some(both) = switches.iter().find(|s| !s.nodes.is_empty() && !s.children.is_empty()) {
         return Err(both.origin.error("a switch has both hosts and other switches below it"));
     }
-    Ok(Described { name: "default".into(), origin, default: true, switches: Ok(switches) })
+    Ok(Described {
+        name: "default".into(),
+        origin,
+        default: true,
+        kind: Kind::Tree,
+        switches: Ok(switches),
+    })
 }
 
 /// The columns that hold switches, from the top down. An inventory has others too, such as serial

@@ -6,10 +6,12 @@ pub(crate) mod gres;
 mod hosts_csv;
 pub mod itinerary;
 mod lines;
+pub(crate) mod live;
 pub mod loss;
 pub(crate) mod queue;
 pub mod report;
 pub mod sacct;
+mod shown;
 pub(crate) mod site;
 pub mod tag;
 pub mod token;
@@ -25,6 +27,9 @@ use std::str::FromStr;
 pub struct Release(pub u8, pub u8);
 
 impl Release {
+    /// The first whose topology can change while it runs.
+    pub(crate) const LIVE: Self = Self(25, 5);
+
     /// From Slurm's `SLURM_VERSION_NUMBER`.
     pub const fn of_version(number: u32) -> Self {
         let [_, year, month, _] = number.to_be_bytes();

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Release;
-use super::conf::SlurmFiles;
+use super::conf::{Kind, SlurmFiles, Topology};
 use crate::base::files;
 use crate::base::input::{InputError, Origin};
-use crate::config::{Cluster, Config, Mode, Site};
-use crate::fabric::{Capacities, Measurement, Overlay};
+use crate::config::{Cluster, Config, Ground, Mode, Site, View};
+use crate::fabric::joint::{self, Part};
+use crate::fabric::{Capacities, Measurement, Overlay, Tree};
 use crate::import::infiniband::NameMap;
 
 const FILE: &str = "stagger.toml";
@@ -25,6 +26,12 @@ impl Files {
     /// `path` is a slurm.conf or a topology file, with any stagger.toml beside it.
     pub fn load(path: &Path, release: Option<Release>) -> Result<Self, InputError> {
         Self::with_config(path, release, text_if_any(&path.with_file_name(FILE))?)
+    }
+
+    /// For a host that has no stagger.toml.
+    pub(super) fn unconfigured(slurm: SlurmFiles) -> Result<Self, InputError> {
+        let config = Arc::new(Config::parse("", FILE.as_ref())?);
+        Ok(Self { slurm, config, config_file: FILE.into(), config_text: String::new() })
     }
 
     /// As if stagger.toml held `config_text`.
@@ -72,20 +79,47 @@ impl Files {
         name: Option<&str>,
         measured: &[Measurement],
     ) -> Result<Cluster, InputError> {
-        let (tree, others) = (self.slurm.tree(name)?, self.slurm.topologies.len() > 1);
+        self.cluster_of(self.slurm.tree(name)?, measured)
+    }
+
+    fn cluster_of(&self, tree: Arc<Tree>, measured: &[Measurement]) -> Result<Cluster, InputError> {
+        let others =
+            self.slurm.topologies.len() > 1 || self.slurm.is_open || tree.node_count() == 0;
         Cluster::among(self.config.clone(), &self.config_file, tree, measured, others)
     }
 
+    /// An override that would be an error, if its switches or nodes could not still come.
+    pub(crate) fn idle_override(&self) -> Option<InputError> {
+        let [only] = &self.slurm.topologies[..] else { return None };
+        let tree = only.tree.clone().ok().filter(|it| self.slurm.is_open && it.node_count() > 0)?;
+        Cluster::among(self.config.clone(), &self.config_file, tree, &[], false).err()
+    }
+
     pub fn site(&self, measured: &[Measurement]) -> Result<Site, InputError> {
-        let mut clusters = Vec::new();
-        for topology in &self.slurm.topologies {
-            let cluster =
-                topology.tree.is_ok().then(|| self.cluster(Some(&topology.name), measured));
-            clusters.push(cluster.transpose()?.map(Arc::new));
-        }
+        let topologies = &self.slurm.topologies;
+        let part = |at: usize| {
+            let Topology { name, kind, tree } = &topologies[at];
+            Some(Part { name, tree: tree.as_deref().ok()?, is_blocks: *kind == Kind::Blocks })
+        };
+        let parts: Vec<Part> = self.slurm.used().filter_map(part).collect();
+        let tree = match parts[..] {
+            [only] => self.slurm.tree(Some(only.name))?,
+            _ => Arc::new(joint::join(&parts)?),
+        };
+        let mut cluster = self.cluster_of(tree, measured)?;
+        cluster.fabric.take_domains_from(&parts);
+        let cluster = Arc::new(cluster);
+        let ground = |at: usize| match part(at) {
+            Some(_) if parts.len() == 1 => Ok(Ground::Switches(View::whole(&cluster))),
+            Some(part) => View::of(part, &cluster, measured).map(Ground::Switches),
+            None if topologies[at].kind == Kind::Flat => Ok(Ground::Flat),
+            None => Ok(Ground::Unknown),
+        };
+        let grounds = self.slurm.used().map(|at| Ok((at, ground(at)?)));
         Ok(Site {
+            grounds: grounds.collect::<Result<_, InputError>>()?,
             config: self.config.clone(),
-            clusters,
+            cluster,
             partitions: self.slurm.partitions.clone(),
         })
     }
@@ -101,7 +135,7 @@ pub(crate) fn load_fabric(
     let slurm = SlurmFiles::load_with(topology, release, &load_cables(fabric, file)?)?;
     let trees = || slurm.topologies.iter().filter_map(|topology| topology.tree.as_ref().ok());
     let has_none = |cabled| trees().all(|it| Overlay::new(it, cabled).leaves().next().is_none());
-    if fabric.cabled.as_deref().is_some_and(has_none) {
+    if !slurm.is_open && fabric.cabled.as_deref().is_some_and(has_none) {
         let cause = "[fabric] cables: no host there has the name of a node of the topology; \
                      node_name_map can give them their names";
         return Err(Origin::file(file).error(cause));

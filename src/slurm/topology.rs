@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::conf::Kind;
 use super::lines::Record;
 use super::{Release, blocks};
 use crate::base::hostlist;
@@ -17,6 +18,7 @@ pub(super) struct Described {
     pub name: String,
     pub origin: Origin,
     pub default: bool,
+    pub kind: Kind,
     /// Or why stagger leaves it to Slurm.
     pub switches: Result<Vec<SwitchSpec>, &'static str>,
 }
@@ -58,12 +60,16 @@ pub(super) fn describe(
     let records = records.as_slice();
     let first =
         |keys: &[&str]| records.first().is_some_and(|r| keys.iter().any(|key| r.starts_with(key)));
+    let mut kind = Kind::Tree;
     let switches = if first(&["RingName"]) {
+        kind = Kind::Other;
         Err("a ring is not supported")
     } else if first(&["TorusName"]) {
+        kind = Kind::Other;
         Err("a torus is not supported")
     } else if first(&["BlockName", "BlockSizes", "BlockLevels"]) {
         needs(Release(23, 11), release, &records[0].origin, "a block")?;
+        kind = Kind::Blocks;
         Ok(block_lines(records)?)
     } else {
         let shown =
@@ -74,7 +80,7 @@ pub(super) fn describe(
     };
     let origin = records.first().map_or_else(|| Origin::file(path), |record| record.origin.clone());
     doubts.warn();
-    Ok(Described { name: "default".into(), origin, default: true, switches })
+    Ok(Described { name: "default".into(), origin, default: true, kind, switches })
 }
 
 /// By Slurm's grammar an empty list takes the next pair for its value, and scontrol prints just

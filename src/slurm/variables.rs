@@ -10,6 +10,7 @@ pub(crate) const JOB_ID: &str = "STAGGER_JOB_ID";
 pub(crate) const MODEL: &str = "STAGGER_MODEL";
 pub(crate) const MISFIT: &str = "STAGGER_MISFIT";
 pub(crate) const NODE_ORDER: &str = "STAGGER_NODE_ORDER";
+pub(crate) const TASK_ORDER: &str = "STAGGER_TASK_ORDER";
 pub(crate) const POLL_S: &str = "STAGGER_POLL_S";
 pub(crate) const IB_TC: &str = "STAGGER_IB_TC";
 pub(crate) const IB_SL: &str = "STAGGER_IB_SL";
@@ -26,12 +27,31 @@ const SLOT: [&str; 6] = [
 ];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    [JOB_ID, MODEL, MISFIT, NODE_ORDER, POLL_S, MOVABLE, IB_TC, IB_SL].into_iter().chain(SLOT)
+    [JOB_ID, MODEL, MISFIT, NODE_ORDER, TASK_ORDER, POLL_S, MOVABLE, IB_TC, IB_SL]
+        .into_iter()
+        .chain(SLOT)
+}
+
+/// A job's nodes in the order in which Slurm numbers a step's tasks, and in the planned one.
+pub(crate) struct TaskOrder {
+    pub slurms: String,
+    pub ours: String,
+}
+
+impl TaskOrder {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        text.split_once('/').map(|(slurms, ours)| Self { slurms: slurms.into(), ours: ours.into() })
+    }
 }
 
 /// With no slot, its variables are set and empty: sbatch passes its own environment on, so a job
 /// would otherwise inherit the slot of the job that submitted it.
-pub(crate) fn of_job(token: &Token, order: &str, movable: bool) -> Vec<(&'static str, String)> {
+pub(crate) fn of_job(
+    token: &Token,
+    order: &str,
+    tasks: Option<TaskOrder>,
+    movable: bool,
+) -> Vec<(&'static str, String)> {
     let numbers = token.lease.map(|Lease { slot, until_ms }| {
         let Slot { period_ms, shift_ms, gate_ms, early_ms, late_ms } = slot;
         [
@@ -49,6 +69,7 @@ pub(crate) fn of_job(token: &Token, order: &str, movable: bool) -> Vec<(&'static
         token.model.clone(),
         token.misfit.clone().unwrap_or_default(),
         order.to_owned(),
+        tasks.map(|it| format!("{}/{}", it.slurms, it.ours)).unwrap_or_default(),
         token.poll_s.to_string(),
         if movable { "1" } else { "" }.into(),
     ];

@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use super::blocks;
+use super::conf::Kind;
 use super::topology::{Described, Names};
 use crate::base::input::{Doubts, InputError, Origin, quoted, some_of};
 use crate::fabric::SwitchSpec;
@@ -150,29 +151,29 @@ impl Reader<'_> {
         if let Some(Tree { switches, unknown }) = entry.tree {
             self.pass_over(&unknown, &origin);
             let switches = self.units(switches)?;
-            kinds.push((!switches.is_empty(), Ok(switches)));
+            kinds.push((!switches.is_empty(), Kind::Tree, Ok(switches)));
         }
         if let Some(Block { block_sizes, blocks, unknown }) = entry.block {
             self.pass_over(&unknown, &origin);
             let switches = blocks::switches(self.units(blocks)?, &items(block_sizes), &origin)?;
-            kinds.push((!switches.is_empty(), Ok(switches)));
+            kinds.push((!switches.is_empty(), Kind::Blocks, Ok(switches)));
         }
         for (kind, why) in
             [(entry.ring, "a ring is not supported"), (entry.torus3d, "a torus is not supported")]
         {
-            kinds.extend(kind.map(|kind| (!items(kind.rings).is_empty(), Err(why))));
+            kinds.extend(kind.map(|kind| (!items(kind.rings).is_empty(), Kind::Other, Err(why))));
         }
         let used = kinds.iter().filter(|kind| kind.0).count();
         if used > 1 {
             let doubt = format!("topology {} is of several kinds", quoted(&entry.topology.value));
             self.doubts.add(origin.error(doubt), "its tree counts, or else its blocks");
         } else if used == 0 && entry.flat.is_some_and(|flat| !matches!(flat, Flat::Is(false))) {
-            kinds.push((true, Err("it is flat, with no switches to plan for")));
+            kinds.push((true, Kind::Flat, Err("it is flat, with no switches to plan for")));
         }
         let none = || origin.error("a topology needs one of tree, block, flat, ring and torus3d");
-        let switches = kinds.into_iter().min_by_key(|kind| !kind.0).ok_or_else(none)?.1;
+        let (_, kind, switches) = kinds.into_iter().min_by_key(|kind| !kind.0).ok_or_else(none)?;
         let (name, default) = (entry.topology.value, entry.cluster_default == Some(true));
-        Ok(Described { name, origin, default, switches })
+        Ok(Described { name, origin, default, kind, switches })
     }
 
     fn units(&mut self, units: Option<List<Unit>>) -> Result<Vec<SwitchSpec>, InputError> {

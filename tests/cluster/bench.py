@@ -3,6 +3,7 @@
 import sys
 
 import bench_backfill
+import bench_joins
 import bench_measured
 import bench_methods
 import bench_nccl
@@ -15,6 +16,7 @@ import bench_yielding
 
 PARTS = {
     "starts": bench_starts.jobs_started,
+    "joins": bench_joins.holds,
     "backfill": bench_backfill.depth,
     "pacing": bench_pacing.five_cases,
     "loops": bench_pacing.beyond_cassini,

@@ -9,6 +9,7 @@ import sysconfig
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -65,6 +66,11 @@ class Cluster(ABC):
         if check and done.returncode != 0:
             raise RuntimeError(f"on {host}, `{script}` failed: {done.stdout}{done.stderr}")
         return done.stdout.strip()
+
+    @cached_property
+    def release(self) -> str:
+        """Such as 24.11."""
+        return self.run("sinfo --version").split()[1][:5]
 
     def write(self, name: str, text: str) -> None:
         (self.folder / "etc" / name).write_text(text)

@@ -1,11 +1,11 @@
 import pytest
 
 from docker_cluster import docker_cluster
-from lab import lab
+from lab import installed_release, lab
 from layout import Layout
 
 # Files that only make sense in one of the two clusters.
-COMPOSE_ONLY = {"test_blocks.py", "test_packages.py", "test_privacy.py"}
+COMPOSE_ONLY = {"test_packages.py", "test_privacy.py"}
 LAB_ONLY = {
     "test_container.py",
     "test_differential.py",
@@ -16,6 +16,7 @@ LAB_ONLY = {
     "test_history.py",
     "test_hook.py",
     "test_infiniband.py",
+    "test_joining.py",
     "test_leader.py",
     "test_lightning.py",
     "test_measured.py",
@@ -29,6 +30,8 @@ LAB_ONLY = {
     "test_rails.py",
     "test_ration.py",
     "test_steps.py",
+    "test_topologies.py",
+    "test_upgrade.py",
     "test_volumes.py",
     "test_words.py",
     "test_yielding.py",
@@ -41,6 +44,16 @@ def pytest_addoption(parser):
 
 def pytest_ignore_collect(collection_path, config):
     return collection_path.name in (LAB_ONLY if config.option.compose else COMPOSE_ONLY) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that need a later Slurm than the lab's are left out, and counted as deselected."""
+    if config.option.compose:
+        return
+    release = installed_release()
+    needs = {item: max((it.args[0] for it in item.iter_markers("slurm")), default="") for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if needs[item] > release])
+    items[:] = [item for item in items if needs[item] <= release]
 
 
 @pytest.fixture(scope="session")

@@ -18,14 +18,24 @@ from typing import Any
 from cluster import ROOT, Cluster, Form, wait_for
 from layout import LINK_MBIT, Layout, shaper
 
-PATH = f"{ROOT}/build/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# A Slurm that scripts/private-slurm has built, with stagger's plugins for it; or else the system's.
+PRIVATE = os.environ.get("LAB_SLURM")
+SLURM_PATH = f"{PRIVATE}/sbin:{PRIVATE}/bin:" if PRIVATE else ""
+PATH = f"{ROOT}/build/bin:{SLURM_PATH}/usr/sbin:/usr/bin:/sbin:/bin"
 # Ethernet, IPv4, and TCP with timestamps. tc counts them for each segment of an offloaded packet.
 HEADER_BYTES = 14 + 20 + 32
 
 
+def installed_release() -> str:
+    """Such as 24.11."""
+    said = subprocess.check_output(["slurmctld", "-V"], env={"PATH": PATH}, text=True)
+    return said.split()[1][:5]
+
+
 class Lab(Cluster):
-    lib = f"{ROOT}/build/lib"
-    faulty = f"{ROOT}/build/faulty"
+    lib = f"{PRIVATE}/stagger/lib" if PRIVATE else f"{ROOT}/build/lib"
+    faulty = f"{PRIVATE}/stagger/faulty" if PRIVATE else f"{ROOT}/build/faulty"
+    stock_plugins = f"{PRIVATE}/lib/slurm" if PRIVATE else Cluster.stock_plugins
 
     def __init__(self, layout: Layout, folder: Path) -> None:
         super().__init__(layout, folder)
@@ -117,8 +127,21 @@ class Lab(Cluster):
     def start_daemons(self) -> None:
         files = [f"--{kind}-file={self.folder}/run/munge.{kind}" for kind in ("pid", "log", "seed")]
         self.run(f"munged --force --key-file={self.folder}/etc/munge.key {' '.join(files)}", "ctl")
-        if self.run("sinfo --version").split()[1] >= "23":
+        if self.release >= "24.05":
             self.write("cgroup.conf", "CgroupPlugin=disabled\n")
+
+    def join(self, node: str, topology: str = "") -> None:
+        """Starts the slurmd of a node that no file knows."""
+        place = topology or f"default:root:{self.layout.leaf_of(node)}"
+        self.run(f"slurmd -Z -N {node} --conf 'CPUs=4 RealMemory=4000 Topology={place}'", node)
+        wait_for(f"{node} to join", lambda: self.run(f"sinfo -h -n {node} -p main -o %t") == "idle")
+
+    def start_controller(self, form: Form, site: str = "") -> None:
+        """For a cluster that has no slurmd yet."""
+        self.write("site.conf", self.site_conf(form) + site)
+        self.setup = (form, site, "")
+        self.run("slurmctld", "ctl")
+        wait_for("stagger to load", self.stagger_log)
 
 
 @contextmanager

@@ -45,6 +45,8 @@ class Layout:
     more: str = ""
     # In the lab, each rail is a copy of all switches and links, with an equal share of the rate.
     rails: int = 1
+    # No file knows the nodes or the leaves. Each node brings its place when its slurmd starts.
+    joins: bool = False
 
     @property
     def suffixes(self) -> list[str]:
@@ -55,7 +57,12 @@ class Layout:
     def nodes(self) -> list[str]:
         return sorted(node for nodes in self.leaves.values() for node in nodes)
 
+    def leaf_of(self, node: str) -> str:
+        return next(leaf for leaf, on in self.leaves.items() if node in on)
+
     def topology_conf(self) -> str:
+        if self.joins:
+            return "SwitchName=root\n"
         lines = [f"SwitchName={leaf} Nodes={','.join(on)}" for leaf, on in self.leaves.items()]
         return "\n".join([*lines, f"SwitchName=root Switches={','.join(self.leaves)}", ""])
 
@@ -73,6 +80,7 @@ class Layout:
     def slurm_conf(self, folder: str) -> str:
         """The part that every test shares. `site.conf` holds the rest, and overrides it."""
         nodes = "\n".join(f"NodeName={node} {self.hardware.get(node, '')}" for node in self.nodes)
+        nodes = "MaxNodeCount=64" if self.joins else nodes
         return f"""\
 ClusterName=lab
 SlurmctldHost=ctl

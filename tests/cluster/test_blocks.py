@@ -6,6 +6,7 @@ import pytest
 
 from cluster import wait_for
 
+pytestmark = pytest.mark.slurm("23.11")
 TAG = "--exclusive --comment=model:half"
 
 

@@ -1,5 +1,7 @@
 """Whatever goes wrong in stagger, the controller goes on scheduling."""
 
+import json
+
 import pytest
 
 from cluster import wait_for
@@ -67,9 +69,23 @@ def test_backfill_and_stagger_outlive_a_failed_reconfigure(cluster, form):
     assert wait_for("a token", lambda: cluster.token(job))["job"] == job
 
 
-def test_shims_built_for_another_layout_pass_everything_to_stock(cluster):
-    plugins = f"{cluster.faulty}/layout/stagger/slurm:{cluster.stock_plugins}"
+@pytest.mark.parametrize(
+    ("fault", "record"), [("layout", "job_record_t"), ("gres", "gres_job_state_t")]
+)
+def test_shims_built_for_another_layout_say_so_at_once_and_leave_all_to_stock(
+    cluster, fault, record
+):
+    if fault == "layout" and cluster.release < "24.05":
+        # Such a Slurm makes a job's record only for a job.
+        cluster.submit("--hold")
+    plugins = f"{cluster.faulty}/{fault}/stagger/slurm:{cluster.stock_plugins}"
     cluster.restart("sched", site=f"PluginDir={plugins}\n")
-    assert runs_as_under_stock(cluster)
     [line] = wait_for("the log", lambda: errors(cluster))
+    assert f"{record} is not laid out" in line
     assert "rebuild it from the exact source" in line
+    wait_for("the metrics", lambda: cluster.metrics().get("build_mismatch"))
+    findings = json.loads(cluster.run("stagger doctor --json", "ctl", check=False))["findings"]
+    [found] = [found for found in findings if found["check"] == "layout"]
+    assert (found["level"], "exact source" in found["advice"]) == ("error", True)
+    assert runs_as_under_stock(cluster)
+    assert errors(cluster) == [line]

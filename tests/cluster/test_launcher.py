@@ -96,7 +96,7 @@ def test_model_auto_measures_itself_and_is_then_paced(cluster):
 @pytest.mark.parametrize("comment", ["ProjectA model:half", '{"stagger": "model:half", "x": 1}'])
 def test_another_tools_comment_stays_intact(cluster, comment):
     job = cluster.start(f"--exclusive --comment='{comment}' -N2", f"{MIMIC} --iterations=900")
-    if cluster.run("sinfo --version").split()[1] < "23":
+    if cluster.release < "23.02":
         printed(cluster, job, "this job is not re-planned")
     else:
         wait_for("the report", lambda: "Extra=stagger:" in cluster.run(f"scontrol show job {job}"))

@@ -159,7 +159,7 @@ def test_doctor_sees_drift_a_pending_restart_and_a_stale_overlay(cluster):
 
 def flat(cluster):
     return (
-        "topology/none" if cluster.run("sinfo --version").split()[1] < "23" else "topology/default"
+        "topology/none" if cluster.release < "23.11" else "topology/default"
     )
 
 

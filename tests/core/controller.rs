@@ -32,7 +32,7 @@ fn sync(controller: &mut Controller, comments: &mut [String], now_ms: u64) {
             }
         }
         controller.finish_sync(UnixTime::from_ms(now_ms));
-        controller.schedulers.iter_mut().flatten().for_each(|scheduler| scheduler.settle());
+        controller.scheduler.settle();
     }
 }
 

@@ -174,7 +174,7 @@ fn a_measurement_corrects_the_times_and_keeps_the_groups() {
     let mut controller = Story::leaves(2, 2).controller();
     let job = SlurmJob { id: 1, comment, nodes: "a[1-2],b[1-2]", ..SlurmJob::default() };
     controller.start(job, UnixTime::from_ms(0));
-    let scheduler = controller.schedulers[0].as_ref().unwrap();
+    let scheduler = &controller.scheduler;
     let (demand, fabric) = (&scheduler.job(1).unwrap().demand, &scheduler.cluster().fabric);
     assert_near(demand.period_ms, 9000.0, 1.0);
     // One ring over all four nodes would cross the uplinks all the while.

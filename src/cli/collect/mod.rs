@@ -15,7 +15,6 @@ use crate::base::stats::usual_rate;
 use crate::config::Prometheus;
 use crate::fabric::{Fabric, Hosts};
 use crate::service::history;
-use crate::slurm::conf;
 use crate::slurm::site::Files;
 
 /// The node exporter's counters of bytes, and its gauges of speed in bytes a second.
@@ -45,22 +44,22 @@ pub(super) struct Args {
 struct Collector<'a> {
     server: Server,
     settings: &'a Prometheus,
-    fabrics: Vec<(&'a Fabric, Hosts)>,
+    fabric: &'a Fabric,
+    hosts: Hosts,
     /// The values of the label that name no node.
     strangers: BTreeSet<String>,
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
-    let files = Files::load(&conf::find().context("no slurm.conf found: set SLURM_CONF")?, None)?;
+    let files = Files::of_cluster(|file| Files::load(file, None))?;
     let settings = files.config.prometheus.as_ref();
     let settings = settings
         .with_context(|| format!("{} has no [prometheus] table", files.config_file.display()))?;
     let folder = super::site::own_state_folder()?;
     let site = files.site(&[])?;
-    let fabrics =
-        site.clusters.iter().flatten().map(|it| (&it.fabric, Hosts::of(&it.fabric.tree))).collect();
+    let (fabric, hosts) = (&site.cluster.fabric, Hosts::of(&site.cluster.fabric.tree));
     let found = Server::new(settings, &files.config_file).and_then(|server| {
-        Collector { server, settings, fabrics, strangers: BTreeSet::new() }.read()
+        Collector { server, settings, fabric, hosts, strangers: BTreeSet::new() }.read()
     });
 
     // A failure is written too, so that the controller stops believing the last readings.
@@ -112,11 +111,8 @@ impl Collector<'_> {
         if gbps.is_empty() {
             bail!("{}", self.why_none()?);
         }
-        let nodes = self
-            .fabrics
-            .iter()
-            .flat_map(|it| it.0.tree.node_ids().map(|node| it.0.tree.node_name(node)));
-        let missing = nodes.unique().filter(|node| !gbps.contains_key(*node)).collect_vec();
+        let nodes = self.fabric.tree.node_ids().map(|node| self.fabric.tree.node_name(node));
+        let missing = nodes.filter(|node| !gbps.contains_key(*node)).collect_vec();
         if !missing.is_empty() {
             let list: String = hostlist::compress(&missing).chars().take(400).collect();
             log::warn!("{} nodes have no fresh counters: {list}", missing.len());
@@ -137,11 +133,7 @@ impl Collector<'_> {
     /// In Gbit/s: the sum of all InfiniBand ports, or else what [`ethernet`] makes of the devices.
     fn by_node(&mut self, metric: &str, expression: &str) -> Result<BTreeMap<String, f64>> {
         let label = &self.settings.node_label;
-        let most = self
-            .fabrics
-            .iter()
-            .flat_map(|it| it.0.tree.node_ids().map(|node| it.0.adapters(node)))
-            .max();
+        let most = self.fabric.tree.node_ids().map(|node| self.fabric.adapters(node)).max();
         let query = match ETHERNET.contains(&metric) {
             // A node may have hundreds, for its containers.
             true => format!(
@@ -154,10 +146,9 @@ impl Collector<'_> {
         for (mut labels, bytes) in self.server.ask(&query)? {
             let [name, device] =
                 [label, "device"].map(|label| labels.remove(label).unwrap_or_default());
-            match self.fabrics.iter().find_map(|(fabric, hosts)| Some((fabric, hosts.node(&name)?)))
-            {
-                Some((fabric, node)) => {
-                    let key = (fabric.tree.node_name(node), fabric.adapters(node));
+            match self.hosts.node(&name) {
+                Some(node) => {
+                    let key = (self.fabric.tree.node_name(node), self.fabric.adapters(node));
                     nodes.entry(key).or_default().push((device, bytes * 8.0 / 1e9));
                 }
                 None => _ = self.strangers.insert(name),
@@ -201,9 +192,7 @@ impl Collector<'_> {
 
     /// Nodes are compared with those to which stagger.toml gives the same rate.
     fn slow_ports(&self, speeds: &BTreeMap<String, f64>) -> BTreeMap<String, SlowPort> {
-        let rated = |node: &str| {
-            self.fabrics.iter().find_map(|it| Some(it.0.node_gbps(&[it.0.tree.node(node)?])))
-        };
+        let rated = |node: &str| Some(self.fabric.node_gbps(&[self.fabric.tree.node(node)?]));
         let kinds = speeds.iter().into_group_map_by(|it| rated(it.0).unwrap_or(0.0).to_bits());
         let slow = kinds.into_iter().flat_map(|(rated_bits, nodes)| {
             let due_gbps = usual_rate(nodes.iter().map(|it| *it.1)).unwrap_or(0.0);

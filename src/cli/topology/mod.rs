@@ -1,9 +1,9 @@
 mod conf;
 mod dump;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::output::{self, Format};
@@ -17,7 +17,7 @@ use crate::slurm::site::Files;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A topology.conf or topology.yaml, the output of `ibnetdiscover` or `scontrol show topology`,
-    /// or a slurm.conf with a topology beside it [default: this cluster's slurm.conf]
+    /// or a slurm.conf with a topology beside it [default: this cluster's, as its controller has it]
     file: Option<PathBuf>,
     /// Which of a topology.yaml's topologies [default: the cluster's default]
     #[arg(long, value_name = "NAME")]
@@ -60,13 +60,16 @@ struct Switch<'a> {
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
-    let file = args.file.clone().or_else(crate::slurm::conf::find);
-    let file = file.context("no slurm.conf found: name a file, or set SLURM_CONF")?;
     let release = args.slurm_version.or_else(Release::built_for);
-    let files = match &args.node_name_map {
-        Some(map) => Files::with_names(&file, release, map)?,
-        None => Files::load(&file, release)?,
+    let load = |file: &Path| match &args.node_name_map {
+        Some(map) => Files::with_names(file, release, map),
+        None => Files::load(file, release),
     };
+    let files = match &args.file {
+        Some(file) => load(file)?,
+        None => Files::of_cluster(load)?,
+    };
+    let file = args.file.as_deref().unwrap_or("this cluster's topology".as_ref());
     let fabric = files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric;
     let tree = &fabric.tree;
     if args.conf {
