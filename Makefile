@@ -2,13 +2,14 @@
 # make demo          the same jobs under stock Slurm and under stagger, in a lab on this machine
 # make check         the lint, and every test that needs no cluster
 # make test          every test
-# make lab-test      the lab; with SLURM_SRC=DIR, on a private Slurm that it builds from that source
+# make lab-test      the lab's tests; TESTS may name some. With SLURM_SRC=DIR, this, bench and soak build
+#                    a private Slurm from that source, and run on it
 # make gpu-test      the gates on one GPU, with real NCCL; PYTHON may be set
 # make bench         every figure of docs/benchmarks.md; ONLY="solver traces" picks some
-# make paper         CASSINI's experiments; `make soak` is 20,000 jobs through a real slurmctld
+# make paper         CASSINI's experiments; `make soak` is 100,000 jobs through a real slurmctld
 # make fuzz          the C API under libFuzzer for 30 minutes; TARGET and FUZZ_SECONDS may be set
 # make picture       the picture in the README
-# make install       into DESTDIR and PREFIX; `make deb` makes packages in build/deb
+# make install       into DESTDIR and PREFIX; `make deb` and `make rpm` make packages in build/
 # make compose       a cluster in Docker, until `make compose-down`
 
 PREFIX ?= /usr/local
@@ -29,6 +30,11 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)
 NCCL := libnccl-profiler-stagger.so
 INTO := $(CURDIR)/build
 PRIVATE = $(CURDIR)/build/slurm/$(notdir $(abspath $(SLURM_SRC)))
+FOR_PRIVATE = SLURM_PLUGINS=$(PRIVATE)/lib/slurm INTO=$(PRIVATE)/stagger
+# The lab runs the system's Slurm, or one that is built from the source that is named.
+LAB = $(if $(filter $(CURDIR)/build/slurm-src,$(SLURM_SRC)),,LAB_SLURM=$(PRIVATE))
+PLUGINS_FOR_LAB = $(if $(LAB),private-slurm,shims)
+TARBALL = stagger-$(shell sed -n 's/^Version: *//p' packaging/stagger.spec)
 VENV := build/venv/bin
 # Some tests run make or cargo, which cannot reach this make's jobs from there.
 PYTEST := MAKEFLAGS= $(VENV)/pytest
@@ -139,6 +145,13 @@ uninstall:
 deb: all
 	packaging/deb build/deb
 
+# It packs what is committed. RPMFLAGS may have the options that the spec file lists.
+rpm:
+	mkdir -p build/rpm/SOURCES
+	git archive --prefix=$(TARBALL)/ --output=build/rpm/SOURCES/$(TARBALL).tar.gz HEAD
+	MAKEFLAGS= rpmbuild -bb --define '_topdir $(CURDIR)/build/rpm' --define 'slurm_src $(abspath $(SLURM_SRC))' \
+		$(RPMFLAGS) packaging/stagger.spec
+
 # Trying and testing
 
 demo:
@@ -148,9 +161,9 @@ demo:
 
 bench:
 	@scripts/install-deps test && scripts/install-deps torch
-	$(AGAIN) all nccl-host
+	$(AGAIN) core wheel nccl-host $(PLUGINS_FOR_LAB)
 	$(CARGO) bench --locked --bench targets -- $(ONLY)
-	/usr/bin/python3 tests/cluster/bench.py $(ONLY)
+	$(LAB) /usr/bin/python3 tests/cluster/bench.py $(ONLY)
 
 # It builds nothing, so that it needs no Rust and no network.
 gpu-test:
@@ -166,8 +179,8 @@ paper:
 
 soak:
 	@scripts/install-deps demo
-	$(AGAIN) all
-	/usr/bin/python3 tests/cluster/soak.py
+	$(AGAIN) core $(PLUGINS_FOR_LAB)
+	$(LAB) /usr/bin/python3 tests/cluster/soak.py
 
 # Left to lengthen its inputs by itself, libFuzzer tries only histories of a few events.
 fuzz:
@@ -207,23 +220,29 @@ downloads:
 	@scripts/install-deps torch
 	/usr/bin/python3 tests/cluster/docker_cluster.py fetch
 
-ifeq ($(SLURM_SRC),$(CURDIR)/build/slurm-src)
+ifeq ($(LAB),)
 lab-test: for-tests
 	@scripts/install-deps torch
-	$(AGAIN) shims faulty-shims
+	$(AGAIN) shims faulty-shims last-release
 	$(call CROWDED,3,$(or $(TESTS),tests/cluster tests/packages))
 else
 lab-test: for-tests private-slurm
-	export LAB_SLURM=$(PRIVATE); $(call CROWDED,4,$(or $(TESTS),tests/cluster))
+	@scripts/install-deps torch
+	install -D -C build/faulty/libstagger.so $(PRIVATE)/stagger/faulty/libstagger.so
+	$(AGAIN) faulty-shims $(FOR_PRIVATE)
+	export $(LAB); $(call CROWDED,4,$(or $(TESTS),tests/cluster))
 endif
+
+last-release: slurm-source
+	MAKEFLAGS= CARGO=$(CARGO) scripts/last-release build/last-release SLURM_SRC=$(abspath $(SLURM_SRC)) \
+		SLURM_PLUGINS=$(SLURM_PLUGINS)
 
 # Slurm from SLURM_SRC, and the plugins for it. The system's Slurm, and build/lib, stay as they are.
 private-slurm:
 	@scripts/install-deps slurm
 	scripts/private-slurm $(SLURM_SRC) $(PRIVATE)
 	install -D -C build/lib/libstagger.so $(PRIVATE)/stagger/lib/libstagger.so
-	install -D -C build/faulty/libstagger.so $(PRIVATE)/stagger/faulty/libstagger.so
-	$(AGAIN) shims faulty-shims SLURM_PLUGINS=$(PRIVATE)/lib/slurm INTO=$(PRIVATE)/stagger
+	$(AGAIN) shims $(FOR_PRIVATE)
 
 compose-test: for-tests
 	@scripts/install-deps compose
@@ -253,5 +272,5 @@ faulty-shims: slurm-source
 	for fault in layout gres version; do install -C build/lib/libstagger.so $(INTO)/faulty/$$fault/; done
 
 .PHONY: all core wheel gpu-test nccl-host static shims check-shims slurm-source deps header clean install install-command \
-	install-plugin uninstall deb demo bench paper soak lint check quick-test test lab-test compose-test compose \
-	compose-down for-tests built-and-quick downloads faulty-shims private-slurm fuzz picture
+	install-plugin uninstall deb rpm demo bench paper soak lint check quick-test test lab-test compose-test compose \
+	compose-down for-tests built-and-quick downloads faulty-shims private-slurm last-release fuzz picture

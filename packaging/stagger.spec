@@ -1,8 +1,14 @@
-# git archive --prefix=stagger-0.1.0/ -o ~/rpmbuild/SOURCES/stagger-0.1.0.tar.gz HEAD
-# rpmbuild -bb --define 'slurm_src /path/to/the/source/of/the/installed/slurm' packaging/stagger.spec
+# For a Slurm that was installed from SchedMD's own spec file. `make rpm SLURM_SRC=DIR` runs it.
+#
+# --define 'slurm_src DIR'       the exact source of that Slurm, with the site's patches
+# --define '_prefix DIR'         as it was given for Slurm's packages, if it was
+# --define 'slurm_version V-R'   the version and release of its packages, if they are not installed
+# --define 'slurm_plugins DIR'   its plugin folder, if that is not where its spec file puts it
 
 %{!?slurm_src: %{error:define slurm_src as the exact source of the installed Slurm}}
-%{!?slurm_version: %global slurm_version %(rpm -q --queryformat '%%{VERSION}-%%{RELEASE}' slurm-slurmctld)}
+%{!?slurm_version: %global slurm_version %(rpm -q --queryformat '%%{VERSION}-%%{RELEASE}' slurm)}
+%{!?slurm_plugins: %global slurm_plugins %{_libdir}/slurm}
+%{!?_unitdir: %global _unitdir /usr/lib/systemd/system}
 # The shims reach Slurm's own plugins through their rpath, and provide nothing to other packages.
 %global __brp_check_rpaths %{nil}
 %global __provides_exclude_from ^%{_libdir}/stagger/.*$
@@ -15,7 +21,9 @@ Release:        1%{?dist}
 Summary:        Network-aware scheduling of ML training on Slurm
 License:        MIT OR Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
-BuildRequires:  cargo gcc make python3 slurm-slurmctld
+BuildRequires:  cargo gcc make python3
+# It holds the plugins that the shims are linked against.
+BuildRequires:  slurm = %{slurm_version}
 
 %description
 The stagger command, the launcher and libstagger. It needs no Slurm.
@@ -23,8 +31,9 @@ The stagger command, the launcher and libstagger. It needs no Slurm.
 %package slurm-plugin
 Summary:        stagger's plugins for slurmctld %{slurm_version}
 License:        GPL-2.0-or-later
-Requires:       %{name} = %{version}-%{release}
-Requires:       slurm-slurmctld = %{slurm_version}
+Requires:       %{name}%{?_isa} = %{version}-%{release}
+Requires:       slurm%{?_isa} = %{slurm_version}
+Requires:       slurm-slurmctld%{?_isa} = %{slurm_version}
 Recommends:     curl
 
 %description slurm-plugin
@@ -35,10 +44,11 @@ They do nothing until PluginDir in slurm.conf names their folder.
 
 %build
 # A distribution's LDFLAGS bind symbols at once, and Slurm's must resolve lazily.
-make SLURM_SRC=%{slurm_src} LDFLAGS=
+make SLURM_SRC=%{slurm_src} SLURM_PLUGINS=%{slurm_plugins} LDFLAGS=
 
 %install
-make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBDIR=%{_libdir} SLURM_SRC=%{slurm_src}
+make install DESTDIR=%{buildroot} PREFIX=%{_prefix} LIBDIR=%{_libdir} SLURM_SRC=%{slurm_src} \
+    UNITS=%{buildroot}%{_unitdir}
 # As licences, they are installed even where documents are not.
 cp %{buildroot}%{_datadir}/doc/stagger*/LICENSES/* LICENSES/
 
@@ -57,7 +67,7 @@ done
 %dir %{_libdir}/stagger/slurm
 %dir %{_libdir}/stagger/backfill
 %{_includedir}/stagger.h
-%{_mandir}/man1/stagger*
+%{_prefix}/share/man/man1/stagger*
 %{_datadir}/bash-completion/completions/stagger
 %{_datadir}/zsh/site-functions/_stagger
 %{_datadir}/fish/vendor_completions.d/stagger.fish
@@ -67,5 +77,5 @@ done
 %license LICENSES/GPL-2.0.txt
 %{_datadir}/doc/stagger-slurm-plugin
 %{_libdir}/stagger/*/*.so
-%{_prefix}/lib/systemd/system/stagger-collect.service
-%{_prefix}/lib/systemd/system/stagger-collect.timer
+%{_unitdir}/stagger-collect.service
+%{_unitdir}/stagger-collect.timer

@@ -8,6 +8,7 @@ from lab import Lab, lab
 from layout import Layout
 
 LEAF = 32
+SHAPE = "CPUs=64 Sockets=2 CoresPerSocket=32 RealMemory=500000 Gres=gpu:8"
 
 
 def slurm_lines(nodes: int) -> str:
@@ -25,7 +26,7 @@ PreemptType=preempt/none
 PreemptMode=OFF
 SchedulerParameters=default_queue_depth=100000,sched_interval=1,max_sched_time=5,bf_interval=300,\
 batch_sched_delay=0
-NodeName=n[1-{nodes}] State=CLOUD CPUs=64 Sockets=2 CoresPerSocket=32 RealMemory=500000 Gres=gpu:8
+NodeName=n[1-{nodes}] State=CLOUD {SHAPE}
 PartitionName=cloud Nodes=n[1-{nodes}] Default=YES State=DOWN
 """
 

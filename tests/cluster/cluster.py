@@ -128,7 +128,7 @@ class Cluster(ABC):
         self.start(f"--exclusive -t 60 -w {self.layout.nodes[0]}")
         self.submit(f"--exclusive -t 60 -N{len(self.layout.nodes)}")
         short = self.start("--exclusive -t 2")
-        started = f"_start_job: Started JobId={short} " in self.log()
+        started = "Scheduler=Backfill" in self.run(f"scontrol show job {short}")
         self.clear()
         return started
 

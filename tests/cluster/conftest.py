@@ -1,7 +1,7 @@
 import pytest
 
 from docker_cluster import docker_cluster
-from lab import installed_release, lab
+from lab import PRIVATE, installed_release, lab
 from layout import Layout
 
 # Files that only make sense in one of the two clusters.
@@ -36,6 +36,13 @@ LAB_ONLY = {
     "test_words.py",
     "test_yielding.py",
 }
+# Files that say nothing about a private Slurm: they start none, test PyTorch and NCCL, or need the
+# last release's plugins.
+SYSTEM_ONLY = {
+    f"test_{name}.py"
+    for name in "frameworks gpu_test hook leader lightning misses nccl nccl_jobs pieces pytorch ration"
+    " steps upgrade volumes".split()
+}
 
 
 def pytest_addoption(parser):
@@ -43,7 +50,8 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return collection_path.name in (LAB_ONLY if config.option.compose else COMPOSE_ONLY) or None
+    left_out = LAB_ONLY if config.option.compose else COMPOSE_ONLY
+    return collection_path.name in left_out | (SYSTEM_ONLY if PRIVATE else set()) or None
 
 
 def pytest_collection_modifyitems(config, items):

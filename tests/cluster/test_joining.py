@@ -53,7 +53,7 @@ def test_ranks_enter_each_leaf_once(cluster):
     show = "srun -n4 stagger run sh -c 'echo rank $SLURM_PROCID $SLURMD_NODENAME' | grep ^rank"
     lines = sorted(cluster.output(cluster.start(f"{TAG} -w n[1-2,4-5]", show)).splitlines())
     ranks = [line.split()[2] for line in lines if line.startswith("rank")]
-    assert ranks == ["n1", "n4", "n2", "n5"]
+    assert ranks == ["n1", "n4", "n2", "n5"], lines
 
 
 def test_two_jobs_on_one_uplink_take_turns_with_real_packets(cluster):

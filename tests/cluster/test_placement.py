@@ -107,7 +107,7 @@ def test_backfill_starts_a_short_job_and_protects_the_waiting_one(cluster):
     waiting = cluster.submit("--exclusive -N12 -t 10")
     long = cluster.submit(f"{TAG} --exclusive -N4 -t 60")
     short = cluster.start(f"{TAG} --exclusive -N4 -t 2")
-    assert f"_start_job: Started JobId={short} " in cluster.log()
+    assert "Scheduler=Backfill" in cluster.run(f"scontrol show job {short}")
     assert not leaves(cluster.nodes(short)) & leaves(first)
     assert [cluster.field(job, "State") for job in (waiting, long)] == ["PENDING"] * 2
 

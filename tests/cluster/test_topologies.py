@@ -133,7 +133,7 @@ def numbers(cluster, options, step):
 
 
 @pytest.mark.slurm("26.05")
-@pytest.mark.parametrize("step", ["-n5", "-n10", "-n12 -m block", "-n2 -N2 -w b1,c1"])
+@pytest.mark.parametrize("step", ["-n5 -m block", "-n10", "-n12", "-n4 -N2 -w b1,c1"])
 def test_slurms_own_task_order_stays_where_it_is_as_good(cluster, step):
     slurms, ours = numbers(cluster, "-w a[1-2],b1,c[1-2]", step)
     assert slurms["c1"][0] == 0
@@ -149,7 +149,7 @@ def test_a_better_order_keeps_rank_0_on_task_0_and_node_0_on_the_batch_host(clus
         for node, block in moves.items():
             places = f"tree:{node[0]},coarse:all,racks:{block}"
             change(cluster, f"update NodeName={node} Topology={places}")
-        slurms, ours = numbers(cluster, "-p new -N9", "-n9")
+        slurms, ours = numbers(cluster, "-p new -N9", "-n18")
         assert ours != slurms
         by_rank = sorted(ours, key=ours.get)
         assert slurms[by_rank[0]][0] == 0
@@ -161,11 +161,17 @@ def test_a_better_order_keeps_rank_0_on_task_0_and_node_0_on_the_batch_host(clus
         change(cluster, "delete PartitionName=new")
         for node in moves:
             places = f"tree:{node[0]},coarse:all,racks:r{'abc'.index(node[0]) + 1}"
-            change(cluster, f"update NodeName={node} Topology={places}")
+            cluster.run(f"scontrol update NodeName={node} Topology={places}")
 
 
 @pytest.mark.slurm("26.05")
 def test_with_slurms_topology_order_off_ranks_start_at_the_batch_host(cluster):
     cluster.restart("overlay", site="SelectTypeParameters=CR_Core_Memory,CR_NO_DIST_TOPO_BLOCK\n")
+    slurms, ours = numbers(cluster, "-w a[1-2],b1,c[1-2]", "-n10")
+    assert slurms["a1"] == ours["a1"] == (0, 0)
+
+
+@pytest.mark.slurm("26.05")
+def test_tasks_that_are_dealt_start_at_the_batch_host(cluster):
     slurms, ours = numbers(cluster, "-w a[1-2],b1,c[1-2]", "-n5")
     assert slurms["a1"] == ours["a1"] == (0, 0)

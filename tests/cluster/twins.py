@@ -24,7 +24,8 @@ HARDWARE = {
     **dict.fromkeys(["a3", "c2", "c3"], "CPUs=8"),
     **dict.fromkeys(["b3", "d3"], "RealMemory=8000"),
 }
-STEADY = f"{BACKUP_HOST}CompleteWait=600\nSlurmctldDebug=debug\nMinJobAge=3600\n"
+# Without the flag, Slurm 26.05 does not log what backfill starts.
+STEADY = f"{BACKUP_HOST}CompleteWait=600\nSlurmctldDebug=debug\nDebugFlags=HetJob\nMinJobAge=3600\n"
 # It frees all nodes at one moment. Undrained nodes would come back one by one, as they answer.
 BARRIER = (
     "ReservationName=barrier StartTime=now Duration=infinite Users=root Nodes=ALL"

@@ -20,6 +20,7 @@ mod infiniband;
 mod judge;
 mod launcher;
 mod ledger;
+mod live;
 mod meter;
 mod methods;
 mod mimic;
