@@ -40,8 +40,9 @@ VENV := build/venv/bin
 PYTEST := MAKEFLAGS= $(VENV)/pytest
 # Cluster tests mostly wait, so $1 clusters run side by side. On few cores that can upset a test's
 # timing, so those that fail get one more run, one at a time.
-CROWDED = $(PYTEST) -o cache_dir=build/pytest/$@ --cache-clear --numprocesses=$1 --dist=loadfile $2 || \
-	$(PYTEST) -o cache_dir=build/pytest/$@ --last-failed $2
+CACHE = build/pytest/$@$(if $(LAB),-$(notdir $(PRIVATE)))
+CROWDED = $(PYTEST) -o cache_dir=$(CACHE) --cache-clear --numprocesses=$1 --dist=loadfile $2 || \
+	$(PYTEST) -o cache_dir=$(CACHE) --last-failed $2
 SHARE = $(DESTDIR)$(PREFIX)/share
 UNITS = $(DESTDIR)$(PREFIX)/lib/systemd/system
 LICENCE = $(if $($1),install -D -m 644 $($1) $(SHARE)/doc/$2,@echo "$2 is left out: set $1 to a copy of it." >&2)

@@ -13,11 +13,12 @@
 %global __brp_check_rpaths %{nil}
 %global __provides_exclude_from ^%{_libdir}/stagger/.*$
 %global __requires_exclude ^(sched_backfill|select_cons_tres)\\.so.*$
+%global own_release 1%{?dist}
 %global debug_package %{nil}
 
 Name:           stagger
 Version:        0.1.0
-Release:        1%{?dist}
+Release:        %{own_release}
 Summary:        Network-aware scheduling of ML training on Slurm
 License:        MIT OR Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
@@ -30,8 +31,10 @@ The stagger command, the launcher and libstagger. It needs no Slurm.
 
 %package slurm-plugin
 Summary:        stagger's plugins for slurmctld %{slurm_version}
+# So that the build for a later Slurm is an upgrade.
+Release:        %{own_release}.slurm%(echo %{slurm_version} | tr - .)
 License:        GPL-2.0-or-later
-Requires:       %{name}%{?_isa} = %{version}-%{release}
+Requires:       %{name}%{?_isa} = %{version}-%{own_release}
 Requires:       slurm%{?_isa} = %{slurm_version}
 Requires:       slurm-slurmctld%{?_isa} = %{slurm_version}
 Recommends:     curl

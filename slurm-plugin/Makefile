@@ -42,9 +42,11 @@ $(OUT)/stagger/%/select_cons_tres.so: select.c $(COMMON)
 $(OUT)/stagger/%/site_factor_stagger.so: site_factor.c find.c $(COMMON)
 	$(LINK)
 
+# It changes with any of Slurm's headers, so that a site's patch has the shims built again.
 $(OUT)/include/config.h: $(SLURM_SRC)/META FORCE
 	@mkdir -p $(@D)/slurm $(OUT)/stagger/slurm $(OUT)/stagger/backfill
 	@printf '/* %s */\n#define _GNU_SOURCE 1\n#define NDEBUG 1\n' '$(SLURM_SRC)' > $@.new
+	@echo "/* $$(cat $(SLURM_SRC)/slurm/*.h $(SLURM_SRC)/src/*/*.h | cksum) */" >> $@.new
 	@printf '#define BUILT_FOR "%d.%02d.%d"\n' $(SLURM_VERSION) >> $@.new
 	@printf '#define STOCK_PLUGINS "%s"\n' '$(SLURM_PLUGINS)' >> $@.new
 	@sed "s/^#undef SLURM_VERSION_NUMBER/#define SLURM_VERSION_NUMBER $$(printf '0x%02x%02x%02x' $(SLURM_VERSION))/" \

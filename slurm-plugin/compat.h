@@ -149,7 +149,10 @@ static inline bool waits_for_a_limit(job_record_t *job)
 /* For each of a job's nodes, where its tasks come in a step that is laid out in blocks. */
 #if SINCE(26, 5)
 #define TASK_RANKS(resources) ((resources)->node_ranks)
+/* A job that manages its own steps gets its ranks only if all of its parts know of them. */
+#define LOSES_TASK_RANKS(job, protocol) (((job)->bit_flags & STEPMGR_ENABLED) && (protocol) < SLURM_26_05_PROTOCOL_VERSION)
 #else
+#define LOSES_TASK_RANKS(job, protocol) ((void)(job), false)
 #define TASK_RANKS(resources) NULL
 #endif
 

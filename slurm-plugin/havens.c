@@ -112,8 +112,12 @@ static void list_equals(struct listing *listing, job_record_t *job, bitstr_t *us
 {
 	node_record_t *own = node_record_table_ptr[bit_ffs(job->node_bitmap)];
 	struct last_config last = { 0 };
-	uint64_t kind = kind_of(own, &last);
+	uint64_t kind;
 
+	/* A node may be deleted while its job is suspended. */
+	if (!own)
+		return;
+	kind = kind_of(own, &last);
 	for (int i = 0; i < node_record_count; i++) {
 		node_record_t *node = node_record_table_ptr[i];
 		bool fits = node && bit_test(usable, i) && is_free_for(node, job);

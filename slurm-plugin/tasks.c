@@ -24,6 +24,30 @@ static bool is_in_order(const uint32_t *ranks, uint32_t count)
 	return true;
 }
 
+/* A node that has yet to boot is taken to run this release. */
+static bool has_old_slurmd(job_record_t *job, const struct seat *seats, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		node_record_t *node = node_record_table_ptr[seats[i].node];
+
+		if (!IS_NODE_POWERED_DOWN(node) && !IS_NODE_POWERING_UP(node) && LOSES_TASK_RANKS(job, node->protocol_version))
+			return true;
+	}
+	return LOSES_TASK_RANKS(job, job->start_protocol_ver);
+}
+
+static char *hostlist_of(const struct seat *seats, uint32_t count)
+{
+	__auto_type hosts = hostlist_create(NULL);
+	char *list;
+
+	for (uint32_t i = 0; i < count; i++)
+		hostlist_push_host(hosts, node_record_table_ptr[seats[i].node]->name);
+	list = hostlist_ranged_string_xmalloc(hosts);
+	hostlist_destroy(hosts);
+	return list;
+}
+
 char *task_order_of(job_record_t *job)
 {
 	job_resources_t *held = job->job_resrcs;
@@ -42,13 +66,7 @@ char *task_order_of(job_record_t *job)
 		}
 	}
 	qsort(seats, count, sizeof(*seats), by_rank);
-
-	__auto_type hosts = hostlist_create(NULL);
-
-	for (uint32_t i = 0; i < count; i++)
-		hostlist_push_host(hosts, node_record_table_ptr[seats[i].node]->name);
-	order = hostlist_ranged_string_xmalloc(hosts);
-	hostlist_destroy(hosts);
+	order = has_old_slurmd(job, seats, count) ? NULL : hostlist_of(seats, count);
 	xfree(seats);
 	return order;
 }

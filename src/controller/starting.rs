@@ -46,8 +46,8 @@ impl Controller {
         }
         self.walk.count(500 * self.site.config.controller.locked_budget.get() as usize);
         let was_seen = self.scheduler.job(job.id).is_some();
-        let fallback = self.forget(job.id).and_then(|before| before.fallback);
-        let edits = self.take_on(job, None, Tracked { fallback, ..Tracked::default() }, now);
+        let before = self.forget(job.id).unwrap_or_default();
+        let edits = self.take_on(job, None, Tracked { seating: None, ..before }, now);
         self.sight(job, !was_seen, now);
         edits
     }
@@ -102,13 +102,16 @@ impl Controller {
             log::info!("job {} runs as model:auto: {misfit}", job.id);
         }
         tracked.order = (order != nodes && !observed).then(|| tree.hostlist(&order));
-        tracked.choice = placing.as_ref().filter(|_| !observed).map(publish::choice);
+        tracked.choice =
+            placing.as_ref().filter(|_| !observed).map(publish::choice).or(tracked.choice);
+        let is_first = tracked.published.is_none();
         let Some(token) = self.token(job.id, now) else { return removal };
         let order = token.order.as_deref().unwrap_or(job.nodes);
         let tasks =
             tasks.map(|it| TaskOrder { slurms: job.task_order.into(), ours: tree.hostlist(&it) });
         let variables = variables::of_job(&token, order, tasks, tag::is_movable(job.comment));
-        let edits = self.publish(job, token, Occasion::Start(placing), now);
+        let occasion = if is_first { Occasion::Start(placing) } else { Occasion::Revision };
+        let edits = self.publish(job, token, occasion, now);
         if observed { edits } else { Edits { variables, ..edits } }
     }
 }

@@ -104,16 +104,17 @@ fn renumber(nodes: &[String], listed: &[String], rank: usize) -> Order {
     };
     let planned: FxHashMap<&String, Tasks> = by_rank.iter().zip(ours).collect();
     let own = planned[&nodes[rank]];
-    for (name, copy, value) in
-        [("SLURM_PROCID", "RANK", own.nth(local)), ("SLURM_NODEID", "NODE_RANK", rank)]
-    {
+    let moves_tasks = by_task != by_rank;
+    let task = moves_tasks.then(|| ("SLURM_PROCID", "RANK", own.nth(local)));
+    for (name, copy, value) in task.into_iter().chain([("SLURM_NODEID", "NODE_RANK", rank)]) {
         let copied = variable(copy).is_some() && variable(copy) == variable(name);
         let names = [name].into_iter().chain(copied.then_some(copy));
         variables.extend(names.map(|name| (name, value.to_string())));
     }
-    variables.push(("SLURM_GTIDS", (0..own.count).map(|task| own.nth(task)).join(",")));
+    let tasks = || (0..own.count).map(|task| own.nth(task)).join(",");
+    variables.extend(moves_tasks.then(|| ("SLURM_GTIDS", tasks())));
     // Only the leader prints the map.
-    if (rank, local) != (0, 0) || by_task == by_rank {
+    if (rank, local) != (0, 0) || !moves_tasks {
         return Order { variables, ..Order::default() };
     }
 

@@ -51,10 +51,14 @@ impl Service {
     }
 
     fn rewire(&self, chores: &mut Chores, live: &Live, now: UnixTime) -> Result<bool, InputError> {
-        if !chores.files.slurm.follow(live)? {
+        let slurm = &mut chores.files.slurm;
+        let before = (slurm.topologies.clone(), slurm.partitions.clone());
+        if !slurm.follow(live)? {
             return Ok(false);
+        } else if let Err(error) = chores.measure(now) {
+            (chores.files.slurm.topologies, chores.files.slurm.partitions) = before;
+            return Err(error);
         }
-        chores.measure(now)?;
         let (slurm, tree) = (&chores.files.slurm, &chores.site.cluster.fabric.tree);
         let used = slurm.used().map(|at| &slurm.topologies[at].name).join(", ");
         log::info!(

@@ -30,11 +30,14 @@ pub struct SlurmFiles {
     pub nodes: FxHashSet<String>,
     /// Nodes and switches that are not here may come while Slurm runs.
     pub(super) is_open: bool,
+    /// `nodes` are all that there can be.
+    pub(super) is_fixed: bool,
     /// If the file was a dump.
     pub(crate) wiring: Option<Wiring>,
     settings: Vec<Record>,
 }
 
+#[derive(Clone)]
 pub struct Topology {
     pub name: String,
     pub kind: Kind,
@@ -78,8 +81,17 @@ pub fn settings(path: &Path, release: Option<Release>) -> Result<SlurmFiles, Inp
     let settings = Reader::new(path, release).read(path)?;
     let (topologies, partitions) = Default::default();
     let (partition_names, nodes) = (partition_names(&settings), nodes(&settings)?);
-    let (is_open, wiring) = (false, None);
-    Ok(SlurmFiles { topologies, partitions, partition_names, nodes, is_open, wiring, settings })
+    let (is_open, is_fixed, wiring) = (false, false, None);
+    Ok(SlurmFiles {
+        topologies,
+        partitions,
+        partition_names,
+        nodes,
+        is_open,
+        is_fixed,
+        wiring,
+        settings,
+    })
 }
 
 impl SlurmFiles {
@@ -204,7 +216,16 @@ impl SlurmFiles {
             partitions.insert(partition.to_owned(), at.ok_or_else(missing)?);
         }
         let partition_names = partition_names(&settings);
-        Ok(Self { topologies, partitions, partition_names, nodes, is_open, wiring: None, settings })
+        Ok(Self {
+            topologies,
+            partitions,
+            partition_names,
+            nodes,
+            is_open,
+            is_fixed: fixed,
+            wiring: None,
+            settings,
+        })
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -50,6 +50,8 @@ impl SlurmFiles {
             for LiveSwitch { name, nodes, children, .. } in shown {
                 let spec = specs.named(name);
                 spec.nodes = names.expand(children.is_empty().then_some(nodes), &origin())?;
+                // A block is shown with the names of its file, even those that are no nodes.
+                spec.nodes.retain(|node| !self.is_fixed || self.nodes.contains(node));
                 spec.children = names.expand(Some(children), &origin())?;
             }
             let new = Tree::among(specs.all, &mut entries)?;

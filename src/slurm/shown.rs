@@ -45,12 +45,12 @@ impl Files {
     }
 }
 
-/// Only `topoconf` lists several, and it has no switches where they come from topology.conf.
+/// Only `topoconf` lists several. With a name, `show topology` may read them by the wrong plugin.
 fn topologies() -> io::Result<Vec<Described>> {
     let name = Path::new("scontrol show topoconf");
     let listed = ask("scontrol", &["show", "topoconf"]).ok();
     let listed = listed.and_then(|text| yaml::parse(&text, name).ok()).unwrap_or_default();
-    if listed.iter().any(|it| it.switches.as_ref().is_ok_and(|switches| !switches.is_empty())) {
+    if listed.len() > 1 {
         return Ok(listed);
     }
     let (name, text) =

@@ -146,11 +146,15 @@ fn block_lines(records: &[Record]) -> Result<Vec<SwitchSpec>, InputError> {
                 origin.error("among blocks, a line must start with BlockName or BlockSizes")
             );
         }
-        // scontrol prints a size on every line, and 23.11 calls the sizes levels.
+        if let Some(levels) = record.get("BlockLevels") {
+            let wrong =
+                || origin.error(format!("{} is not a list of levels from 0 to 15", quoted(levels)));
+            sizes = block_levels(levels).ok_or_else(wrong)?;
+        }
+        // scontrol prints a size on every line.
         for size in record
             .get("BlockSizes")
             .or(record.get("BlockSize"))
-            .or(record.get("BlockLevels"))
             .into_iter()
             .flat_map(|list| list.split(','))
         {
@@ -162,6 +166,17 @@ fn block_lines(records: &[Record]) -> Result<Vec<SwitchSpec>, InputError> {
         }
     }
     blocks::switches(blocks, &sizes, sizes_origin)
+}
+
+/// Slurm 23.11 gives sizes as powers of two, such as `0-1,3`. They are returned in blocks.
+fn block_levels(list: &str) -> Option<Vec<u32>> {
+    let mut sizes = vec![1];
+    for item in list.split(',') {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let [first, last] = [first, last].map(|it| it.parse::<u32>().ok().filter(|&it| it < 16));
+        sizes.extend((first?..=last?).map(|level| 1 << level));
+    }
+    Some(sizes)
 }
 
 /// With `shown`, the line is scontrol's, which lists the nodes below every switch.

@@ -7,7 +7,7 @@ use crate::host::{Host, Job, Offer};
 
 const RELEASED: &str = "\
 gauge up mode config_rejected health_measurements longest_sync_seconds running_jobs tagged_jobs paced_jobs link_score
-gauge yielding_jobs measured_jobs
+gauge yielding_jobs measured_jobs build_mismatch
 counter measured_gpu_seconds_total lost_gpu_seconds_total
 counter decisions_total fallbacks_total reports_total missed_slots_total unrecorded_total waits_total
 histogram decision_seconds";

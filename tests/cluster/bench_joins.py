@@ -73,7 +73,9 @@ def timed_plugins(cluster: Lab) -> str:
     make = ["make", "--silent", "-C", f"{ROOT}/slurm-plugin", f"OUT={out}", f"CORE={out}"]
     make += [f"SLURM_SRC={source}", f"SLURM_PLUGINS={cluster.stock_plugins}"]
     subprocess.run([*make, f"{out}/stagger/backfill/select_cons_tres.so"], check=True)
-    subprocess.run([*make, f"LDFLAGS={flags}", f"{out}/stagger/backfill/sched_backfill.so"], check=True)
+    subprocess.run(
+        [*make, f"LDFLAGS={flags}", f"{out}/stagger/backfill/sched_backfill.so"], check=True
+    )
     return f"PluginDir={out}/stagger/backfill:{cluster.stock_plugins}\n"
 
 
@@ -99,7 +101,8 @@ def holds() -> None:
         time.sleep(20)
         log, metrics = cluster.log(), cluster.metrics()
     print(f"{JOINING} nodes joined {NODES} in {took_s:.0f} s, under {JOBS} running jobs")
-    print(f"{log.count('the controller now has')} changes were taken in; {metrics['running_jobs']:.0f} jobs run")
+    changes = log.count("the controller now has")
+    print(f"{changes} changes were taken in; {metrics['running_jobs']:.0f} jobs run")
     print({name: count for name, count in metrics.items() if name.startswith("fallbacks")})
     for kind in ("topology", "jobs", "placing", "starting"):
         times = [float(ms) for ms in re.findall(rf"held {kind} (\S+)", log)]

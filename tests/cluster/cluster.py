@@ -98,12 +98,14 @@ class Cluster(ABC):
         }[form]
 
     def stop_controller(self, signal: str = "TERM", pid_file: Path | None = None) -> None:
+        """The primary, or else the one that `pid_file` names."""
+        # From Slurm 23.11 a reconfigure starts a new process, which the file may not name yet.
+        successors = "" if pid_file else "$(pgrep --ns $$ --nslist net -x slurmctld)"
         pid_file = pid_file or self.folder / "run/slurmctld.pid"
-        if pid_file.exists():
-            pid = int(pid_file.read_text())
-            gone = f"while ps -o stat= -p {pid} | grep -qv Z; do sleep 0.05; done"
-            self.run(f"kill -{signal} {pid}; {gone}", "ctl")
-            pid_file.unlink(missing_ok=True)
+        gone = "while ps -o stat= -p $pid | grep -qv Z; do sleep 0.05; done"
+        for pids in (f"$(cat {pid_file})", successors):
+            self.run(f"for pid in {pids}; do kill -{signal} $pid; {gone}; done", "ctl")
+        pid_file.unlink(missing_ok=True)
 
     def restart(self, form: Form, site: str = "", variables: str = "") -> None:
         """Restarts slurmctld with the admin's lines for `form`, and waits until it schedules."""
@@ -134,7 +136,7 @@ class Cluster(ABC):
 
     def nodes_ready(self) -> bool:
         states = self.run("sinfo -h -N -o %t", check=False).split()
-        usable = ("idle", "alloc", "mix", "resv", "idle~")
+        usable = ("idle", "alloc", "mix", "resv", "idle~", "plnd", "mix-")
         return bool(states) and all(state in usable for state in states)
 
     def reconfigure(self) -> None:

@@ -39,9 +39,20 @@ LAB_ONLY = {
 # Files that say nothing about a private Slurm: they start none, test PyTorch and NCCL, or need the
 # last release's plugins.
 SYSTEM_ONLY = {
-    f"test_{name}.py"
-    for name in "frameworks gpu_test hook leader lightning misses nccl nccl_jobs pieces pytorch ration"
-    " steps upgrade volumes".split()
+    "test_frameworks.py",
+    "test_gpu_test.py",
+    "test_hook.py",
+    "test_leader.py",
+    "test_lightning.py",
+    "test_misses.py",
+    "test_nccl.py",
+    "test_nccl_jobs.py",
+    "test_pieces.py",
+    "test_pytorch.py",
+    "test_ration.py",
+    "test_steps.py",
+    "test_upgrade.py",
+    "test_volumes.py",
 }
 
 
@@ -59,7 +70,9 @@ def pytest_collection_modifyitems(config, items):
     if config.option.compose:
         return
     release = installed_release()
-    needs = {item: max((it.args[0] for it in item.iter_markers("slurm")), default="") for item in items}
+    needs = {
+        item: max((it.args[0] for it in item.iter_markers("slurm")), default="") for item in items
+    }
     config.hook.pytest_deselected(items=[item for item in items if needs[item] > release])
     items[:] = [item for item in items if needs[item] <= release]
 

@@ -129,6 +129,31 @@ class Lab(Cluster):
         self.run(f"munged --force --key-file={self.folder}/etc/munge.key {' '.join(files)}", "ctl")
         if self.release >= "24.05":
             self.write("cgroup.conf", "CgroupPlugin=disabled\n")
+        # Without slurmdbd, the main scheduler of stock 23.11 finds every job's account invalid.
+        if self.release == "23.11":
+            self.start_accounting()
+
+    def start_accounting(self) -> None:
+        """Starts a slurmdbd if there is none, which slurmctld uses from its next start."""
+        data, run = self.folder / "mariadb", self.folder / "run"
+        if data.exists():
+            return
+        data.mkdir()
+        server = f"--no-defaults --user=root --datadir={data} --innodb-log-file-size=16M"
+        server += f" --innodb-flush-log-at-trx-commit=0 --innodb-file-per-table=0 --tmpdir={run}"
+        options = f"--skip-grant-tables --skip-networking --socket={run}/db --pid-file={run}/db.pid"
+        self.run(f"setsid mariadbd {server} {options} > {run}/db.log 2>&1 &", "ctl")
+        wait_for("MariaDB", (run / "db").exists)
+        self.write(
+            "slurmdbd.conf",
+            f"DbdHost=ctl\nSlurmUser=root\nPidFile={run}/dbd.pid\nLogFile={run}/dbd.log\n"
+            "StorageType=accounting_storage/mysql\nStorageHost=localhost\nStorageUser=root\n",
+        )
+        (self.folder / "etc/slurmdbd.conf").chmod(0o600)
+        self.run(f"MYSQL_UNIX_PORT={run}/db slurmdbd", "ctl")
+        wait_for("slurmdbd", lambda: "started" in (run / "dbd.log").read_text())
+        storage = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=ctl\n"
+        self.write("slurm.conf", self.layout.slurm_conf(str(self.folder)) + storage)
 
     def join(self, node: str, topology: str = "") -> None:
         """Starts the slurmd of a node that no file knows."""

@@ -65,7 +65,9 @@ class Visitors:
         group = draw.randrange(VISITORS // LEAF)
         nodes = f"NodeName=n[{NODES + LEAF * group + 1}-{NODES + LEAF * (group + 1)}]"
         if group not in self.present:
-            place = f"Topology=default:root:v{draw.randrange(8)}" * (self.cluster.release >= "25.05")
+            place = f"Topology=default:root:v{draw.randrange(8)}" * (
+                self.cluster.release >= "25.05"
+            )
             self.cluster.run(f"scontrol create {nodes} State=CLOUD {SHAPE} {place}")
             self.present.add(group)
             self.changes += 1

@@ -14,7 +14,8 @@ TAG = "--exclusive --comment=model:half"
 def blocks(cluster):
     leaves = cluster.layout.leaves.items()
     lines = "".join(f"BlockName={leaf} Nodes={','.join(nodes)}\n" for leaf, nodes in leaves)
-    cluster.write("topology.conf", lines + "BlockSizes=3,6,12\n")
+    sizes = "BlockSizes=3,6,12" if cluster.release >= "24.05" else "BlockLevels=0-2"
+    cluster.write("topology.conf", f"{lines}{sizes}\n")
     try:
         cluster.restart("sched", site="TopologyPlugin=topology/block\n")
         yield cluster
@@ -35,6 +36,7 @@ def test_jobs_across_two_blocks_take_turns_and_a_third_keeps_to_slurms_blocks(bl
     assert wait_for("slots", lambda: all(blocks.slot(job) for job in jobs))
 
 
+@pytest.mark.slurm("24.05")
 def test_a_job_in_segments_gets_whole_ones_away_from_a_loud_job(blocks):
     blocks.start(f"{TAG} -w a[1-3],b1")
 

@@ -21,7 +21,7 @@ def container(cluster):
     home.mkdir(exist_ok=True)
     (home / "theirs.py").write_text("")
     (home / "loop.py").write_text(LOOP)
-    hide = "for tool in squeue scontrol; do mount --bind /dev/null /usr/bin/$tool; done"
+    hide = "for tool in $(which -a squeue scontrol); do mount --bind /dev/null $tool; done"
     inside = f"PYTHONPATH={home} exec {ROOT}/build/bin/stagger-static run python3 {home}/loop.py"
     return f"unshare --mount sh -c '{hide}; {inside}'"
 

@@ -116,10 +116,15 @@ def test_a_job_on_cloud_nodes_is_ordered_by_the_places_that_they_get_while_it_wa
     with lab(layout, slurmds=False) as cluster:
         conf = cluster.folder / "etc/slurm.conf"
         conf.write_text(conf.read_text().replace("=DEFAULT ", "=DEFAULT State=CLOUD "))
-        cluster.write("topology.conf", "SwitchName=root Switches=pool\nSwitchName=pool Nodes=n[1-4]")
+        cluster.write(
+            "topology.conf", "SwitchName=root Switches=pool\nSwitchName=pool Nodes=n[1-4]"
+        )
         cluster.start_controller("overlay", cloud)
         job = cluster.start(f"{TAG} -N4", "env | grep -a -c ^STAGGER_NODE_ORDER; stagger hostfile")
-        assert (cluster.field(job, "State"), cluster.token(job).get("order")) == ("CONFIGURING", None)
+        assert (cluster.field(job, "State"), cluster.token(job).get("order")) == (
+            "CONFIGURING",
+            None,
+        )
         for leaf, nodes in layout.leaves.items():
             cluster.run(f"scontrol update NodeName={','.join(nodes)} Topology=default:root:{leaf}")
         wait_for("the order", lambda: cluster.token(job).get("order") == "n[1,3,2,4]")

@@ -39,7 +39,9 @@ def test_with_no_variables_exported_the_slot_is_fetched(cluster, pytestconfig):
     cluster.start(f"{TAG} -w a1,b1")
     stagger, conf = cluster.run("command -v stagger"), f"{cluster.folder}/etc/slurm.conf"
     watch = "until head -c 512 $STAGGER_SLOT_FILE | grep period_ms; do sleep 0.1; done"
-    step = f"srun -N1 /usr/bin/env PATH=/usr/bin SLURM_CONF={conf} {stagger} run sh -c '{watch}'"
+    slurm = cluster.run("dirname $(command -v srun)")
+    variables = f"PATH={slurm}:/usr/bin SLURM_CONF={conf}"
+    step = f"{slurm}/srun -N1 /usr/bin/env {variables} {stagger} run sh -c '{watch}'"
     job = cluster.start(f"{TAG} --export={export} -w a2,b2", f"SLURM_CONF={conf} {step}")
     assert json.loads(cluster.output(job).splitlines()[0])["job"] == job
 

@@ -29,7 +29,9 @@ def test_the_shims_misuse_and_lose_no_memory(cluster):
     for options in ("--exclusive -N3", "-N2 --mem=50", "--gpus=3 -p urgent -w a3"):
         cluster.start(f"{TAG} {options}")
     cluster.submit(f"{TAG} --exclusive --array=1-3 -N12")
-    cluster.reconfigure()
+    # Later, a reconfigure starts a new process, which valgrind would not follow.
+    if cluster.release < "23.11":
+        cluster.reconfigure()
     wait_for("the core's picture", lambda: cluster.metrics().get("tagged_jobs") == 5)
     assert cluster.output(cluster.start(f"{TAG} --gpus=1 -p urgent", "echo fine")) == "fine\n"
     cluster.clear()

@@ -65,7 +65,7 @@ def test_doctor_observe_one_partition_everywhere_and_back(cluster):
 def test_an_observed_job_gets_stocks_nodes_and_the_record_has_ours(cluster):
     cluster.configure(top=OBSERVE)
     cluster.start(f"{TAG} -w a[1-3],b1")
-    job = cluster.start(f"{TAG} -N4", "echo [$STAGGER_JOB_ID]")
+    job = cluster.start(f"{TAG} -N4 --ntasks-per-node=4", "echo [$STAGGER_JOB_ID]")
     assert cluster.output(job) == "[]\n"
     assert "b2" in cluster.nodes(job)
     placement = explain(cluster, job)[0]["decision"]["placement"]
@@ -134,9 +134,9 @@ def test_doctor_finds_what_is_wrong_in_the_files(site, check, name, text):
 
 def test_doctor_checks_a_new_slurmctld_before_the_restart(cluster):
     program = cluster.folder / "new-slurmctld"
-    program.write_text("#!/bin/sh\necho slurm 26.05.3\n")
+    program.write_text("#!/bin/sh\necho slurm 26.05.99\n")
     program.chmod(0o755)
-    assert "slurmctld is 26.05.3" in findings(cluster, f"--slurmctld={program}")["version"]
+    assert "slurmctld is 26.05.99" in findings(cluster, f"--slurmctld={program}")["version"]
 
 
 def test_doctor_sees_drift_a_pending_restart_and_a_stale_overlay(cluster):
@@ -158,9 +158,7 @@ def test_doctor_sees_drift_a_pending_restart_and_a_stale_overlay(cluster):
 
 
 def flat(cluster):
-    return (
-        "topology/none" if cluster.release < "23.11" else "topology/default"
-    )
+    return "topology/none" if cluster.release < "23.11" else "topology/default"
 
 
 def test_doctor_visits_the_nodes(cluster):

@@ -11,7 +11,7 @@ def leaves(nodes):
     return {node[0] for node in nodes}
 
 
-@pytest.mark.parametrize("whole", ["--exclusive", "--ntasks-per-node=4"])
+@pytest.mark.parametrize("whole", ["--exclusive --ntasks-per-node=4", "--ntasks-per-node=4"])
 def test_a_tagged_job_keeps_off_the_uplink_that_stock_would_share(cluster, whole):
     first = cluster.nodes(cluster.start(f"{TAG} {whole} -w a[1-3],b1"))
     stock = cluster.start(f"-N4 {whole}")

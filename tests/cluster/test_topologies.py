@@ -1,6 +1,7 @@
 """topology.yaml, and what `scontrol` changes in it, which Slurm has from 25.05."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -121,7 +122,7 @@ def test_a_flat_topology_is_no_fault_and_its_jobs_still_take_turns(cluster):
 
 
 def numbers(cluster, options, step):
-    """By node, its lowest SLURM_PROCID and its SLURM_NODEID: under Slurm alone, and under stagger."""
+    """By node, its lowest SLURM_PROCID and its SLURM_NODEID: under Slurm, and under stagger."""
     script = f"srun {step} {SHOW}; echo then; srun {step} stagger run {SHOW}"
     found = []
     for part in cluster.output(cluster.start(f"{TAG} {options}", script)).split("then\n"):
@@ -155,7 +156,7 @@ def test_a_better_order_keeps_rank_0_on_task_0_and_node_0_on_the_batch_host(clus
         assert slurms[by_rank[0]][0] == 0
         assert by_rank[0] != "a1"
         assert ours["a1"][1] == 0
-        assert sum(a[0] != b[0] for a, b in zip(by_rank, by_rank[1:], strict=False)) == 2
+        assert sum(a[0] != b[0] for a, b in pairwise(by_rank)) == 2
     finally:
         cluster.clear()
         change(cluster, "delete PartitionName=new")

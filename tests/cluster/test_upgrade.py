@@ -42,7 +42,9 @@ def test_jobs_keep_their_slots_and_all_that_was_stored_opens_whole():
         wait_for("their profile", lambda: '"half"' in (stored / "profiles.json").read_text())
         before = wait_for("both to be paced", are_confirmed)
         assert "report_s" not in before[0]
-        learned = json.loads(cluster.run(f"{OLD}/bin/stagger profile list --json", "ctl"))["learned"]
+        learned = json.loads(cluster.run(f"{OLD}/bin/stagger profile list --json", "ctl"))[
+            "learned"
+        ]
         cluster.stop_controller()
         journal = (stored / "decisions.jsonl").read_text()
         profiles = json.loads((stored / "profiles.json").read_text())["profiles"]

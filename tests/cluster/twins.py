@@ -86,7 +86,9 @@ def at_rest(cluster: Lab) -> Queue:
 
 def registered(cluster: Lab) -> None:
     """Waits until every node has answered."""
-    wait_for("the nodes", lambda: not re.search(r"unk|\*", cluster.run("sinfo -h -N -o %t")))
+    # Slurm 23.11 drops the requests that come while it reconfigures.
+    states = "sinfo -h -N -o %t || echo unknown"
+    wait_for("the nodes", lambda: not re.search(r"unk|\*", cluster.run(states)))
 
 
 def starts(cluster: Lab) -> list[str]:

@@ -6,7 +6,7 @@ use stagger::internal::{
 
 use crate::story::{Folder, assert_says};
 
-const NOW: UnixTime = UnixTime::from_ms(1_700_000_000_000);
+const NOW: UnixTime = UnixTime(std::time::Duration::from_secs(1_700_000_000));
 const SETTINGS: &str = "[fabric]\nnode_gbps = 50\n[[fabric.override]]\nlevel = 0\ngbps = 50\n\
     [models.m]\nperiod_ms = 200\nbursts = [{ start_ms = 110, length_ms = 90, gbps = 50 }]\n";
 const EMPTY: &str = "- {topology: t, tree: {switches: [{switch: root}]}}\n";
@@ -22,7 +22,7 @@ struct Job {
 struct Cluster {
     service: Service,
     jobs: Vec<Job>,
-    _folder: Folder,
+    folder: Folder,
 }
 
 fn folder(yaml: &str, slurm: &str) -> Folder {
@@ -32,9 +32,15 @@ fn folder(yaml: &str, slurm: &str) -> Folder {
 
 impl Cluster {
     fn new(yaml: &str, slurm: &str) -> Self {
-        let (service, folder) = (Service::default(), folder(yaml, slurm));
-        assert!(service.load(&folder.path("slurm.conf"), &folder.path(""), Release(26, 5), NOW));
-        Self { service, jobs: Vec::new(), _folder: folder }
+        let new =
+            Self { service: Service::default(), jobs: Vec::new(), folder: folder(yaml, slurm) };
+        new.load();
+        new
+    }
+
+    fn load(&self) {
+        let [file, state] = ["slurm.conf", ""].map(|name| self.folder.path(name));
+        assert!(self.service.load(&file, &state, Release(26, 5), NOW));
     }
 
     /// Returns whether that is news.
@@ -76,7 +82,9 @@ impl Cluster {
         for _ in 0..2 {
             self.service.begin_sync();
             for at in 0..self.jobs.len() {
-                if let Some(new) = self.service.sync(self.view(at), None, NOW).unwrap().system_comment {
+                if let Some(new) =
+                    self.service.sync(self.view(at), None, NOW).unwrap().system_comment
+                {
                     self.jobs[at].comment = new;
                 }
             }
@@ -105,7 +113,8 @@ fn slots_come_and_go_as_nodes_join_move_and_leave() {
     assert_eq!(cluster.paced(), [true, true]);
     assert!(!cluster.show(&[("a", "n[3,1]"), ("b", "n2,n4")]));
 
-    let slots = |tokens: Vec<Option<Token>>| Vec::from_iter(tokens.into_iter().map(|it| it.unwrap().lease));
+    let slots =
+        |tokens: Vec<Option<Token>>| Vec::from_iter(tokens.into_iter().map(|it| it.unwrap().lease));
     let before = slots(cluster.sync());
     assert!(cluster.show(&[("a", "n0,n1,n3"), ("b", "n2,n4"), ("c", "n5")]));
     assert_eq!(slots(cluster.sync()), before);
@@ -138,7 +147,7 @@ fn a_job_that_is_not_launched_yet_is_ordered_once_for_each_change_of_its_places(
     assert_eq!(reorder(&[("a", "n1,n3"), ("b", "n2")]), None);
     assert_eq!(reorder(&[("a", "n1,n3"), ("b", "n2,n4")]).unwrap(), "n[1,3,2,4]");
     assert_eq!(reorder(&[("a", "n1,n3,n5"), ("b", "n2,n4")]), None);
-    assert_eq!(reorder(&[("a", "n1,n4"), ("b", "n2,n3")]).unwrap(), "n[1,4,2-3]");
+    assert_eq!(reorder(&[("a", "n1,n4"), ("b", "n2,n3")]).unwrap(), "n[1-4]");
 }
 
 #[test]
@@ -154,12 +163,24 @@ fn a_wrong_live_topology_leaves_the_last_one_in_force() {
 fn jobs_of_two_topologies_take_turns_wherever_they_share_cables() {
     let others = [
         ("tree: {switches: [{switch: all, nodes: 'n[1-4]'}]}", "n[3-4]", true),
-        ("block: {blocks: [{block: a, nodes: 'n[1-2]'}, {block: b, nodes: 'n[3-4]'}]}", "n[3-4]", true),
+        (
+            "block: {blocks: [{block: a, nodes: 'n[1-2]'}, {block: b, nodes: 'n[3-4]'}]}",
+            "n[3-4]",
+            true,
+        ),
         ("flat: true", "n[3-4]", true),
         ("ring: {rings: [{ring: r, nodes: 'n[1-4]'}]}", "n[3-4]", false),
         // Other nodes, on the same switches and on others.
-        ("tree: {switches: [{switch: root, children: 'a,b'}, {switch: a, nodes: m1}, {switch: b, nodes: m2}]}", "m[1-2]", true),
-        ("tree: {switches: [{switch: root, children: 'c,d'}, {switch: c, nodes: m1}, {switch: d, nodes: m2}]}", "m[1-2]", false),
+        (
+            "tree: {switches: [{switch: root, children: 'a,b'}, {switch: a, nodes: m1}, {switch: b, nodes: m2}]}",
+            "m[1-2]",
+            true,
+        ),
+        (
+            "tree: {switches: [{switch: root, children: 'c,d'}, {switch: c, nodes: m1}, {switch: d, nodes: m2}]}",
+            "m[1-2]",
+            false,
+        ),
         ("block: {blocks: [{block: a, nodes: m1}, {block: b, nodes: m2}]}", "m[1-2]", false),
     ];
     for (other, nodes, shares) in others {
@@ -196,4 +217,39 @@ fn nodes_of_slurm_conf_bring_their_own_places() {
     assert_eq!(tree.switches.iter().map(|it| it.level).max(), Some(2));
     let error = load("NodeName=n1 Topology=t:nowhere:a\n").err().unwrap();
     assert_says(error, &["line 3", "must start at a switch"]);
+}
+
+#[test]
+fn names_that_are_no_nodes_stay_out_of_a_cluster_that_cannot_grow() {
+    let folder = Folder::with(&[
+        ("slurm.conf", "NodeName=n[1-3]\n"),
+        ("topology.conf", "BlockName=a Nodes=n[1-4]\n"),
+    ]);
+    let mut files = Files::load(&folder.path("slurm.conf"), None).unwrap();
+    let block = LiveSwitch { name: "a".into(), nodes: "n[1-4]".into(), ..LiveSwitch::default() };
+    assert!(!files.slurm.follow(&Live { switches: vec![block], ..Live::default() }).unwrap());
+}
+
+#[test]
+fn a_tree_partitions_ranks_keep_each_nvlink_domain_together() {
+    let yaml = "- {topology: t, tree: {switches: [{switch: a, nodes: 'n[1-4]'}]}}\n\
+        - {topology: racks, block: {blocks: [{block: x, nodes: 'n1,n3'}, {block: y, nodes: 'n2,n4'}]}}\n";
+    let mut cluster = Cluster::new(yaml, "PartitionName=p Topology=racks\n");
+    let file = cluster.folder.path("stagger.toml");
+    std::fs::write(file, SETTINGS.replace("[fabric]", "[fabric]\nnvlink = true")).unwrap();
+    cluster.load();
+    assert_eq!(variable(&cluster.start("", "n[1-4]", ""), "STAGGER_NODE_ORDER"), "n[1,3,2,4]");
+}
+
+#[test]
+fn the_block_levels_of_slurm_23_11_are_powers_of_two() {
+    let switches = |sizes: &str| {
+        let blocks: String = (1..=8).map(|n| format!("BlockName=b{n} Nodes=n{n}\n")).collect();
+        let folder = Folder::with(&[("topology.conf", &format!("{blocks}{sizes}\n"))]);
+        let tree = Files::load(&folder.path("topology.conf"), None)?.slurm.tree(None)?;
+        Ok::<_, stagger::internal::InputError>(tree.switches.len())
+    };
+    assert_eq!(switches("BlockLevels=0-1,2").unwrap(), 8 + 4 + 2 + 1);
+    assert_eq!(switches("BlockLevels=2").unwrap(), switches("BlockSizes=1,4").unwrap());
+    assert_says(switches("BlockLevels=16").unwrap_err(), &["line 9", "levels from 0 to 15"]);
 }

@@ -156,9 +156,10 @@ fn each_partition_has_its_own_topology_and_a_ring_is_left_to_slurm() {
             known(1, "plain", "a[1-2]"),
             known(2, "r", "a[1-2]"),
             known(3, "blocks", "x[1-2]"),
-            known(4, "plain", "x1")
+            known(4, "plain", "x1"),
+            known(5, "plain", "y1")
         ],
-        [true, false, true, false]
+        [true, false, true, true, false]
     );
 }
 

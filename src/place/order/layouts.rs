@@ -8,8 +8,12 @@ use rustc_hash::FxHashMap;
 use crate::fabric::{Fabric, NodeId, SwitchId, Traffic};
 
 /// Depth first: the batch host's branch, then the others by size, since the tree patterns prefer
-/// large aligned runs. With `in_blocks`, a leaf of Slurm's stays together even if its cables do not.
-pub(super) fn by_branch(fabric: &Fabric, nodes: &[NodeId], in_blocks: bool) -> Vec<NodeId> {
+/// large aligned runs. A `block` stays together even if its cables do not.
+pub(super) fn by_branch(
+    fabric: &Fabric,
+    nodes: &[NodeId],
+    block: impl Fn(NodeId) -> Option<SwitchId>,
+) -> Vec<NodeId> {
     let tree = &fabric.wires;
     let upwards = |leaf: SwitchId| {
         std::iter::successors(Some(leaf), |&id| tree.switch(id).parents.first().copied())
@@ -39,13 +43,10 @@ pub(super) fn by_branch(fabric: &Fabric, nodes: &[NodeId], in_blocks: bool) -> V
     let places: FxHashMap<SwitchId, usize> = sorted.into_iter().zip(0..).collect();
     let mut order = nodes.to_vec();
     order.sort_by_cached_key(|&node| places[&tree.home(node)]);
-    if in_blocks {
+    if nodes.iter().take(1).any(|&node| block(node).is_some()) {
         let mut blocks = FxHashMap::default();
-        order
-            .iter()
-            .zip(0..)
-            .for_each(|(&node, at)| _ = blocks.entry(fabric.tree.home(node)).or_insert(at));
-        order.sort_by_cached_key(|&node| blocks[&fabric.tree.home(node)]);
+        order.iter().zip(0..).for_each(|(&node, at)| _ = blocks.entry(block(node)).or_insert(at));
+        order.sort_by_cached_key(|&node| blocks[&block(node)]);
     }
     order
 }

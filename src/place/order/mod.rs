@@ -25,13 +25,12 @@ pub(crate) fn rank_order(
     budget: &Budget,
 ) -> Vec<NodeId> {
     let segment = segment.clamp(1, nodes.len().max(1));
-    let in_blocks = segment > 1 || nodes.iter().take(1).any(|&it| fabric.domain(it).is_some());
-    let block = |node: NodeId| in_blocks.then(|| fabric.tree.home(node));
+    let block = |node| if segment > 1 { Some(fabric.tree.home(node)) } else { fabric.domain(node) };
     let place = |&node: &NodeId| (fabric.wires.leaves_of(node), block(node));
     if nodes.len() < 3 || nodes.iter().map(place).all_equal() {
         return nodes.to_vec();
     }
-    let grouped = layouts::by_branch(fabric, nodes, in_blocks);
+    let grouped = layouts::by_branch(fabric, nodes, block);
     // No ring is better than one that enters and leaves each branch once.
     let plain_rings = profile.bursts.iter().all(|b| {
         b.traffic.pattern == Pattern::Ring && b.traffic.group_size(nodes.len()) == nodes.len()
