@@ -3,6 +3,8 @@
 #SBATCH --nodes=4 --ntasks-per-node=8 --exclusive
 #SBATCH --comment=model:auto
 
-MASTER_ADDR=$(scontrol show hostnames | head -n 1)
+# From Slurm 26.05, task 0 need not be on the job's first node.
+# shellcheck disable=SC2016
+MASTER_ADDR=$(srun sh -c '[ "$SLURM_PROCID" != 0 ] || echo "$SLURMD_NODENAME"')
 export MASTER_ADDR MASTER_PORT=29500
 srun stagger run python "$@"

@@ -101,6 +101,7 @@ static void *work(void *unused)
 		nanosleep(&tick, NULL);
 	}
 	if (layout_failed()) {
+		stagger_log_drain(log_line, NULL);
 		error("stagger: in this slurmctld, %s is not laid out as in the source that the plugin was built "
 		      "from; rebuild it from the exact source; Slurm schedules alone",
 		      layout_failed());

@@ -126,9 +126,7 @@ impl Site {
         Ok(Self {
             in_force: InForce::find(),
             built_in: Config::parse("", "stagger.toml".as_ref())?,
-            site: LazyCell::new(|| {
-                Files::of_cluster(|it| Files::load(it, None)).ok()?.site(&[]).ok()
-            }),
+            site: LazyCell::new(|| Files::of_cluster(Files::load).ok()?.site(&[]).ok()),
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Level::{Error, Note, Warning};
 use super::{Findings, listed};
-use crate::slurm::conf::{Kind, SlurmFiles};
+use crate::slurm::conf::SlurmFiles;
 use crate::slurm::site::Files;
 
 /// The shims carry this, followed by the version of Slurm that they were built for.
@@ -25,21 +25,7 @@ pub(super) fn configuration(files: &Files, follows: bool, found: &mut Findings) 
             advice,
         );
     }
-    if let Some(why) = files.idle_override() {
-        let advice = "Nothing, if those nodes or switches are yet to come; else correct the name.";
-        found.add(Note, "idle-override", why, advice);
-    }
-    let has_switches = slurm.used().any(|at| slurm.topologies[at].tree.is_ok());
-    for topology in slurm.used().map(|at| &slurm.topologies[at]) {
-        let Err(why) = &topology.tree else { continue };
-        if !has_switches {
-            let advice = "Describe the switches as a tree: stagger has nothing to plan for.";
-            found.add(Warning, "topology", why, advice);
-        } else if topology.kind != Kind::Flat {
-            let advice = "Nothing, if its jobs may be left to Slurm; else describe it as a tree.";
-            found.add(Note, "topology", why, advice);
-        }
-    }
+    super::topology::check(files, follows, found);
     if let Some(names) = listed(
         config
             .partitions
@@ -53,30 +39,7 @@ pub(super) fn configuration(files: &Files, follows: bool, found: &mut Findings) 
             "Correct the name in stagger.toml; case counts.",
         );
     }
-    if !(follows && slurm.is_open()) {
-        off_switch(files, slurm.nodes.iter().map(String::as_str), found);
-    }
     super::cables::check(files, found);
-}
-
-pub(super) fn off_switch<'a>(
-    files: &Files,
-    nodes: impl Iterator<Item = &'a str>,
-    found: &mut Findings,
-) {
-    let trees = || files.slurm.used().map(|at| files.slurm.topologies[at].tree.as_ref());
-    if let Some(nodes) = listed(
-        nodes.filter(|node| trees().all(|tree| tree.is_ok_and(|tree| tree.node(node).is_none()))),
-    ) {
-        let problem =
-            format!("{nodes}: on no switch, so jobs there get stock placement and no slots");
-        found.add(
-            Warning,
-            "no-switch",
-            problem,
-            "Add them to the topology, and run scontrol reconfigure. From Slurm 25.05, they may be given a Topology= instead.",
-        );
-    }
 }
 
 /// The version that a shim of ours was built for; `None` for any other file.

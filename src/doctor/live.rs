@@ -1,7 +1,9 @@
 //! What the running controller says, against the files.
 
+use itertools::Itertools;
+
 use super::Level::{self, Note, Warning};
-use super::{Findings, files, listed};
+use super::{Findings, listed, topology};
 use crate::fabric::Tree;
 use crate::slurm::conf::{self, SlurmFiles};
 use crate::slurm::queue::{LiveSettings, ask};
@@ -46,13 +48,11 @@ pub(super) fn topology(files: &mut Files, follows: bool, found: &mut Findings) {
     } else if let Some((written, running)) = written[0].as_ref().zip(running) {
         drift(moved(written, &running), Warning, "Run scontrol reconfigure.", found);
     }
-    if let Ok(listed) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t"]) {
-        let nodes = listed.lines().filter_map(|line| line.split_once(' '));
+    if let Ok(listed) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t %R"]) {
+        let nodes = listed.lines().filter_map(|line| line.split(' ').collect_tuple());
         // A cloud's node may have no place until it is up.
-        let up = nodes.filter(|(_, state)| !follows || !state.ends_with(['~', '#', '%']));
-        let unchecked =
-            |node: &&str| follows && files.slurm.is_open() || !files.slurm.nodes.contains(*node);
-        files::off_switch(files, up.map(|node| node.0).filter(unchecked), found);
+        let up = nodes.filter(|(_, state, _)| !follows || !state.ends_with(['~', '#', '%']));
+        topology::check_live(files, follows, up.map(|it| (it.0, it.2)), found);
     }
 }
 

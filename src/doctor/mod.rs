@@ -9,6 +9,7 @@ mod measured;
 mod modes;
 mod nodes;
 pub(crate) mod notices;
+mod topology;
 
 use std::path::{Path, PathBuf};
 

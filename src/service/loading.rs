@@ -116,8 +116,12 @@ fn announce(files: &Files) {
         match &topology.tree {
             Ok(tree) => {
                 let (nodes, switches) = (tree.node_count(), tree.switches.len());
+                let of = match files.slurm.topologies.len() {
+                    1 => String::new(),
+                    _ => format!(" of topology {}", topology.name),
+                };
                 log::info!(
-                    "loaded {nodes} nodes on {switches} switches, policy {}, {modes}{pacing}",
+                    "loaded {nodes} nodes on {switches} switches{of}, policy {}, {modes}{pacing}",
                     config.policy
                 );
             }

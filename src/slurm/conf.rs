@@ -170,6 +170,7 @@ impl SlurmFiles {
             );
         }
         described.sort_by_key(|topology| !topology.default);
+        live::check_names(&described.iter().map(|it| &*it.name).collect_vec(), &settings)?;
         let nodes = nodes(&settings)?;
         let is_cloud = |record: &Record| {
             let state = record.get("State").filter(|_| record.starts_with("NodeName"));
@@ -252,7 +253,9 @@ impl SlurmFiles {
                 log::warn!("the default topology {name} has no nodes on switches; {names} is used");
                 return Ok(Some(only));
             }
-            (_, Ok(_)) => log::warn!("topology {name} is used; --topology-name chooses {names}"),
+            (_, Ok(_)) => {
+                log::warn!("topology {name} is used; with --topology-name, {names} can be")
+            }
             (_, Err(why)) => {
                 let cause = format!("{}; --topology-name chooses among {names}", why.cause);
                 return Err(why.origin.error(cause));

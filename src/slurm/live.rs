@@ -10,7 +10,7 @@ use super::conf::{Kind, SlurmFiles};
 use super::lines::Record;
 use super::topology::Names;
 use crate::base::hostlist;
-use crate::base::input::{InputError, Origin};
+use crate::base::input::{InputError, Origin, quoted};
 use crate::fabric::{SwitchSpec, Tree};
 
 /// An empty name of a topology stands for the default one.
@@ -89,6 +89,18 @@ impl Specs {
         });
         &mut self.all[at]
     }
+}
+
+/// slurmctld does not start if a node's `Topology=` names none of these.
+pub(super) fn check_names(names: &[&str], settings: &[Record]) -> Result<(), InputError> {
+    for record in settings.iter().filter(|record| record.starts_with("NodeName")) {
+        let places = record.get("Topology").into_iter().flat_map(|list| list.split(','));
+        let mut named = places.filter_map(|place| place.split(':').next());
+        if let Some(name) = named.find(|name| !name.is_empty() && !names.contains(name)) {
+            return Err(record.origin.error(format!("there is no topology {}", quoted(name))));
+        }
+    }
+    Ok(())
 }
 
 /// Moves the nodes whose lines of slurm.conf say `Topology=NAME:SWITCH:SWITCH,...`, as Slurm does.

@@ -15,7 +15,7 @@ use crate::base::input::InputError;
 impl Files {
     /// This host's cluster, as the plugin sees it. A host in configless mode may have no file.
     pub(crate) fn of_cluster(
-        load: impl FnOnce(&Path) -> Result<Self, InputError>,
+        load: impl FnOnce(&Path, Option<Release>) -> Result<Self, InputError>,
     ) -> anyhow::Result<Self> {
         let Some(slurm_conf) = conf::find() else {
             let unasked = |error| {
@@ -27,10 +27,11 @@ impl Files {
             slurm.follow(&live)?;
             return Ok(Self::unconfigured(slurm)?);
         };
-        let mut files = load(&slurm_conf)?;
         let version = ask("scontrol", &["--version"]).unwrap_or_default();
         let release = version.split_whitespace().last().and_then(|it| it.parse::<Release>().ok());
-        if release >= Some(Release::LIVE)
+        let release = release.filter(|&release| release >= Release::LIVE);
+        let mut files = load(&slurm_conf, release)?;
+        if release.is_some()
             && let Err(error) = files.follow_controller()
         {
             log::warn!(

@@ -88,31 +88,38 @@ impl Files {
         Cluster::among(self.config.clone(), &self.config_file, tree, measured, others)
     }
 
-    /// An override that would be an error, if its switches or nodes could not still come.
+    /// An override that would be an error, if its switches or nodes could not be elsewhere or still
+    /// come.
     pub(crate) fn idle_override(&self) -> Option<InputError> {
-        let [only] = &self.slurm.topologies[..] else { return None };
-        let tree = only.tree.clone().ok().filter(|it| self.slurm.is_open && it.node_count() > 0)?;
+        let tree = self.joint_tree().ok().filter(|tree| tree.node_count() > 0)?;
         Cluster::among(self.config.clone(), &self.config_file, tree, &[], false).err()
     }
 
+    fn part(&self, at: usize) -> Option<Part<'_>> {
+        let Topology { name, kind, tree } = &self.slurm.topologies[at];
+        Some(Part { name, tree: tree.as_deref().ok()?, is_blocks: *kind == Kind::Blocks })
+    }
+
+    /// The trees and blocks that are in use.
+    pub(crate) fn parts(&self) -> Vec<Part<'_>> {
+        self.slurm.used().filter_map(|at| self.part(at)).collect()
+    }
+
+    pub(crate) fn joint_tree(&self) -> Result<Arc<Tree>, InputError> {
+        match self.parts()[..] {
+            [only] => self.slurm.tree(Some(only.name)),
+            ref parts => joint::join(parts).map(Arc::new),
+        }
+    }
+
     pub fn site(&self, measured: &[Measurement]) -> Result<Site, InputError> {
-        let topologies = &self.slurm.topologies;
-        let part = |at: usize| {
-            let Topology { name, kind, tree } = &topologies[at];
-            Some(Part { name, tree: tree.as_deref().ok()?, is_blocks: *kind == Kind::Blocks })
-        };
-        let parts: Vec<Part> = self.slurm.used().filter_map(part).collect();
-        let tree = match parts[..] {
-            [only] => self.slurm.tree(Some(only.name))?,
-            _ => Arc::new(joint::join(&parts)?),
-        };
-        let mut cluster = self.cluster_of(tree, measured)?;
+        let (parts, mut cluster) = (self.parts(), self.cluster_of(self.joint_tree()?, measured)?);
         cluster.fabric.take_domains_from(&parts);
         let cluster = Arc::new(cluster);
-        let ground = |at: usize| match part(at) {
+        let ground = |at: usize| match self.part(at) {
             Some(_) if parts.len() == 1 => Ok(Ground::Switches(View::whole(&cluster))),
             Some(part) => View::of(part, &cluster, measured).map(Ground::Switches),
-            None if topologies[at].kind == Kind::Flat => Ok(Ground::Flat),
+            None if self.slurm.topologies[at].kind == Kind::Flat => Ok(Ground::Flat),
             None => Ok(Ground::Unknown),
         };
         let grounds = self.slurm.used().map(|at| Ok((at, ground(at)?)));

@@ -91,6 +91,9 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
             4: lambda cluster: standby[cluster].give_way(),
             5: lambda cluster: standby[cluster].take_over(),
         }
+        if pair.stock.release == "23.11":
+            # Even stock 23.11 corrupts its heap when a primary with slurmdbd takes control back.
+            del mishaps[4], mishaps[5]
         if not backfilling:
             # Even stock 22.05 never starts the main scheduler on a backup.
             mishaps = {

@@ -13,6 +13,9 @@ COLUMNS = "JobID,Submit,Eligible,Start,End,TimelimitRaw,NodeList,JobName,Comment
 def test_every_way_to_export_gives_the_same_replay():
     with lab(Layout(), "stock") as cluster:
         cluster.start_accounting()
+        cluster.stop_controller()
+        # From Slurm 24.11 it holds an id, which the new database does not know.
+        (cluster.folder / "state/clustername").unlink()
         cluster.restart("stock", site="AccountingStoreFlags=job_comment\n")
         jobs = [
             cluster.start(

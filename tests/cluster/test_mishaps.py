@@ -1,6 +1,7 @@
 """After each mishap, with jobs running, the core's picture equals Slurm's."""
 
 import json
+import time
 
 import pytest
 
@@ -111,6 +112,11 @@ def test_suspend_resume_and_resize(cluster, jobs):
 def test_shutdown_and_reconfigure_while_the_worker_is_busy(cluster):
     array = "--array=1-24 -N2 --mem=50 --comment=model:third --wrap 'sleep 600'"
     cluster.run(f"sbatch -w a1,b1 --overcommit {array}; sbatch {array}")
+    # Stock 25.05 crashes if it stops while an array is starting, before anyone has listed it.
+    if cluster.release == "25.05":
+        wait_for("the starts", lambda: "Resources" in cluster.run("squeue -h -o %r"))
+        time.sleep(3)
+        cluster.run("squeue")
     for _ in range(3):
         cluster.run("scontrol reconfigure")
     cluster.restart("sched")

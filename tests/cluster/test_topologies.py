@@ -103,6 +103,22 @@ def test_a_new_partitions_jobs_take_turns_with_those_of_another_topology(cluster
         change(cluster, "delete PartitionName=new")
 
 
+# Slurm 25.05 leaves a node in the topologies that its Topology= does not name.
+@pytest.mark.slurm("25.11")
+def test_doctor_names_nodes_that_a_partitions_topology_lacks(cluster):
+    change(cluster, "create PartitionName=new Nodes=ALL Topology=coarse")
+    try:
+        assert not findings(cluster)
+        joint = json.loads(cluster.run("stagger topology --json"))["switches"]
+        assert {it["name"] for it in joint} == {"root", "a", "b", "c"}
+        change(cluster, "update NodeName=a3 Topology=tree:a")
+        problem = findings(cluster)["no-switch"]["problem"]
+        assert problem.startswith('a3: on no switch of topology "coarse"')
+    finally:
+        cluster.run("scontrol update NodeName=a3 Topology=tree:a,coarse:all,racks:r1")
+        change(cluster, "delete PartitionName=new")
+
+
 def test_a_partition_that_is_made_flat_gets_stock_placement(cluster):
     change(cluster, "create PartitionName=new Nodes=ALL Topology=plain")
     try:

@@ -4,7 +4,7 @@ use stagger::internal::{
     Files, Live, LiveSwitch, Release, Service, SlurmJob, Token, UnixTime, hostlist, token,
 };
 
-use crate::story::{Folder, assert_says};
+use crate::story::{Folder, assert_says, stagger};
 
 const NOW: UnixTime = UnixTime(std::time::Duration::from_secs(1_700_000_000));
 const SETTINGS: &str = "[fabric]\nnode_gbps = 50\n[[fabric.override]]\nlevel = 0\ngbps = 50\n\
@@ -209,7 +209,8 @@ fn slurms_task_order_stays_unless_another_is_better_and_then_keeps_its_first_nod
 fn nodes_of_slurm_conf_bring_their_own_places() {
     let nodes = "NodeName=DEFAULT Topology=t:root:pod:a\nNodeName=n[1-2]\n\
         NodeName=n3 topology=other:x,t:pod:b\nNodeName=n4 Topology=other:x\n";
-    let load = |nodes| Files::load(&folder(EMPTY, nodes).path("slurm.conf"), None);
+    let yaml = format!("{EMPTY}- {{topology: other, block: {{blocks: [{{block: x}}]}}}}\n");
+    let load = |nodes| Files::load(&folder(&yaml, nodes).path("slurm.conf"), None);
     let tree = load(nodes).unwrap().slurm.tree(None).unwrap();
     let leaf = |node| tree.switch(tree.home(node)).name.as_str();
     assert_eq!(tree.hostlist(&Vec::from_iter(tree.node_ids())), "n[1-3]");
@@ -217,6 +218,7 @@ fn nodes_of_slurm_conf_bring_their_own_places() {
     assert_eq!(tree.switches.iter().map(|it| it.level).max(), Some(2));
     let error = load("NodeName=n1 Topology=t:nowhere:a\n").err().unwrap();
     assert_says(error, &["line 3", "must start at a switch"]);
+    assert_says(load("NodeName=n1 Topology=x:root\n").err().unwrap(), &["no topology \"x\""]);
 }
 
 #[test]
@@ -252,4 +254,16 @@ fn the_block_levels_of_slurm_23_11_are_powers_of_two() {
     assert_eq!(switches("BlockLevels=0-1,2").unwrap(), 8 + 4 + 2 + 1);
     assert_eq!(switches("BlockLevels=2").unwrap(), switches("BlockSizes=1,4").unwrap());
     assert_says(switches("BlockLevels=16").unwrap_err(), &["line 9", "levels from 0 to 15"]);
+}
+
+#[test]
+fn doctor_warns_of_trees_that_contradict_each_other_and_not_of_a_coarser_one() {
+    let warns = |switches: &str| {
+        let yaml = format!("{TREE}- {{topology: other, tree: {{switches: [{switches}]}}}}\n");
+        let folder = folder(&yaml, "PartitionName=p Topology=other\n");
+        let said = stagger().args(["doctor", "--json"]).arg(folder.path("slurm.conf")).output();
+        String::from_utf8(said.unwrap().stdout).unwrap().contains("topologies-differ")
+    };
+    assert!(!warns("{switch: all, nodes: 'n[1-4]'}"));
+    assert!(warns("{switch: x, nodes: 'n[1-2]'}, {switch: y, nodes: 'n[3-4]'}"));
 }

@@ -51,7 +51,7 @@ struct Collector<'a> {
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
-    let files = Files::of_cluster(|file| Files::load(file, None))?;
+    let files = Files::of_cluster(Files::load)?;
     let settings = files.config.prometheus.as_ref();
     let settings = settings
         .with_context(|| format!("{} has no [prometheus] table", files.config_file.display()))?;

@@ -60,17 +60,27 @@ struct Switch<'a> {
 }
 
 pub(super) fn main(args: &Args) -> Result<()> {
-    let release = args.slurm_version.or_else(Release::built_for);
-    let load = |file: &Path| match &args.node_name_map {
-        Some(map) => Files::with_names(file, release, map),
-        None => Files::load(file, release),
+    let load = |file: &Path, running: Option<Release>| {
+        let release = args.slurm_version.or(running).or_else(Release::built_for);
+        match &args.node_name_map {
+            Some(map) => Files::with_names(file, release, map),
+            None => Files::load(file, release),
+        }
     };
     let files = match &args.file {
-        Some(file) => load(file)?,
+        Some(file) => load(file, None)?,
         None => Files::of_cluster(load)?,
     };
     let file = args.file.as_deref().unwrap_or("this cluster's topology".as_ref());
-    let fabric = files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric;
+    let is_joint = args.file.is_none() && args.topology_name.is_none() && files.parts().len() > 1;
+    let fabric = if is_joint {
+        log::warn!(
+            "these are the topologies in use as one network; --topology-name shows one alone"
+        );
+        files.site(&[])?.cluster.fabric.clone()
+    } else {
+        files.cluster(files.slurm.choose(args.topology_name.as_deref())?, &[])?.fabric
+    };
     let tree = &fabric.tree;
     if args.conf {
         let cause = "it names no node; for a dump, --node-name-map gives the names";
