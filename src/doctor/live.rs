@@ -30,7 +30,8 @@ pub(super) fn topology(files: &mut Files, follows: bool, found: &mut Findings) {
     let shown = ask("scontrol", &["show", "topology"]).ok();
     let running = shown.and_then(|text| conf::shown_tree(&text).ok());
     let running = running.filter(|tree| !tree.switches.is_empty());
-    if written[0].is_some() && running.is_none() {
+    let has_topology = running.is_some() || written[0].is_none();
+    if !has_topology {
         let advice =
             "Set TopologyPlugin=topology/tree, so that untagged jobs keep off the uplinks too.";
         found.add(Warning, "topology-plugin", "the controller uses no topology", advice);
@@ -51,7 +52,8 @@ pub(super) fn topology(files: &mut Files, follows: bool, found: &mut Findings) {
     if let Ok(listed) = ask("sinfo", &["--all", "--noheader", "--Node", "--format=%N %t %R"]) {
         let nodes = listed.lines().filter_map(|line| line.split(' ').collect_tuple());
         // A cloud's node may have no place until it is up.
-        let up = nodes.filter(|(_, state, _)| !follows || !state.ends_with(['~', '#', '%']));
+        let up = nodes
+            .filter(|(_, state, _)| !(follows && has_topology && state.ends_with(['~', '#', '%'])));
         topology::check_live(files, follows, up.map(|it| (it.0, it.2)), found);
     }
 }

@@ -51,4 +51,6 @@ def cloud(nodes: int, leaf: int = LEAF) -> Iterator[Lab]:
         root = f"SwitchName=root Switches=a,s[0-{count - 1}]"
         cluster.write("topology.conf", "\n".join([*leaves, "SwitchName=a Nodes=a1", root, ""]))
         cluster.write("stagger.toml", "[fabric]\nnode_gbps = 50\noversubscription = 32\n")
+        # Slurm holds a node that is created to this file.
+        cluster.write("gres.conf", "Name=gpu File=/dev/tty[0-7]\n")
         yield cluster

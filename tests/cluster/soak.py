@@ -86,9 +86,16 @@ def report(cluster: Lab, draw: random.Random) -> None:
         job, label, comment = draw.choice(tagged)
         burst = {"start_ms": 0, "length_ms": draw.randint(40, 90), "gbps": 50}
         profile = {"period_ms": 200, "jitter": 0.03, "bursts": [burst]}
-        text = json.dumps({"job": int(job), "profile": profile}, separators=(",", ":"))
+        said = {"job": int(job), "profile": profile, "free": False, "missed": 0}
+        text = json.dumps(said, separators=(",", ":"))
         comment = f"{comment.split(' stagger:report1')[0]} stagger:report1:{text}"
         cluster.run(f"scontrol update JobId={label} Comment='{comment}'", check=False)
+
+
+def monitor(cluster: Lab, draw: random.Random) -> None:
+    rates = "".join(f"n1,n{n},{draw.choice([20, 50])}\n" for n in range(40, NODES, 40))
+    cluster.write("rates.csv", f"source,destination,gbps\n{rates}")
+    (cluster.folder / "etc/rates.csv").replace(cluster.folder / "etc/health/rates.csv")
 
 
 def memory_mb(cluster: Lab) -> float:
@@ -105,6 +112,7 @@ def main(jobs: int) -> None:
             hosts.writelines(f"10.78.0.1 n{number + 1}\n" for number in range(NODES + VISITORS))
         cluster.write("stagger.toml", SETTINGS)
         (cluster.folder / "etc/health").mkdir()
+        monitor(cluster, draw)
         restart(cluster, NODES, "overlay", site=SITE)
         visitors, memories_mb = Visitors(cluster), []
         arrays: list[int] = []
@@ -116,8 +124,7 @@ def main(jobs: int) -> None:
                 visitors.stir(draw)
                 report(cluster, draw)
             if batch % 50 == 0:
-                rates = "".join(f"n1,n{n},{draw.choice([20, 50])}\n" for n in range(40, NODES, 40))
-                cluster.write("health/rates.csv", f"source,destination,gbps\n{rates}")
+                monitor(cluster, draw)
                 memories_mb.append(memory_mb(cluster))
                 print(f"{batch * BATCH} jobs, {memories_mb[-1]:.0f} MB", flush=True)
                 # From Slurm 23.11 a reconfigure starts a new process, which would hide a leak.
