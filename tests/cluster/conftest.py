@@ -66,15 +66,17 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests that need a later Slurm than the lab's are left out, and counted as deselected."""
+    """Tests that need another Slurm than the lab's are left out, and counted as deselected."""
     if config.option.compose:
         return
     release = installed_release()
-    needs = {
-        item: max((it.args[0] for it in item.iter_markers("slurm")), default="") for item in items
-    }
-    config.hook.pytest_deselected(items=[item for item in items if needs[item] > release])
-    items[:] = [item for item in items if needs[item] <= release]
+
+    def fits(item):
+        marks = item.iter_markers("slurm")
+        return all(it.args[0] <= release != it.kwargs.get("but") for it in marks)
+
+    config.hook.pytest_deselected(items=[item for item in items if not fits(item)])
+    items[:] = filter(fits, items)
 
 
 @pytest.fixture(scope="session")

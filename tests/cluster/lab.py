@@ -129,8 +129,8 @@ class Lab(Cluster):
         self.run(f"munged --force --key-file={self.folder}/etc/munge.key {' '.join(files)}", "ctl")
         if self.release >= "24.05":
             self.write("cgroup.conf", "CgroupPlugin=disabled\n")
-        # Without slurmdbd, the main scheduler of stock 23.11 finds every job's account invalid.
-        if self.release == "23.11":
+        # Without slurmdbd, the main scheduler of these two finds every job's account invalid.
+        if self.release in ("23.11", "24.05"):
             self.start_accounting()
 
     def start_accounting(self) -> None:

@@ -91,8 +91,8 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
             4: lambda cluster: standby[cluster].give_way(),
             5: lambda cluster: standby[cluster].take_over(),
         }
-        if pair.stock.release == "23.11":
-            # Even stock 23.11 corrupts its heap when a primary with slurmdbd takes control back.
+        if pair.stock.release in ("23.11", "24.05"):
+            # When the primary takes control back, even stock 23.11 crashes, and stock 24.05 hangs.
             del mishaps[4], mishaps[5]
         if not backfilling:
             # Even stock 22.05 never starts the main scheduler on a backup.

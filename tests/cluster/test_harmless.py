@@ -19,6 +19,8 @@ GREEDY = "[placement]\nfragment_charge = 0\n"
 SUSPEND = "PreemptMode=SUSPEND,GANG\nSchedulerTimeSlice=60000\n"
 
 
+# Even in stock 24.05, a backup hangs when it is to give control back.
+@pytest.mark.slurm("22.05", but="24.05")
 @pytest.mark.parametrize("shim", ["sched", "overlay"])
 def test_backfill_runs_after_a_second_takeover(shim):
     layout = Layout(even_leaves("a", 2), more=BACKUP_HOST)
