@@ -140,7 +140,7 @@ void check_layouts(void)
 	check_specimens();
 	check_nodes();
 	if (job_list)
-		list_for_each(job_list, check_job, NULL);
+		list_for_each_ro(job_list, check_job, NULL);
 	if (part_list)
 		list_for_each(part_list, check_partition, NULL);
 	if (resv_list)

@@ -39,9 +39,12 @@ static bool list_running(struct ids *running)
 		running->room = list_count(job_list);
 		running->ids = try_xcalloc(running->room + 1, sizeof(*running->ids));
 	}
-	/* The core counts a job that starts from here on as seen. */
+	/*
+	 * The core counts a job that starts from here on as seen. The plain walk would wait, with the
+	 * lock held, for Slurm to finish saving its jobs.
+	 */
 	if (running->ids && stagger_sync_begin(core) == STAGGER_RESULT_OK)
-		list_for_each(job_list, note_id, running);
+		list_for_each_ro(job_list, note_id, running);
 	else
 		xfree(running->ids);
 	worker_unlock(locks);

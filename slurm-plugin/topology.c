@@ -61,7 +61,7 @@ static bool take_picture(struct picture *picture)
 		return false;
 	if (part_list && (picture->partitions = try_xcalloc(list_count(part_list) + 1, sizeof(StaggerPartition)))) {
 		copy_table(picture, NULL);
-		list_for_each(part_list, copy_partition, picture);
+		list_for_each_ro(part_list, copy_partition, picture);
 	}
 	worker_unlock(locks);
 	return picture->partitions && !layout_failed();

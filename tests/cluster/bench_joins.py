@@ -13,7 +13,9 @@ from trial import verdict
 NODES = 9_216
 JOBS = 1_100
 JOINING = 1_000
-WITHIN_S = 55
+# Slurm takes too long over each request for the nodes to come one by one.
+AT_ONCE = 8
+WITHIN_S = 50
 TARGET_MS = 20
 # The plugin's own calls of Slurm's locks, and those of its hooks, under which Slurm holds them.
 TIMER = r"""
@@ -22,19 +24,26 @@ void __real_lock_slurmctld(slurmctld_lock_t), __real_unlock_slurmctld(slurmctld_
 int __real_place_job(const struct job_test *, stock_test_fn *);
 void __real_job_began(job_record_t *);
 static __thread double since;
-static double ms(void)
+static __thread double worked;
+#define ms() read_ms(CLOCK_MONOTONIC)
+static double read_ms(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 static void note(const char *what, double took) { info("held %s %.3f", what, took); }
-void __wrap_lock_slurmctld(slurmctld_lock_t locks) { __real_lock_slurmctld(locks); since = ms(); }
+void __wrap_lock_slurmctld(slurmctld_lock_t locks)
+{
+	__real_lock_slurmctld(locks);
+	since = ms(), worked = read_ms(CLOCK_THREAD_CPUTIME_ID);
+}
 void __wrap_unlock_slurmctld(slurmctld_lock_t locks)
 {
-	double took = ms() - since;
+	double took = ms() - since, work = read_ms(CLOCK_THREAD_CPUTIME_ID) - worked;
 	__real_unlock_slurmctld(locks);
 	note(locks.job ? "jobs" : "topology", took);
+	note("either-on-a-core", work);
 }
 static stock_test_fn *real;
 static double in_stock;
@@ -92,19 +101,21 @@ def holds() -> None:
         cluster.submit(f"--array=1-{JOINING} {job}")
         cluster.mark_log()
         began = time.monotonic()
-        for number in range(JOINING):
+        for number in range(0, JOINING, AT_ONCE):
             time.sleep(max(0, began + WITHIN_S * number / JOINING - time.monotonic()))
-            place = f"Topology=default:root:new{number % (JOINING // LEAF)}"
-            cluster.run(f"scontrol create NodeName=j{number} State=CLOUD {SHAPE} {place}")
+            place = f"Topology=default:root:new{number // LEAF}"
+            names = f"j[{number}-{number + AT_ONCE - 1}]"
+            cluster.run(f"scontrol create NodeName={names} State=CLOUD {SHAPE} {place}")
         took_s = time.monotonic() - began
         wait_for("all nodes", lambda: f"now has {NODES + JOINING + 1} nodes" in cluster.log())
-        time.sleep(20)
+        time.sleep(10)
         log, metrics = cluster.log(), cluster.metrics()
     print(f"{JOINING} nodes joined {NODES} in {took_s:.0f} s, under {JOBS} running jobs")
     changes = log.count("the controller now has")
     print(f"{changes} changes were taken in; {metrics['running_jobs']:.0f} jobs run")
     print({name: count for name, count in metrics.items() if name.startswith("fallbacks")})
-    for kind in ("topology", "jobs", "placing", "starting"):
+    for kind in ("topology", "jobs", "either-on-a-core", "placing", "starting"):
         times = [float(ms) for ms in re.findall(rf"held {kind} (\S+)", log)]
-        longest = f"the longest of {len(times)} took {max(times):.1f} ms"
+        worst = ", ".join(f"{ms:.1f}" for ms in sorted(times)[-3:])
+        longest = f"the three longest of {len(times)} took {worst} ms"
         print(f"{kind}: {longest} (target {TARGET_MS}): {verdict(max(times) < TARGET_MS)}")
