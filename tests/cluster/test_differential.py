@@ -91,8 +91,8 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
             4: lambda cluster: standby[cluster].give_way(),
             5: lambda cluster: standby[cluster].take_over(),
         }
-        if pair.stock.release in ("23.11", "24.05"):
-            # When the primary takes control back, even stock 23.11 crashes, and stock 24.05 hangs.
+        if pair.stock.release == "24.05":
+            # Even in stock 24.05, a backup hangs when it is to give control back.
             del mishaps[4], mishaps[5]
         if not backfilling:
             # Even stock 22.05 never starts the main scheduler on a backup.
@@ -100,6 +100,9 @@ def test_with_no_tags_every_job_starts_in_the_same_order_on_the_same_nodes(pair)
                 2: fail_to_reconfigure,
                 4: lambda cluster: standby[cluster].restart_primary(),
             }
+        if pair.stock.release in ("23.11", "24.05"):
+            # With slurmdbd, Slurm may then corrupt its heap while it refreshes its associations.
+            del mishaps[2]
         for number in range(ROUNDS):
             if number in mishaps:
                 pair.each(mishaps[number])
