@@ -79,8 +79,7 @@ pub(crate) struct Report {
 pub(crate) fn examine(options: &Options) -> Report {
     let mut found = Findings::default();
     let program = options.slurmctld.as_deref().unwrap_or(Path::new("slurmctld")).to_string_lossy();
-    let version = queue::ask(&program, &["-V"])
-        .map(|said| said.split_whitespace().last().unwrap_or_default().to_owned());
+    let version = queue::version_of(&program);
     let release = version.as_ref().ok().and_then(|version| version.parse::<Release>().ok());
     let settings = conf::settings(&options.slurm_conf, release)
         .inspect_err(|error| found.add(Level::Error, "files", error, "Correct that line."));

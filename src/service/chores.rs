@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::books::Books;
@@ -48,6 +48,15 @@ fn measure(
     let unused =
         monitor.check_hosts(files.slurm.topologies.iter().filter_map(|it| it.tree.as_deref().ok()));
     Ok((files.site(&measured)?, measured.len() - unused))
+}
+
+/// Leaves metrics that say only why stagger is not at work.
+pub(super) fn report_idle(folder: &Path, file: &Path, why: &InForce) {
+    let text = Metrics::default().text(why, None);
+    let write = |()| files::replace(file, text.as_bytes(), 0o644);
+    if let Err(error) = store::make(folder).and_then(write) {
+        log::error!("cannot write the metrics: {error}");
+    }
 }
 
 impl Chores {
@@ -139,7 +148,11 @@ impl Service {
     /// Has the next sync put the site of `chores` in force, unless Slurm schedules alone.
     pub(super) fn stage(&self, chores: &Chores) {
         self.books.lock().iter_mut().for_each(|books| books.is_flagged = false);
-        let (loaded, mut state) = (chores.site.clone().into(), self.state.lock());
+        self.stage_site(&chores.site);
+    }
+
+    fn stage_site(&self, site: &Site) {
+        let (loaded, mut state) = (site.clone().into(), self.state.lock());
         let unused = if state.has_files() { state.staged.replace(loaded) } else { Some(loaded) };
         drop(state);
         drop(unused);
@@ -150,11 +163,8 @@ impl Service {
         let chores = self.chores.lock().as_ref().map(|it| (it.folder.clone(), it.metrics.clone()));
         self.stop();
         self.give_up();
-        let Some((folder, file)) = chores else { return };
-        let text = Metrics::default().text(&InForce { mismatch: true, ..InForce::default() }, None);
-        let write = |()| files::replace(&file, text.as_bytes(), 0o644);
-        if let Err(error) = store::make(&folder).and_then(write) {
-            log::error!("cannot write the metrics: {error}");
+        if let Some((folder, file)) = chores {
+            report_idle(&folder, &file, &InForce { mismatch: true, ..InForce::default() });
         }
     }
 
@@ -205,9 +215,8 @@ impl Service {
             chores.measurements = measurements;
             if site.cluster.health != chores.site.cluster.health {
                 log::info!("the network's health has changed");
-                chores.site = site.clone();
-                let (loaded, mut state) = (site.into(), self.state.lock());
-                state.staged = state.active.is_some().then_some(loaded);
+                self.stage_site(&site);
+                chores.site = site;
                 return true;
             }
         }

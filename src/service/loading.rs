@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::chores::Chores;
+use super::chores::{Chores, report_idle};
 use super::{FOLDER, Service, last_good, metrics_file, metrics_file_of, store};
-use crate::base::files;
 use crate::base::input::InputError;
 use crate::base::time::UnixTime;
 use crate::config::Mode;
-use crate::controller::{InForce, Metrics};
+use crate::controller::InForce;
 use crate::import::monitoring::Monitor;
 use crate::slurm::Release;
 use crate::slurm::site::{self, Files};
@@ -95,12 +94,7 @@ fn report_nothing_in_force(slurm_conf: &Path, state_folder: &Path) {
     let folder = state_folder.join(FOLDER);
     let config = site::config_beside(slurm_conf).ok().or_else(|| last_good::config(&folder));
     let file = metrics_file_of(&config.unwrap_or_default(), slurm_conf, state_folder);
-    let text = Metrics::default().text(&InForce { rejected: true, ..InForce::default() }, None);
-    if let Err(error) =
-        store::make(&folder).and_then(|()| files::replace(&file, text.as_bytes(), 0o644))
-    {
-        log::error!("cannot write the metrics: {error}");
-    }
+    report_idle(&folder, &file, &InForce { rejected: true, ..InForce::default() });
 }
 
 fn announce(files: &Files) {

@@ -71,8 +71,7 @@ pub fn load_tree(path: &Path, release: Option<Release>) -> Result<Arc<Tree>, Inp
 
 /// The tree in what `scontrol show topology` printed.
 pub fn shown_tree(text: &str) -> Result<Arc<Tree>, InputError> {
-    let name = Path::new("scontrol show topology");
-    let described = topology::describe(name, super::lines::of_text(text, name)?, None)?;
+    let described = topology::shown(text)?;
     Tree::new(described.switches.map_err(|why| described.origin.error(why))?).map(Arc::new)
 }
 

@@ -30,6 +30,11 @@ pub(crate) fn ask(program: &str, arguments: &[&str]) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// Such as 24.11.5, from any of Slurm's programs.
+pub(crate) fn version_of(program: &str) -> io::Result<String> {
+    ask(program, &["-V"]).map(|said| said.split_whitespace().last().unwrap_or_default().into())
+}
+
 /// Puts a report into its job's Comment or else its Extra. False if neither is free for it.
 pub(crate) fn deliver(report: &Report) -> io::Result<bool> {
     // An array's last task has the array's own id, and a first component that of the whole job.

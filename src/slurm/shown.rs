@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::conf::{self, SlurmFiles};
 use super::live::{Live, LiveSwitch};
-use super::queue::ask;
+use super::queue::{ask, version_of};
 use super::site::Files;
 use super::topology::{self, Described};
-use super::{Release, lines, yaml};
+use super::{Release, yaml};
 use crate::base::hostlist;
 use crate::base::input::InputError;
 
@@ -27,8 +27,7 @@ impl Files {
             slurm.follow(&live)?;
             return Ok(Self::unconfigured(slurm)?);
         };
-        let version = ask("scontrol", &["--version"]).unwrap_or_default();
-        let release = version.split_whitespace().last().and_then(|it| it.parse::<Release>().ok());
+        let release = version_of("scontrol").ok().and_then(|it| it.parse::<Release>().ok());
         let release = release.filter(|&release| release >= Release::LIVE);
         let mut files = load(&slurm_conf, release)?;
         if release.is_some()
@@ -54,9 +53,7 @@ fn topologies() -> io::Result<Vec<Described>> {
     if listed.len() > 1 {
         return Ok(listed);
     }
-    let (name, text) =
-        (Path::new("scontrol show topology"), ask("scontrol", &["show", "topology"])?);
-    let described = lines::of_text(&text, name).and_then(|it| topology::describe(name, it, None));
+    let described = topology::shown(&ask("scontrol", &["show", "topology"])?);
     Ok(vec![described.map_err(io::Error::other)?])
 }
 

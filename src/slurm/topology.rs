@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::conf::Kind;
-use super::lines::Record;
+use super::lines::{self, Record};
 use super::{Release, blocks};
 use crate::base::hostlist;
 use crate::base::input::{Doubts, InputError, Origin, quoted};
@@ -48,6 +48,12 @@ impl Names {
         }
         Ok(names)
     }
+}
+
+/// From what `scontrol show topology` printed.
+pub(super) fn shown(text: &str) -> Result<Described, InputError> {
+    let name = Path::new("scontrol show topology");
+    describe(name, lines::of_text(text, name)?, None)
 }
 
 pub(super) fn describe(
