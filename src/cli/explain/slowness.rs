@@ -96,7 +96,7 @@ fn advice(cause: Option<&Cause>, takes_turns: bool) -> String {
     let one_switch = "ask for nodes under one switch, with --switches=1";
     match blame {
         Blame::Shared if takes_turns => format!("It already takes turns, and this is its waiting. For links of its own, {one_switch}."),
-        Blame::Shared => format!("Have both jobs tagged and under `stagger run` in an active partition, so that they can take turns. If they are, their periods do not fit or one is a control, so {one_switch}."),
+        Blame::Shared => format!("Have both jobs tagged and under `stagger run` in an active partition, so that they can take turns. If they are, `stagger status` says why they do not. For links of its own, {one_switch}."),
         Blame::Slow if at.links.is_empty() && at.more == 0 && !at.nodes.is_empty() => {
             format!("Tell your admin, and resubmit with --exclude={}.", at.nodes.join(","))
         }
