@@ -142,7 +142,7 @@ void check_layouts(void)
 	if (job_list)
 		list_for_each_ro(job_list, check_job, NULL);
 	if (part_list)
-		list_for_each(part_list, check_partition, NULL);
+		list_for_each_ro(part_list, check_partition, NULL);
 	if (resv_list)
 		list_for_each(resv_list, check_reservation, NULL);
 	worker_unlock(locks);
