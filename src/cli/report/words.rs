@@ -33,8 +33,10 @@ fn amount(value: f64) -> String {
 }
 
 fn time(hours: f64) -> String {
+    let minutes = (60.0 * hours).ceil();
     match hours {
-        ..1.5 => format!("{} more minutes", (60.0 * hours).ceil()),
+        _ if minutes == 1.0 => "1 more minute".into(),
+        ..1.5 => format!("{minutes} more minutes"),
         ..48.0 => format!("{} more hours", hours.ceil()),
         ..8760.0 => format!("{} more days", (hours / 24.0).ceil()),
         _ => "more than a year".into(),
@@ -281,4 +283,17 @@ pub(super) fn sections(report: &Report) -> Vec<Section> {
     });
     all.retain(|section| !section.rows.is_empty() || !section.notes.is_empty());
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::time;
+
+    #[test]
+    fn only_a_single_minute_is_in_the_singular() {
+        assert_eq!(
+            [0.01, 0.02, 1.5, 48.0].map(time),
+            ["1 more minute", "2 more minutes", "2 more hours", "2 more days"]
+        );
+    }
 }
