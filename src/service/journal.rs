@@ -75,3 +75,28 @@ pub(crate) fn of_job(folder: &Path, job: u32) -> Vec<Entry> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{FILES, entries};
+
+    #[test]
+    fn a_stored_number_is_read_back_to_its_last_digit() {
+        let periods: Vec<_> = (1400..1500).map(|ms| f64::from(ms) / 7.0).collect();
+        let line = |period_ms: &f64| {
+            let decision = json!({
+                "job": "1", "model": "auto", "policy": "stagger", "observed": false, "nodes": "a1",
+                "period_ms": period_ms, "reason": "alone", "predicted_ms": 1, "unpaced_ms": 1,
+                "links": [],
+            });
+            json!({ "version": 1, "time_ms": 0, "first": true, "decision": decision }).to_string()
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let lines: Vec<_> = periods.iter().map(line).collect();
+        std::fs::write(folder.path().join(FILES[1]), lines.join("\n")).unwrap();
+        let read: Vec<_> = entries(folder.path()).map(|entry| entry.decision.period_ms).collect();
+        assert_eq!(read, periods);
+    }
+}
